@@ -1,0 +1,31 @@
+/* The printers. They decide nothing: every schedule is already in the IR that they are given. */
+#ifndef BACKENDS_BACKENDS_H
+#define BACKENDS_BACKENDS_H
+
+#include "ir/launch_interface.h"
+
+/* A device program is its prelude, then tables, then kernels. The runtime compiles only the pieces
+ * that a launch needs; the .ptx and .cl files hold them all. */
+typedef struct {
+    int target;
+    void (*print_prelude)(Text *out, const Module *module);
+    void (*print_table)(Text *out, const Op *table);
+    void (*print_kernel)(Text *out, const Module *module, const Op *launch,
+                         const LaunchInterface *interface);
+} DevicePrinter;
+
+extern const DevicePrinter PTX_PRINTER, OPENCL_PRINTER;
+
+/* A table's name in generated code: "sk_table_" and a hash of its type and contents. */
+const char *table_name(Arena *arena, const Op *table);
+
+/* The whole .ptx or .cl file. */
+void print_device_file(Text *out, const Module *module, const DevicePrinter *printer);
+
+/* The middle of the .sk.c file: kernels for every device, and for module->functions.items[i]
+ *     static void sk_function_<i>(sk_call *call, void *const *arguments);
+ * where arguments[p] points at parameter p: a constant's bytes, a stream's sk_view, or the place
+ * for a result. A shape function writes rank and extents to five int32_t at one argument more. */
+void print_c_functions(Text *out, const Module *module);
+
+#endif

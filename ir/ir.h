@@ -1,0 +1,295 @@
+/* Structured SSA over scalars. One function holds an entry's host code with its device code nested
+ * inside, so a kernel's arguments are just the host values it uses. Passes never edit a function:
+ * they rebuild it through the simplifying builder (builder.h, rewrite.h). */
+#ifndef IR_IR_H
+#define IR_IR_H
+
+#include "ir/signature.h"
+#include "support/diagnostics.h"
+#include "support/map.h"
+#include "support/options.h"
+#include "support/text.h"
+
+enum { AXES = 4, WARP_SIZE = 32 };
+
+typedef enum {
+    IR_BOOL,
+    IR_I32,
+    IR_I64,
+    IR_F32,
+    IR_F64,
+    IR_STREAM,
+    IR_POINTER,
+    IR_ARRAY,
+} IrType;
+
+/* Integers narrower than 32 bits exist only in memory. */
+typedef enum {
+    MEMORY_U8,
+    MEMORY_I8,
+    MEMORY_U16,
+    MEMORY_I16,
+    MEMORY_I32,
+    MEMORY_I64,
+    MEMORY_F32,
+    MEMORY_F64,
+} MemoryType;
+
+typedef enum {
+#define OP(name, text, operands, flags) OP_##name,
+#include "ir/opcodes.def"
+#undef OP
+    OPCODE_COUNT
+} Opcode;
+
+enum {
+    PURE = 1,   /* depends on its operands alone, so it may run anywhere */
+    STABLE = 2, /* the same, within one stream operation and under its enclosing ifs */
+    EFFECT = 4, /* kept even when unused */
+    COMMUTES = 8,
+    COMPARES = 16,
+};
+
+typedef struct {
+    const char *text;
+    int operand_count, flags;
+} OpcodeInfo;
+
+extern const OpcodeInfo OPCODES[OPCODE_COUNT];
+
+typedef struct Op Op;
+typedef struct Region Region;
+
+/* What is known of an integer, read as signed. */
+typedef struct {
+    int64_t low, high;
+    int zero_bits; /* it is a multiple of 2^zero_bits */
+} Facts;
+
+/* The result of `op`, else an argument of `region`, else a constant. Equal constants, and equal
+ * pure computations in scope of each other, are the same object. */
+typedef struct Value {
+    IrType type;
+    int lanes; /* 0 for a scalar */
+    int id;    /* unique in its function, and below Function.value_count */
+    int index; /* among the results or arguments */
+    Op *op;
+    Region *region; /* where it is defined; NULL for a constant */
+    union {
+        Facts facts;   /* of an integer or bool; a constant has low == high */
+        double number; /* of a float constant */
+    };
+    const char *name; /* a hint for printers, or NULL; an identifier, but not unique */
+} Value;
+
+typedef LIST(Value *) Values;
+
+struct Region {
+    Op *owner; /* NULL for a function's body */
+    Op *first, *last;
+    Values arguments, yields;
+    int depth;
+    bool is_open; /* still being built */
+};
+
+typedef enum {
+    ACCESS_STREAM,
+    ACCESS_GUARD,
+    ACCESS_X,
+    ACCESS_Y,
+    ACCESS_Z,
+    ACCESS_W,
+    ACCESS_OFFSET, /* i32 bytes within the element, added to Access.offset */
+    ACCESS_VALUE,
+} AccessOperand;
+
+/* The kind of parameter that an access came through. */
+typedef enum {
+    ROLE_MEMORY,      /* a gather, or the compiler's own stream: never an iterator */
+    ROLE_INPUT,       /* an input that cannot be an iterator */
+    ROLE_FLOAT_INPUT, /* an input of float to float4, which may be one */
+    ROLE_ITERATOR,    /* an input declared `iter`, which probably is one */
+    ROLE_OUTPUT,      /* the element at the position: its old value, or its new one */
+    ROLE_SCATTER,
+} Role;
+
+typedef struct {
+    MemoryType type;
+    Role role;
+    int element_size, offset; /* bytes */
+    /* What the host has tested before choosing this code. */
+    int row_alignment;  /* of every row's start in bytes, or 0 */
+    bool is_dense;      /* the x stride is element_size */
+    bool small_strides; /* every stride fits an i32 */
+    bool is_volatile;   /* READ and STORE: other groups see it, as one indivisible access */
+} Access;
+
+typedef enum { SPACE_PRIVATE, SPACE_SHARED, SPACE_TABLE } Space;
+
+typedef struct {
+    IrType type; /* IR_STREAM only in host code, with one element */
+    Space space; /* on the CPU, shared memory is the running thread's scratch */
+    int count;
+    bool is_zeroed;       /* private: each time the op runs. Otherwise it starts undefined. */
+    const uint64_t *bits; /* table: the elements' bit patterns; equal tables share the pointer */
+} Array;
+
+typedef enum {
+    STREAM_EXTENT,    /* i32; 1 on unused axes */
+    STREAM_STRIDE,    /* i64 bytes; 0 on an axis of extent 1 */
+    STREAM_RANK,      /* i32 */
+    STREAM_ALIGNMENT, /* i32: a power of two, up to 256, that divides the first element's address */
+    STREAM_IS_ITERATOR,
+    STREAM_ITERATOR_LO,     /* f32; this and the next are by component rather than axis */
+    STREAM_ITERATOR_STEP,   /* f32 */
+    STREAM_ITERATOR_ORIGIN, /* i32: of a view within the whole iterator */
+} StreamFact;
+
+/* The fields of sk_device_facts. The first two are bools, the rest i32. */
+typedef enum {
+    DEVICE_IS_CPU,
+    DEVICE_IS_CUDA,
+    DEVICE_UNITS,
+    DEVICE_MAX_THREADS,
+    DEVICE_SHARED_BYTES,
+    DEVICE_SIMD,
+} DeviceFact;
+
+enum {
+    TARGET_CUDA = 1,
+    TARGET_OPENCL = 2,
+    TARGET_CPU = 4,
+    TARGET_GPU = TARGET_CUDA | TARGET_OPENCL
+};
+
+typedef struct {
+    const char *name; /* an identifier; the name_launches pass makes it unique in the module */
+    int targets;
+    int threads;         /* in a group; 1 on the CPU */
+    int resident_groups; /* how many should fit one GPU unit at once, or 0 */
+    int simd;            /* CPU: the sk_simd that the code needs */
+    bool is_optional;
+} Launch;
+
+typedef struct {
+    int bound;           /* pushes for each element, or 0 if none is stated */
+    LIST(Access) fields; /* where each pushed value goes */
+} Vout;
+
+typedef struct {
+    const char *name; /* of the kernel, or kernels joined by "_" once fused */
+    int vout_count;
+    const Vout *vouts;
+} StreamOperation;
+
+/* Unused bytes are zero, so attributes compare with memcmp. What they point to is in the module's
+ * arena. */
+typedef union {
+    char bytes[24];
+    Access access;             /* LOAD, READ, STORE, ATOMIC_ADD */
+    Array array;               /* ARRAY */
+    Facts facts;               /* ASSUME */
+    const Launch *launch;      /* LAUNCH */
+    StreamOperation operation; /* MAP, REDUCE, SCAN */
+    struct {
+        Scalar key;
+        int value_size;
+    } sort;
+    struct {
+        int parameter, offset;
+        MemoryType type;
+    } argument; /* ARGUMENT, RESULT */
+    struct {
+        StreamFact fact;
+        int axis;
+    } query;
+    struct {
+        const char *name;
+        const DataType *type;
+    } variable; /* with 32-bit or wider scalars */
+    struct {
+        int element_size;
+    } stream; /* TEMPORARY, ITERATOR */
+    DeviceFact device;
+    const char *text; /* REQUIRE, PRINT, ASSERT; RESHAPE: where it is, to begin a message */
+    const void *data; /* CLOSE_LOG */
+    int unroll;       /* FOR: turns for the device's compiler to unroll; 0 leaves it the choice */
+    int number;
+} Attributes;
+
+struct Op {
+    Opcode code;
+    int operand_count, result_count, region_count;
+    Value **operands, **results;
+    Region **regions;
+    Op *next;
+    Region *parent;
+    Location location;
+    Attributes as;
+};
+
+typedef struct Module Module;
+
+typedef struct Function {
+    Module *module;
+    Entry *entry;
+    Arena *arena; /* of ops and values; replaced at each rebuild */
+    Region *body;
+    int value_count;
+} Function;
+
+typedef struct {
+    const Entry *entry;
+    Location location;
+    const char *text;
+} Explanation;
+
+struct Module {
+    Arena *arena;
+    const Options *options;
+    Diagnostics *diagnostics;
+    const SourceFile *file;
+    LIST(Entry *) entries;
+    LIST(Function *) functions; /* bodies and shape functions */
+    LIST(Explanation) explanations;
+};
+
+Module *module_create(Arena *arena, const Options *options, Diagnostics *diagnostics,
+                      const SourceFile *file);
+void module_destroy(Module *module);
+Function *function_create(Module *module, Entry *entry);
+
+/* Records a sentence for --explain, in the user's terms. */
+void explain(Function *function, Location location, const char *format, ...) PRINTF_LIKE(3);
+
+#define REGION_EACH(op, region) for (Op *op = (region)->first; op; op = op->next)
+
+/* Every op in `region` at any depth, each before the ops inside it. */
+#define REGION_WALK(op, region) for (Op *op = (region)->first; op; op = walk_next(op, region))
+Op *walk_next(const Op *op, const Region *root);
+
+bool op_has(const Op *op, int flags);
+bool is_stream_operation(const Op *op); /* MAP, REDUCE, SCAN */
+bool is_access(const Op *op);           /* LOAD, READ, STORE, ATOMIC_ADD */
+bool is_loop(const Op *op);
+bool region_contains(const Region *outer, const Region *inner); /* or is it */
+bool is_defined_in(const Value *value, const Region *region);   /* at any depth */
+int region_size(const Region *region);                          /* ops at any depth */
+
+bool is_constant(const Value *value);
+bool is_integer_constant(const Value *value, int64_t integer); /* false is 0 and true is 1 */
+Op *defined_by(const Value *value, Opcode code);               /* NULL if by something else */
+
+bool is_float(IrType type);
+bool is_integer(IrType type);
+int type_size(IrType type);
+int memory_size(MemoryType type);
+IrType memory_value_type(MemoryType type);
+MemoryType memory_type_of(IrType type); /* a bool is a byte */
+
+void print_module(Text *out, const Module *module);
+
+/* Ends the compiler with an internal error, naming `pass`, if the function is malformed. */
+void verify_function(const Function *function, const char *pass);
+
+#endif

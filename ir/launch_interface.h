@@ -1,0 +1,26 @@
+/* What a launch takes from the host, laid out as the argument block of sk_abi.h. */
+#ifndef IR_LAUNCH_INTERFACE_H
+#define IR_LAUNCH_INTERFACE_H
+
+#include "ir/ir.h"
+
+typedef struct {
+    Value *value;
+    int offset; /* in the block; a stream takes 8 bytes and a bool 4 */
+    bool is_read, is_written, is_overwritten; /* of a stream */
+} LaunchArgument;
+
+typedef struct {
+    LIST(LaunchArgument) arguments; /* streams, then 8-byte scalars, then 4-byte ones */
+    int stream_count;
+    int block_size; /* a multiple of 8, and at least 8 */
+    int shared_bytes;
+    bool uses_double;
+    bool is_cooperative;     /* has shared memory, barriers or warp operations */
+    LIST(const Op *) tables; /* one ARRAY op for each distinct table */
+} LaunchInterface;
+
+/* The launch must have been flattened. */
+LaunchInterface launch_interface(Arena *arena, const Op *launch);
+
+#endif

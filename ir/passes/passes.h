@@ -1,0 +1,41 @@
+/* The passes, in the order in which passes.c runs them. */
+#ifndef IR_PASSES_PASSES_H
+#define IR_PASSES_PASSES_H
+
+#include "ir/ir.h"
+
+/* Takes a lowered module to the form that the printers read. If options->print_after names a pass,
+ * the IR after it is appended to `listing`. */
+void run_passes(Module *module, Text *listing);
+
+/* The names that --print-after accepts, or NULL past the last. */
+const char *pass_name(int index);
+
+/* Variables and small arrays to SSA values, counted loops found, short ones unrolled. */
+void simplify(Function *function);
+
+/* PRINT and ASSERT become writes to a log that the host reads. */
+void lower_reports(Function *function);
+
+/* Producers into their consumers, and siblings. */
+void fuse(Function *function);
+
+/* Snapshots of what a stream operation both reads and writes; the flags of Parameter. */
+void isolate(Function *function);
+
+/* Stream operations become launches, and the host tests that choose among them. */
+void expand(Function *function);
+
+/* Neighbouring accesses in GPU launches become wide ones. */
+void pack(Function *function);
+
+/* Subscripts become pointers; loads that may be from an iterator get both forms. */
+void flatten(Function *function);
+
+/* Gives OpenCL its own copy of a launch that has warp operations, through shared memory. */
+void emulate_warps(Function *function);
+
+/* Edge rules become arithmetic. */
+void legalise(Function *function);
+
+#endif

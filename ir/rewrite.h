@@ -1,0 +1,54 @@
+/* Copies ops through the builder, replacing values on the way. Inlining, unrolling, specialising
+ * and every pass are copies with different replacements and hooks. */
+#ifndef IR_REWRITE_H
+#define IR_REWRITE_H
+
+#include "ir/builder.h"
+
+typedef struct Rewriter Rewriter;
+
+/* Either emits what stands for `op`, replaces its results and returns true; or returns false to
+ * have it copied. */
+typedef bool RewriteHook(Rewriter *r, Op *op);
+
+/* Set the first three fields and zero the rest. */
+struct Rewriter {
+    Builder *b;
+    RewriteHook *hook; /* or NULL */
+    void *context;
+    const Rewriter *outer; /* consulted for values that this one has not replaced, or NULL */
+    Map replacements;
+};
+
+/* Rebuilds the whole function, then removes dead code. */
+void rewrite_function(Function *function, RewriteHook *hook, void *context);
+
+void replace(Rewriter *r, const Value *old, Value *with);
+void replace_all(Rewriter *r, Value *const *old, Value *const *with, int count);
+
+/* What stands for `value` now: itself if nothing replaced it. */
+Value *rewritten(const Rewriter *r, Value *value);
+Values rewritten_all(const Rewriter *r, Value *const *values, int count);
+Place rewritten_place(const Rewriter *r, const Op *access);
+
+/* Offers `op` to the hook, then copies it. */
+void rewrite_op(Rewriter *r, Op *op);
+
+/* Copies `op` itself without asking the hook; the ops inside it are still offered. */
+void copy_op(Rewriter *r, Op *op);
+
+/* Emits the region's ops here with `arguments` for its own, and returns what it yields. With NULL,
+ * the caller has replaced the arguments. */
+Values inline_region(Rewriter *r, const Region *region, Value *const *arguments);
+
+/* The same with no hook, for a region whose outer values are in the function being built. */
+Values inline_draft(Builder *b, const Region *region, Value *const *arguments);
+
+/* Copies an op with regions as a draft (see ir_end_draft). Its outer values are then in the
+ * function being built, so its regions can be inlined any number of times. */
+Op *draft_op(Rewriter *r, Op *op);
+
+/* Removes ops, results and carried values that nothing needs. */
+void remove_dead_code(Function *function);
+
+#endif

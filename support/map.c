@@ -1,0 +1,70 @@
+/* Open addressing with linear probing, at most half full. */
+#include "support/map.h"
+
+#include <stdint.h>
+#include <string.h>
+
+typedef struct MapSlot {
+    const void *key;
+    void *value;
+} MapSlot;
+
+static MapSlot *find_slot(const Map *map, const void *key)
+{
+    unsigned at = (unsigned)(((uint64_t)(uintptr_t)key * 0x9e3779b97f4a7c15U) >> 32);
+    for (;; at++) {
+        MapSlot *slot = &map->slots[at & (map->capacity - 1)];
+        if (slot->key == key || !slot->key)
+            return slot;
+    }
+}
+
+void *map_get(const Map *map, const void *key)
+{
+    return map->capacity ? find_slot(map, key)->value : NULL;
+}
+
+void map_set(Arena *arena, Map *map, const void *key, void *value)
+{
+    if (2 * map->count >= map->capacity) {
+        Map old = *map;
+        map->capacity = old.capacity ? 2 * old.capacity : 16;
+        map->slots = NEW_ARRAY(arena, MapSlot, map->capacity);
+        for (unsigned i = 0; i < old.capacity; i++)
+            if (old.slots[i].key)
+                *find_slot(map, old.slots[i].key) = old.slots[i];
+    }
+    MapSlot *slot = find_slot(map, key);
+    map->count += !slot->key;
+    *slot = (MapSlot){key, value};
+}
+
+static const char **find_name(const Names *names, const char *text, size_t length)
+{
+    unsigned at = 2166136261U;
+    for (size_t i = 0; i < length; i++)
+        at = (at ^ (unsigned char)text[i]) * 16777619U;
+    for (;; at++) {
+        const char **slot = &names->slots[at & (names->capacity - 1)];
+        if (!*slot || (strnlen(*slot, length + 1) == length && !memcmp(*slot, text, length)))
+            return slot;
+    }
+}
+
+const char *intern(Names *names, const char *text, size_t length)
+{
+    if (2 * names->count >= names->capacity) {
+        Names old = *names;
+        names->capacity = old.capacity ? 2 * old.capacity : 256;
+        names->slots = NEW_ARRAY(names->arena, const char *, names->capacity);
+        for (unsigned i = 0; i < old.capacity; i++)
+            if (old.slots[i])
+                *find_name(names, old.slots[i], strlen(old.slots[i])) = old.slots[i];
+    }
+    const char **slot = find_name(names, text, length);
+    if (!*slot) {
+        *slot = arena_string(names->arena, text, length);
+        names->count++;
+    }
+    return *slot;
+}

@@ -1,0 +1,96 @@
+#include "support/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void reserve(Text *text, size_t extra)
+{
+    if (text->length + extra < text->capacity)
+        return;
+    text->capacity = 2 * (text->length + extra) + 64;
+    text->bytes = checked_realloc(text->bytes, text->capacity);
+}
+
+void text_append(Text *text, const char *bytes, size_t length)
+{
+    reserve(text, length);
+    if (length)
+        memcpy(text->bytes + text->length, bytes, length);
+    text->length += length;
+    text->bytes[text->length] = '\0';
+}
+
+void text_put(Text *text, const char *string)
+{
+    text_append(text, string, strlen(string));
+}
+
+void text_vformat(Text *text, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    reserve(text, 1);
+    size_t room = text->capacity - text->length;
+    size_t length = (size_t)vsnprintf(text->bytes + text->length, room, format, arguments);
+    if (length >= room) {
+        reserve(text, length);
+        vsnprintf(text->bytes + text->length, length + 1, format, again);
+    }
+    text->length += length;
+    va_end(again);
+}
+
+void text_format(Text *text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    text_vformat(text, format, arguments);
+    va_end(arguments);
+}
+
+void text_put_c_string(Text *text, const char *bytes, size_t length)
+{
+    text_put(text, "\"");
+    for (size_t i = 0; i < length; i++) {
+        unsigned char c = (unsigned char)bytes[i];
+        if (c == '\n')
+            text_put(text, "\\n");
+        else if (c == '"' || c == '\\' || (c == '?' && i > 0 && bytes[i - 1] == '?'))
+            text_format(text, "\\%c", c);
+        else if (c < ' ' || c > '~')
+            text_format(text, "\\%03o", c);
+        else
+            text_append(text, bytes + i, 1);
+    }
+    text_put(text, "\"");
+}
+
+void text_put_comment(Text *text, const char *bytes, size_t length)
+{
+    char previous = ' ';
+    for (size_t i = 0; i < length; i++) {
+        char c = bytes[i];
+        if (c == '\t' || c == '\r' || c == '\\')
+            c = ' ';
+        else if ((unsigned char)c < ' ' || (unsigned char)c > '~')
+            c = '?';
+        if ((previous == '*' && c == '/') || (previous == '/' && c == '*') ||
+            (previous == '?' && c == '/'))
+            text_put(text, " ");
+        if (previous != '?' || c != '?')
+            text_append(text, &c, 1);
+        previous = c;
+    }
+}
+
+const char *text_string(const Text *text)
+{
+    return text->bytes ? text->bytes : "";
+}
+
+void text_free(Text *text)
+{
+    free(text->bytes);
+    *text = (Text){0};
+}
