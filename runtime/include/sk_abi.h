@@ -103,4 +103,114 @@ void sk_call_fetch(sk_call *call, const sk_view *view, int64_t offset, size_t si
 /* Makes vout parameter `parameter` the stream `view`: a temporary, or a leading part of one. */
 void sk_call_adopt(sk_call *call, int32_t parameter, const sk_view *view);
 
+/* A log is a stream that a stream operation's printf and assert write records to. Closing it waits
+ * for the device, prints the records in element order and fails the call if one is a failure.
+ * `reports` describes the records. */
+sk_view sk_call_open_log(sk_call *call);
+void sk_call_close_log(sk_call *call, const sk_view *log, const char *reports);
+
+/* Descriptors: what a compiled file exports. */
+
+typedef enum sk_data_kind { SK_DATA_NUMBER, SK_DATA_ARRAY, SK_DATA_STRUCT } sk_data_kind;
+
+typedef struct sk_data_type sk_data_type;
+
+typedef struct sk_field {
+    const char *name;
+    const sk_data_type *type;
+    int32_t offset;
+} sk_field;
+
+struct sk_data_type {
+    sk_data_kind kind;
+    int32_t size, alignment;
+    int32_t scalar;              /* number: SK_BOOL to SK_SHORTFIXED */
+    int32_t count;               /* of components, array elements or fields */
+    const sk_data_type *element; /* array */
+    const char *name;            /* number: "float3"; struct: its first typedef name, or NULL */
+    const char *tag;             /* struct, or NULL */
+    const sk_field *fields;
+};
+
+typedef enum sk_parameter_kind {
+    SK_PARAMETER_CONSTANT,
+    SK_PARAMETER_INPUT,
+    SK_PARAMETER_ITERATOR,
+    SK_PARAMETER_GATHER,
+    SK_PARAMETER_OUTPUT, /* also the target stream of a reduction or scan */
+    SK_PARAMETER_SCATTER,
+    SK_PARAMETER_VOUT,
+    SK_PARAMETER_RESULT
+} sk_parameter_kind;
+
+/* arguments[p] points at a constant's bytes, a stream's sk_view or the place for a result. */
+typedef void sk_function(sk_call *call, void *const *arguments);
+
+typedef struct sk_parameter {
+    const char *name;
+    const char *declaration; /* as written, on one line */
+    sk_parameter_kind kind;
+    const sk_data_type *type;
+    int32_t brackets;     /* of a gather or scatter */
+    sk_function *shape;   /* of an output that states its extents, or NULL */
+    bool allows_in_place; /* may be the very view that an output is, without a snapshot */
+    bool needs_memory;    /* an iterator passed here must be written out first */
+} sk_parameter;
+
+typedef enum sk_entry_kind {
+    SK_ENTRY_KERNEL,
+    SK_ENTRY_PIPELINE,
+    SK_ENTRY_REDUCTION,
+    SK_ENTRY_REDUCTION_TO_STREAM,
+    SK_ENTRY_SCAN
+} sk_entry_kind;
+
+typedef struct sk_module sk_module;
+
+/* In this and sk_module, `abi_version` stays first in every version. */
+typedef struct sk_entry {
+    int32_t abi_version; /* SK_ABI_VERSION as a number, fixed when the file was generated */
+    const char *name;    /* as in the source, so one reduction's entries share it */
+    const char *comment; /* or NULL */
+    const sk_module *module;
+    sk_entry_kind kind;
+    int32_t parameter_count;
+    const sk_parameter *parameters;
+    sk_function *body;
+} sk_entry;
+
+struct sk_module {
+    int32_t abi_version;
+    const char *name; /* of the source file */
+    int32_t entry_count;
+    const sk_entry *const *entries; /* the exported ones */
+};
+
+/* Calls an entry. arguments[p] is the sk_stream * itself for a stream parameter; otherwise it
+ * points at a constant's bytes or the place for a result.
+ *
+ * The body gets streams of the right element type, all in one context. No two outputs share an
+ * element, and no input shares one with an output, unless it allows that. Shapes are the body's to
+ * check. */
+sk_status sk_invoke(const sk_entry *entry, void *const *arguments);
+
+/* The shape, slowest first, that output `parameter` states. Streams yet to be made are NULL in
+ * `arguments`. The rank is 0 if it states none. */
+sk_status sk_output_shape(const sk_entry *entry, int32_t parameter, void *const *arguments,
+                          int *rank, int64_t extents[4]);
+
+sk_type sk_type_of(const sk_data_type *type);
+
+/* For tools. */
+
+/* Reports a failure as the library's own, with a printf format, and returns `status`. */
+sk_status sk_report_error(sk_status status, const char *format, ...);
+
+/* Device time between the two calls; the second waits for the device. */
+sk_status sk_timer_start(sk_context *context);
+sk_status sk_timer_stop(sk_context *context, double *milliseconds);
+
+/* The most bytes that streams and temporaries have taken at once since this was last called. */
+uint64_t sk_context_peak_bytes(sk_context *context);
+
 #endif
