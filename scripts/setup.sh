@@ -1,0 +1,89 @@
+#!/usr/bin/env bash
+# setup.sh demo|test|lint|ci: finds what that job needs and this machine lacks. On Debian and Ubuntu
+# it says so and installs it; elsewhere it lists it. Python tools go into build/tools.
+set -eu
+cd "$(dirname "$0")/.."
+job=${1:?usage: setup.sh demo|test|lint|ci}
+tools=build/tools
+missing=()
+
+program() { command -v "$1"; }
+header() { echo "#include <$1>" | cc -E -; }
+module() { python3 -c "import $1" || /usr/bin/python3 -c "import $1"; }
+file() { compgen -G "$1"; }
+either() { program "$1" || file "$2"; }
+
+# need PACKAGE PROBE...
+need() { "${@:2}" >/dev/null 2>&1 || missing+=("$1"); }
+
+needs_to_build() {
+    need build-essential header stdio.h
+    need re2c program re2c
+    need bison program bison
+    need pkg-config program pkg-config
+    need libpng-dev header png.h
+    need libjpeg-dev header jpeglib.h
+}
+
+needs_to_test() {
+    need LLVM-tools either FileCheck '/usr/lib/llvm-*/bin/FileCheck'
+    need LLVM-tools either lit '/usr/lib/llvm-*/build/utils/lit/lit.py'
+    need python3-numpy module numpy
+    need python3-pil module PIL
+    need python3-venv module ensurepip
+    need python3-setuptools module setuptools
+    need python3-wheel module wheel
+    need opencl-headers header CL/cl.h
+    need pocl-opencl-icd file '/etc/OpenCL/vendors/*.icd'
+    need oclgrind program oclgrind
+    need clang program clang
+    need g++ program g++
+    need cmake program cmake
+    need gdb program gdb
+    need git program git
+}
+
+needs_to_lint() {
+    need clang program clang
+    need clang-format program clang-format
+    need clang-tidy program clang-tidy
+    need git program git
+    need python3-venv module ensurepip
+}
+
+install_missing() {
+    [ ${#missing[@]} -gt 0 ] || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "Missing, by their Debian names: ${missing[*]}" >&2
+        [ "$job" = test ] || exit 1 # tests that need them are skipped
+        return 0
+    fi
+    local as_root=(env DEBIAN_FRONTEND=noninteractive) llvm
+    [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
+    echo "Updating the package lists, to install: ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq
+    llvm=$(apt-cache depends llvm | grep -oE -m1 'llvm-[0-9]+$')
+    "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]/LLVM/$llvm}"
+}
+
+# python_tool FILE_PATTERN REQUIREMENT
+python_tool() {
+    ! file "$tools/$1" >/dev/null || return 0
+    echo "Installing $2 from PyPI into $tools"
+    [ -x $tools/bin/pip ] || python3 -m venv $tools
+    $tools/bin/pip install --quiet --disable-pip-version-check "$2"
+}
+
+needs_to_build
+case $job in test | ci) needs_to_test ;; esac
+case $job in lint | ci) needs_to_lint ;; esac
+install_missing
+
+case $job in lint | ci)
+    python_tool bin/ruff ruff==0.17.8
+    python_tool bin/mypy mypy==2.5.0
+    ;;
+esac
+if [ "$job" = ci ] && ! either ptxas /usr/local/cuda/bin/ptxas >/dev/null; then
+    python_tool 'lib/python*/site-packages/nvidia/cuda_nvcc/bin/ptxas' nvidia-cuda-nvcc-cu12
+fi

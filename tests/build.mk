@@ -1,0 +1,27 @@
+# `make test` sets the machine up and runs everything; tests/run.py runs a part.
+SANITIZED := $(BUILD)/sanitized
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+JOBS ?= $(shell nproc)
+GOLDEN := lens.sk.h lens.ptx lens.cl
+
+.PHONY: test sanitized golden lint
+
+# Set-up comes before a second make, which then sees what was installed.
+test:
+	@scripts/setup.sh test
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all sanitized
+	@SK_TEST_BUILD=$(BUILD) tests/run.py -j$(JOBS) --sanitized $(SANITIZED)
+
+sanitized:
+	@$(MAKE) --no-print-directory all BUILD=$(SANITIZED) CFLAGS="-O0 -g $(SANITIZERS)" \
+	    LDFLAGS="$(SANITIZERS)"
+
+golden: all
+	$(BUILD)/skc examples/lens.sk --out-dir $(BUILD)/golden
+	$(BUILD)/skc examples/lens.sk --emit=ir -o tests/golden/lens.ir
+	cp $(addprefix $(BUILD)/golden/,$(GOLDEN)) tests/golden/
+
+lint:
+	@scripts/setup.sh lint
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+	@BUILD=$(BUILD) scripts/lint.sh
