@@ -32,6 +32,7 @@ Value *ir_i64(Builder *b, int64_t integer);
 Value *ir_integer(Builder *b, IrType type, int64_t integer);
 Value *ir_float(Builder *b, IrType type, double number); /* rounds to the type */
 Value *ir_zero(Builder *b, IrType type);
+Value *ir_from_bits(Builder *b, IrType type, uint64_t bits);
 
 /* Pure scalar ops, whose result type follows from the operands. */
 Value *ir_unary(Builder *b, Opcode code, Value *x);
@@ -89,6 +90,7 @@ typedef struct {
 } Place;
 
 Place place_of(const Op *access);
+Values place_operands(Builder *b, Place place, Attributes *as); /* for wide accesses */
 Value *ir_load(Builder *b, Place place);
 Value *ir_read(Builder *b, Place place);
 void ir_store(Builder *b, Place place, Value *value);

@@ -72,7 +72,7 @@ typedef struct Value {
     IrType type;
     int lanes; /* 0 for a scalar */
     int id;    /* unique in its function, and below Function.value_count */
-    int index; /* among the results or arguments */
+    int index; /* among the results or arguments; of an f32 constant, its exact bits */
     Op *op;
     Region *region; /* where it is defined; NULL for a constant */
     union {
@@ -219,6 +219,7 @@ typedef union {
 
 struct Op {
     Opcode code;
+    bool is_live; /* for remove_dead_code */
     int operand_count, result_count, region_count;
     Value **operands, **results;
     Region **regions;
@@ -279,6 +280,11 @@ int region_size(const Region *region);                          /* ops at any de
 bool is_constant(const Value *value);
 bool is_integer_constant(const Value *value, int64_t integer); /* false is 0 and true is 1 */
 Op *defined_by(const Value *value, Opcode code);               /* NULL if by something else */
+
+/* The x of `value` = x + constant, or `value` itself with a constant of 0. NULL for a constant. */
+Value *split_constant(Value *value, int64_t *constant);
+
+uint64_t constant_bits(const Value *constant);
 
 bool is_float(IrType type);
 bool is_integer(IrType type);

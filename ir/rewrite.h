@@ -41,10 +41,13 @@ void copy_op(Rewriter *r, Op *op);
  * the caller has replaced the arguments. */
 Values inline_region(Rewriter *r, const Region *region, Value *const *arguments);
 
-/* The same with no hook, for a region whose outer values are in the function being built. */
+/* One side of an if, in which its condition is known. */
+Values inline_branch(Rewriter *r, const Op *branch, bool taken);
+
+/* inline_region with no hook, for a region whose outer values are in the function being built. */
 Values inline_draft(Builder *b, const Region *region, Value *const *arguments);
 
-/* Copies an op with regions as a draft (see ir_end_draft). Its outer values are then in the
+/* Copies a stream operation as a draft (see ir_end_draft). Its outer values are then in the
  * function being built, so its regions can be inlined any number of times. */
 Op *draft_op(Rewriter *r, Op *op);
 

@@ -1,0 +1,126 @@
+/* Marks what effects depend on, then unlinks the rest. A carried value lives only if something but
+ * its own update reads it; a store to an array, or a release, only if its target is otherwise used.
+ */
+#include "ir/rewrite.h"
+
+typedef struct Dependent {
+    Op *op;
+    struct Dependent *next;
+} Dependent;
+
+typedef struct {
+    Arena *arena;
+    bool *is_live;          /* by value id */
+    Dependent **dependents; /* by value id: ops that live if it does */
+    Values pending;
+} Liveness;
+
+static void need(Liveness *live, Value *value)
+{
+    if (is_constant(value) || live->is_live[value->id])
+        return;
+    live->is_live[value->id] = true;
+    LIST_PUSH(live->arena, live->pending, value);
+}
+
+static void keep(Liveness *live, Op *op)
+{
+    for (; op && !op->is_live; op = op->parent->owner) {
+        op->is_live = true;
+        if (op->code == OP_WHILE) {
+            need(live, op->results[0]);
+            continue;
+        }
+        for (int i = 0; i < (op->code == OP_FOR ? 1 : op->operand_count); i++)
+            need(live, op->operands[i]);
+        for (int i = 0; i < op->region_count && is_stream_operation(op); i++)
+            LIST_EACH (yield, op->regions[i]->yields)
+                need(live, *yield);
+    }
+}
+
+static void follow(Liveness *live, const Value *value)
+{
+    Op *op = value->op ? value->op : value->region->owner;
+    int first = op->code == OP_FOR, index = value->op ? value->index : value->index - first;
+    keep(live, op);
+    for (Dependent *d = live->dependents[value->id]; d; d = d->next)
+        keep(live, d->op);
+    if (op->code == OP_IF) {
+        need(live, op->regions[0]->yields.items[index]);
+        need(live, op->regions[1]->yields.items[index]);
+    } else if (is_loop(op) && index >= 0) {
+        need(live, op->results[index]);
+        need(live, op->operands[first + index]);
+        need(live, op->regions[0]->yields.items[index]);
+    }
+}
+
+/* Keeps the entries of `values`, after the first `fixed`, whose result of `op` lives. */
+static int compact(const Liveness *live, const Op *op, Value **values, int fixed)
+{
+    int count = fixed;
+    for (int i = 0; i < op->result_count; i++)
+        if (live->is_live[op->results[i]->id])
+            values[count++] = values[fixed + i];
+    return count;
+}
+
+static void renumber(Value **values, int count)
+{
+    for (int i = 0; i < count; i++)
+        values[i]->index = i;
+}
+
+static void remove_dead_results(const Liveness *live, Op *op)
+{
+    for (int i = 0; i < op->region_count; i++)
+        op->regions[i]->yields.count = compact(live, op, op->regions[i]->yields.items, 0);
+    if (is_loop(op)) {
+        Values *arguments = &op->regions[0]->arguments;
+        op->operand_count = compact(live, op, op->operands, op->code == OP_FOR);
+        arguments->count = compact(live, op, arguments->items, op->code == OP_FOR);
+        renumber(arguments->items, arguments->count);
+    }
+    op->result_count = compact(live, op, op->results, 0);
+    renumber(op->results, op->result_count);
+}
+
+static void sweep(const Liveness *live, Region *region)
+{
+    Op **link = &region->first;
+    region->last = NULL;
+    for (Op *op = region->first; op; op = op->next) {
+        if (!op->is_live)
+            continue;
+        op->is_live = false;
+        *link = region->last = op;
+        link = &op->next;
+        if (op->code == OP_IF || is_loop(op))
+            remove_dead_results(live, op);
+        for (int i = 0; i < op->region_count; i++)
+            sweep(live, op->regions[i]);
+    }
+    *link = NULL;
+}
+
+void remove_dead_code(Function *function)
+{
+    Arena *arena = arena_create();
+    Liveness live = {.arena = arena,
+                     .is_live = NEW_ARRAY(arena, bool, function->value_count),
+                     .dependents = NEW_ARRAY(arena, Dependent *, function->value_count)};
+    REGION_WALK (op, function->body) {
+        if (op->code == OP_SET ||
+            (op->code == OP_RELEASE && defined_by(op->operands[0], OP_TEMPORARY))) {
+            Dependent **list = &live.dependents[op->operands[0]->id];
+            *list = arena_copy(arena, &(Dependent){op, *list}, sizeof(Dependent));
+        } else if (op_has(op, EFFECT)) {
+            keep(&live, op);
+        }
+    }
+    while (live.pending.count)
+        follow(&live, live.pending.items[--live.pending.count]);
+    sweep(&live, function->body);
+    arena_destroy(arena);
+}

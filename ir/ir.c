@@ -1,0 +1,200 @@
+/* Modules, functions and small questions about the IR. */
+#include "ir/ir.h"
+
+#include <string.h>
+
+const OpcodeInfo OPCODES[OPCODE_COUNT] = {
+#define OP(name, text, operands, flags) {text, operands, flags},
+#include "ir/opcodes.def"
+#undef OP
+};
+
+Module *module_create(Arena *arena, const Options *options, Diagnostics *diagnostics,
+                      const SourceFile *file)
+{
+    Module *module = NEW(arena, Module);
+    *module =
+        (Module){.arena = arena, .options = options, .diagnostics = diagnostics, .file = file};
+    return module;
+}
+
+void module_destroy(Module *module)
+{
+    if (!module)
+        return;
+    LIST_EACH (function, module->functions)
+        arena_destroy((*function)->arena);
+    module->functions.count = 0;
+}
+
+Function *function_create(Module *module, Entry *entry)
+{
+    Function *function = NEW(module->arena, Function);
+    *function = (Function){.module = module, .entry = entry};
+    LIST_PUSH(module->arena, module->functions, function);
+    return function;
+}
+
+void explain(Function *function, Location location, const char *format, ...)
+{
+    Module *module = function->module;
+    if (!module->options->explain)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    Explanation note = {function->entry, location, arena_vformat(module->arena, format, arguments)};
+    va_end(arguments);
+    LIST_EACH (earlier, module->explanations)
+        if (earlier->entry == note.entry && earlier->location.offset == location.offset &&
+            !strcmp(earlier->text, note.text))
+            return;
+    LIST_PUSH(module->arena, module->explanations, note);
+}
+
+static Op *first_op_from(const Op *op, int region)
+{
+    for (int i = region; i < op->region_count; i++)
+        if (op->regions[i]->first)
+            return op->regions[i]->first;
+    return NULL;
+}
+
+Op *walk_next(const Op *op, const Region *root)
+{
+    Op *next = first_op_from(op, 0);
+    while (!next) {
+        if (op->next || op->parent == root)
+            return op->next;
+        const Region *finished = op->parent;
+        op = finished->owner;
+        int index = 0;
+        while (op->regions[index] != finished)
+            index++;
+        next = first_op_from(op, index + 1);
+    }
+    return next;
+}
+
+bool op_has(const Op *op, int flags)
+{
+    return (OPCODES[op->code].flags & flags) != 0;
+}
+
+bool is_stream_operation(const Op *op)
+{
+    return op->code == OP_MAP || op->code == OP_REDUCE || op->code == OP_SCAN;
+}
+
+bool is_access(const Op *op)
+{
+    return op->code == OP_LOAD || op->code == OP_READ || op->code == OP_STORE ||
+           op->code == OP_ATOMIC_ADD;
+}
+
+bool is_loop(const Op *op)
+{
+    return op->code == OP_FOR || op->code == OP_WHILE;
+}
+
+bool region_contains(const Region *outer, const Region *inner)
+{
+    while (inner && inner->depth > outer->depth)
+        inner = inner->owner->parent;
+    return inner == outer;
+}
+
+bool is_defined_in(const Value *value, const Region *region)
+{
+    return region_contains(region, value->region);
+}
+
+int region_size(const Region *region)
+{
+    int size = 0;
+    REGION_WALK (op, region)
+        size++;
+    return size;
+}
+
+bool is_constant(const Value *value)
+{
+    return !value->region;
+}
+
+bool is_integer_constant(const Value *value, int64_t integer)
+{
+    return is_constant(value) && !is_float(value->type) && value->facts.low == integer;
+}
+
+Op *defined_by(const Value *value, Opcode code)
+{
+    return value->op && value->op->code == code ? value->op : NULL;
+}
+
+Value *split_constant(Value *value, int64_t *constant)
+{
+    const Op *sum = defined_by(value, OP_ADD);
+    *constant = 0;
+    if (is_constant(value)) {
+        *constant = value->facts.low;
+        return NULL;
+    }
+    if (!sum || !is_constant(sum->operands[1]))
+        return value;
+    *constant = sum->operands[1]->facts.low;
+    return sum->operands[0];
+}
+
+uint64_t constant_bits(const Value *constant)
+{
+    if (constant->type == IR_F32)
+        return (uint32_t)constant->index;
+    if (constant->type == IR_F64) {
+        uint64_t bits;
+        memcpy(&bits, &constant->number, sizeof bits);
+        return bits;
+    }
+    return constant->type == IR_I32 ? (uint32_t)constant->facts.low : (uint64_t)constant->facts.low;
+}
+
+bool is_float(IrType type)
+{
+    return type == IR_F32 || type == IR_F64;
+}
+
+bool is_integer(IrType type)
+{
+    return type == IR_I32 || type == IR_I64;
+}
+
+int type_size(IrType type)
+{
+    return type == IR_BOOL ? 1 : type == IR_I32 || type == IR_F32 ? 4 : 8;
+}
+
+int memory_size(MemoryType type)
+{
+    static const int SIZES[] = {1, 1, 2, 2, 4, 8, 4, 8};
+    return SIZES[type];
+}
+
+IrType memory_value_type(MemoryType type)
+{
+    switch (type) {
+    case MEMORY_I64: return IR_I64;
+    case MEMORY_F32: return IR_F32;
+    case MEMORY_F64: return IR_F64;
+    default: return IR_I32;
+    }
+}
+
+MemoryType memory_type_of(IrType type)
+{
+    switch (type) {
+    case IR_BOOL: return MEMORY_U8;
+    case IR_I32: return MEMORY_I32;
+    case IR_F32: return MEMORY_F32;
+    case IR_F64: return MEMORY_F64;
+    default: return MEMORY_I64;
+    }
+}

@@ -1,0 +1,88 @@
+#include "ir/launch_interface.h"
+
+typedef struct {
+    Arena *arena;
+    const Region *body;
+    LaunchInterface interface;
+    Map seen; /* a captured value to its LaunchArgument; a table's bits to its op */
+    LIST(LaunchArgument *) captured;
+} Survey;
+
+static void note_uses(Survey *s, Value *const *values, int count)
+{
+    for (int i = 0; i < count; i++) {
+        Value *value = values[i];
+        s->interface.uses_double |= value->type == IR_F64;
+        if (is_constant(value) || is_defined_in(value, s->body) || map_get(&s->seen, value))
+            continue;
+        LaunchArgument *argument = NEW(s->arena, LaunchArgument);
+        argument->value = value;
+        map_set(s->arena, &s->seen, value, argument);
+        LIST_PUSH(s->arena, s->captured, argument);
+    }
+}
+
+static void note_access(Survey *s, const Op *op)
+{
+    const Value *pointer = op->operands[0];
+    while (pointer->op && pointer->op->code != OP_ADDRESS && pointer->type == IR_POINTER)
+        pointer = pointer->op->operands[0];
+    if (!defined_by(pointer, OP_ADDRESS))
+        internal_error("an access in a launch does not lead back to a stream");
+    LaunchArgument *stream = map_get(&s->seen, pointer->op->operands[0]);
+    stream->is_read |= op->result_count > 0;
+    stream->is_written |= op_has(op, EFFECT);
+}
+
+static void note_array(Survey *s, Op *op)
+{
+    const Array *array = &op->as.array;
+    s->interface.uses_double |= array->type == IR_F64;
+    if (array->space == SPACE_SHARED) {
+        s->interface.shared_bytes += (array->count * type_size(array->type) + 63) / 64 * 64;
+        s->interface.is_cooperative = true;
+    } else if (array->space == SPACE_TABLE && !map_get(&s->seen, array->bits)) {
+        map_set(s->arena, &s->seen, array->bits, op);
+        LIST_PUSH(s->arena, s->interface.tables, op);
+    }
+}
+
+static int layout_class(const Value *value)
+{
+    return value->type == IR_STREAM ? 0 : type_size(value->type) == 8 ? 1 : 2;
+}
+
+LaunchInterface launch_interface(Arena *arena, const Op *launch)
+{
+    Survey s = {.arena = arena, .body = launch->regions[0]};
+    REGION_WALK (op, s.body) {
+        note_uses(&s, op->operands, op->operand_count);
+        for (int i = 0; i < op->region_count; i++)
+            note_uses(&s, op->regions[i]->yields.items, op->regions[i]->yields.count);
+        for (int i = 0; i < op->result_count; i++)
+            s.interface.uses_double |= op->results[i]->type == IR_F64;
+        if (!op_has(op, PURE) && op->operand_count && op->operands[0]->type == IR_POINTER)
+            note_access(&s, op);
+        if (op->code == OP_ARRAY)
+            note_array(&s, op);
+        s.interface.is_cooperative |= op->code >= OP_BARRIER && op->code <= OP_BALLOT;
+    }
+    for (int i = 2; i < launch->operand_count; i++) {
+        LaunchArgument *stream = map_get(&s.seen, launch->operands[i]);
+        if (stream)
+            stream->is_overwritten = true;
+    }
+    int size = 0;
+    for (int kind = 0; kind < 3; kind++) {
+        LIST_EACH (argument, s.captured) {
+            if (layout_class((*argument)->value) != kind)
+                continue;
+            (*argument)->offset = size;
+            size += kind < 2 ? 8 : 4;
+            s.interface.stream_count += kind == 0;
+            LIST_PUSH(arena, s.interface.arguments, **argument);
+        }
+    }
+    s.interface.block_size = size ? (size + 7) / 8 * 8 : 8;
+    return s.interface;
+}
