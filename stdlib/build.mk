@@ -8,3 +8,11 @@ GENERATED_SOURCES += $(BUILD)/generated/library_files.c
 $(BUILD)/generated/library_files.c: stdlib/embed.sh $(LIBRARY_FILES) $(LIBRARY_FOLDERS)
 	@mkdir -p $(@D)
 	sh stdlib/embed.sh $(LIBRARY_FILES) > $@
+
+# The coefficients are committed, so only changing their script needs Sollya.
+.PHONY: math-coefficients
+math-coefficients:
+	for type in float double; do \
+	    sollya stdlib/math/coefficients.sollya --args $$type > $(BUILD)/coefficients.sk && \
+	    mv $(BUILD)/coefficients.sk stdlib/math/$${type}_coefficients.sk || exit 1; \
+	done
