@@ -6,6 +6,8 @@
 #include "support/map.h"
 #include "support/options.h"
 
+#include <string.h>
+
 /* Keywords are identifiers here: most of SK's words count only in their place. */
 typedef enum {
     TOKEN_END,
@@ -22,7 +24,16 @@ typedef struct {
     Location location; /* for a token from a macro's body, where the macro is used */
     TokenKind kind;
     bool follows_space, starts_line, from_macro;
+    bool never_expands; /* named a macro during that macro's own expansion */
 } Token;
+
+static inline bool token_is(const Token *token, const char *text)
+{
+    return token->text[0] == text[0] && !strcmp(token->text, text);
+}
+
+/* `words` has a space before and after each word. */
+bool token_is_among(const Token *token, const char *words);
 
 typedef enum {
     DECLARATION_DEVICE, /* a kernel, reduction or pipeline, or its prototype */
@@ -54,7 +65,14 @@ typedef struct {
  * reported, so that parsing can go on to find more. */
 Unit *read_unit(Names *names, Diagnostics *diagnostics, const Options *options, const char *path);
 
+/* The same for text in memory; `path` names it and places its includes. */
+Unit *read_unit_from_memory(Names *names, Diagnostics *diagnostics, const Options *options,
+                            const char *path, const char *bytes, size_t length);
+
 /* The same for a file of the standard library, such as "math/float.sk". NULL if there is none. */
 Unit *read_library_unit(Names *names, Diagnostics *diagnostics, const char *name);
+
+/* Whether the interned identifier `name` occurs in host code. */
+bool unit_host_mentions(const Unit *unit, const char *name);
 
 #endif

@@ -10,6 +10,7 @@ typedef struct {
     FILE *output; /* NULL to count without printing */
     bool use_colour, warnings_are_errors;
     int error_count, warning_count;
+    bool hides_notes; /* the last error or warning was past the cap on their number */
 } Diagnostics;
 
 void report_error(Diagnostics *diagnostics, Location at, const char *format, ...) PRINTF_LIKE(3);

@@ -1,0 +1,249 @@
+/* Deals file-scope declarations out to the device, the host or both. The host does not get
+ * constants that only device code uses, nor what it does not use of the standard library: such
+ * things need not be valid C, and must not clash when several files are linked. */
+#include "lexer/outline.h"
+#include "lexer/preprocessor.h"
+
+typedef struct {
+    Preprocessor *pp;
+    Arena *arena;
+    Unit *unit;
+    HostText *host;
+    LIST(Outline) outlines; /* parallel to the host's spans */
+    Map device_mentions;
+    Map shared_names;
+} Splitter;
+
+static void mention(Arena *arena, Map *map, const Token *first, const Token *end)
+{
+    for (const Token *token = first; token < end; token++)
+        if (token->kind == TOKEN_IDENTIFIER)
+            map_set(arena, map, token->text, (void *)token);
+}
+
+/* Marks that word processors put in place of ASCII ones, in UTF-8 and in Windows-1252. */
+static bool report_pasted_mark(Diagnostics *diagnostics, const Token *token)
+{
+    static const struct {
+        const char *spellings, *name;
+        char meant;
+    } marks[] = {
+        {" \xe2\x80\x9c \xe2\x80\x9d \xe2\x80\x9e \x93 \x94 ", "a curly quote", '"'},
+        {" \xe2\x80\x98 \xe2\x80\x99 \x91 \x92 ", "a curly quote", '\''},
+        {" \xe2\x80\x90 \xe2\x80\x91 \xe2\x80\x93 \xe2\x80\x94 \x96 \x97 ", "a dash", '-'},
+        {" \xe2\x88\x92 ", "a typographic minus sign", '-'},
+        {" \xef\xbc\x9b ", "a full-width semicolon", ';'},
+        {" \xef\xbc\x8c ", "a full-width comma", ','},
+    };
+    for (int i = 0; token->kind == TOKEN_STRAY && i < COUNT_OF(marks); i++)
+        if (token_is_among(token, marks[i].spellings)) {
+            report_error(diagnostics, token->location, "this is %s; type %c instead", marks[i].name,
+                         marks[i].meant);
+            return true;
+        }
+    return false;
+}
+
+/* Reports what the parser should not see, and says whether to keep the token. */
+static bool check_device_token(Diagnostics *diagnostics, const Token *token)
+{
+    for (const char *c = token->text; token->kind == TOKEN_IDENTIFIER && *c; c++)
+        if (*c == '$' || (unsigned char)*c > '~') {
+            report_error(diagnostics, token->location,
+                         "names in device code take only ASCII letters, digits and '_'");
+            break;
+        }
+    if (token->kind != TOKEN_STRAY)
+        return true;
+    if (token->text[0] == '"' || token->text[0] == '\'')
+        report_error(diagnostics, token->location, "missing closing %c", token->text[0]);
+    else if (!report_pasted_mark(diagnostics, token))
+        report_error(diagnostics, token->location, "unexpected character '%s'", token->text);
+    return false;
+}
+
+static const Macro *predefined_macro(const Splitter *s, const Token *token)
+{
+    const Macro *macro = map_get(&s->pp->predefined, token->text);
+    return macro && !map_get(&s->shared_names, token->text) ? macro : NULL;
+}
+
+static bool needs_copy(const Splitter *s, const Outline *outline)
+{
+    for (const Token *token = outline->first; token < outline->end; token++)
+        if (token->kind == TOKEN_STRAY || token_is(token, "_Pragma") || predefined_macro(s, token))
+            return true;
+    return false;
+}
+
+/* Predefined macros are replaced only here, so that host code keeps the C library's. */
+static void copy_device_tokens(Splitter *s, const Outline *outline, Declaration *declaration)
+{
+    LIST(Token) tokens = {0};
+    for (const Token *token = outline->first; token < outline->end; token++) {
+        const Macro *macro = predefined_macro(s, token);
+        if (token_is(token, "_Pragma") && token_is(token + 1, "(")) {
+            token = skip_brackets(token + 1) - 1;
+        } else if (macro) {
+            LIST_EACH (part, macro->body)
+                LIST_PUSH(s->arena, tokens,
+                          (Token){.text = part->text,
+                                  .location = token->location,
+                                  .kind = part->kind,
+                                  .follows_space = true,
+                                  .from_macro = true});
+        } else if (token->kind != TOKEN_STRAY || outline->kind != OUTLINE_DEVICE) {
+            LIST_PUSH(s->arena, tokens, *token);
+        }
+    }
+    declaration->tokens = tokens.items;
+    declaration->token_count = tokens.count;
+}
+
+static void add_declaration(Splitter *s, const Outline *outline)
+{
+    const Token *first = outline->first;
+    Declaration declaration = {
+        .kind = outline->kind == OUTLINE_DEVICE ? DECLARATION_DEVICE : DECLARATION_SHARED,
+        .tokens = first,
+        .token_count = (int)(outline->end - first),
+        .is_included = first->location.file != s->unit->file,
+        .comment = first->starts_line ? comment_above(s->arena, first->location) : NULL,
+    };
+    if (needs_copy(s, outline))
+        copy_device_tokens(s, outline, &declaration);
+    LIST_EACH (name, outline->names)
+        LIST_PUSH(s->arena, declaration.names, *name);
+    LIST_PUSH(s->arena, s->unit->declarations, declaration);
+}
+
+/* Otherwise a misspelt `kernel` would make host code, and a puzzling error from the C compiler. */
+static void check_first_word(Splitter *s, const Outline *outline)
+{
+    const Token *first = outline->first;
+    if (outline->end - first < 4 || !token_is_name(first) || !token_is(first + 1, "void") ||
+        !token_is(first + 3, "("))
+        return;
+    Suggestion suggestion = {.written = first->text};
+    suggestion_offer(&suggestion, "kernel");
+    suggestion_offer(&suggestion, "reduce");
+    suggestion_offer(&suggestion, "pipeline");
+    if (suggestion.best)
+        report_error(s->pp->diagnostics, first->location, "unknown word '%s'; did you mean '%s'?",
+                     first->text, suggestion.best);
+}
+
+static void deal(Splitter *s, const Outline *outline)
+{
+    for (const Token *token = outline->first; token < outline->end; token++)
+        if (outline->kind == OUTLINE_DEVICE)
+            (void)check_device_token(s->pp->diagnostics, token);
+        else
+            (void)report_pasted_mark(s->pp->diagnostics, token);
+    LIST_EACH (name, outline->names)
+        map_set(s->arena, &s->shared_names, *name, s);
+    if (outline->kind == OUTLINE_HOST)
+        check_first_word(s, outline);
+    else if (outline->kind != OUTLINE_EMPTY)
+        add_declaration(s, outline);
+    s->host->has_code |= outline->kind == OUTLINE_HOST || outline->variables.count;
+    LIST_EACH (name, outline->variables)
+        s->unit->has_main |= !strcmp(*name, "main");
+    LIST_PUSH(s->arena, s->outlines, *outline);
+    LIST_PUSH(s->arena, s->host->spans,
+              (Span){.first = (int)(outline->first - s->host->tokens),
+                     .end = (int)(outline->end - s->host->tokens)});
+}
+
+static bool has_any(const Map *map, const Outline *outline)
+{
+    LIST_EACH (name, outline->names)
+        if (map_get(map, *name))
+            return true;
+    return false;
+}
+
+static bool is_from_library(const Outline *outline)
+{
+    return outline->first->location.file && outline->first->location.file->is_library;
+}
+
+static bool is_for_host(const Splitter *s, const Outline *outline)
+{
+    if (outline->kind == OUTLINE_DEVICE || outline->kind == OUTLINE_EMPTY)
+        return false;
+    if (is_from_library(outline))
+        return has_any(&s->host->mentioned, outline) && !has_any(&s->host->declared, outline);
+    return outline->kind != OUTLINE_CONSTANT || has_any(&s->host->mentioned, outline) ||
+           !has_any(&s->device_mentions, outline);
+}
+
+/* A name is declared before it is used, so one pass from the end finds all that each side needs. */
+static void choose_host_spans(Splitter *s)
+{
+    LIST_EACH (outline, s->outlines)
+        if (outline->kind == OUTLINE_DEVICE)
+            mention(s->arena, &s->device_mentions, outline->first, outline->end);
+    for (int i = s->outlines.count - 1; i >= 0; i--) {
+        const Outline *outline = &s->outlines.items[i];
+        if (has_any(&s->device_mentions, outline))
+            mention(s->arena, &s->device_mentions, outline->first, outline->end);
+        /* The semicolon may end a macro that skc does not know. */
+        bool is_kept = outline->kind == OUTLINE_EMPTY ? !i || outline[-1].kind != OUTLINE_DEVICE
+                                                      : is_for_host(s, outline);
+        s->host->spans.items[i].is_for_host = is_kept;
+        if (!is_kept)
+            continue;
+        mention(s->arena, &s->host->mentioned, outline->first, outline->end);
+        LIST_EACH (name, outline->names)
+            map_set(s->arena, &s->host->declared, *name, (void *)outline->first);
+        LIST_EACH (name, outline->variables)
+            map_set(s->arena, &s->host->declared, *name, (void *)outline->first);
+    }
+}
+
+static void find_operators(Splitter *s, const Token *first, const Token *end)
+{
+    for (const Token *token = first; token < end; token++) {
+        if (token->text[0] != 's' || !token_is(token + 1, "("))
+            continue;
+        if (token_is(token, "streamScan") && token_is_name(token + 2))
+            LIST_PUSH(s->arena, s->unit->scan_operators, token[2].text);
+        if (token_is(token, "streamGatherOp") || token_is(token, "streamScatterOp")) {
+            token = skip_brackets(token + 1) - 1;
+            if (token_is_name(token - 1))
+                LIST_PUSH(s->arena, s->unit->serial_operators, token[-1].text);
+        }
+    }
+}
+
+/* The C compiler may take a branch that skc skipped, so its text counts as host code. */
+static void read_skipped_text(Splitter *s, const Piece *piece)
+{
+    const Token *end = piece->tokens + piece->token_count;
+    mention(s->arena, &s->host->mentioned, piece->tokens, end);
+    if (!piece->is_uncertain)
+        return;
+    find_operators(s, piece->tokens, end);
+    for (const Token *token = piece->tokens; token < end; token++)
+        if (token_is(token, "main") && token_is(token + 1, "("))
+            s->unit->has_main = s->host->has_code = true;
+}
+
+void split_unit(Preprocessor *pp)
+{
+    HostText *host = pp->unit->host;
+    Splitter s = {.pp = pp, .arena = pp->arena, .unit = pp->unit, .host = host};
+    for (const Token *token = host->tokens; token->kind != TOKEN_END;) {
+        Outline outline = read_outline(s.arena, pp->diagnostics, token);
+        deal(&s, &outline);
+        token = outline.end;
+    }
+    LIST_EACH (piece, host->pieces)
+        if (piece->kind == PIECE_SKIPPED && !piece->tokens->location.file->is_library)
+            read_skipped_text(&s, piece);
+    choose_host_spans(&s);
+    LIST_EACH (span, host->spans)
+        if (span->is_for_host)
+            find_operators(&s, host->tokens + span->first, host->tokens + span->end);
+}

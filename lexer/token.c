@@ -1,0 +1,38 @@
+/* Questions about tokens that the splitter and the host-text rewriter share. */
+#include "lexer/host_source.h"
+
+bool token_is_among(const Token *token, const char *words)
+{
+    size_t length = strlen(token->text);
+    for (const char *at = words; length && (at = strstr(at + 1, token->text));)
+        if (at[-1] == ' ' && at[length] == ' ')
+            return true;
+    return false;
+}
+
+int bracket_step(const Token *token)
+{
+    char first = token->text[0];
+    return (first == '(' || first == '[' || first == '{') -
+           (first == ')' || first == ']' || first == '}');
+}
+
+const Token *skip_brackets(const Token *opening)
+{
+    const Token *token = opening;
+    for (int depth = 0; token->kind != TOKEN_END && (token == opening || depth > 0); token++)
+        depth += bracket_step(token);
+    return token;
+}
+
+bool token_is_name(const Token *token)
+{
+    return token->kind == TOKEN_IDENTIFIER &&
+           !token_is_among(token, " auto break case char const continue default do double else "
+                                  "enum extern float for goto if inline int long register restrict "
+                                  "return short signed sizeof static struct switch typedef union "
+                                  "unsigned void volatile while _Alignas _Alignof _Atomic _Bool "
+                                  "_Complex _Generic _Noreturn _Static_assert _Thread_local "
+                                  "__attribute__ __extension__ __typeof__ __asm__ __inline__ "
+                                  "__inline __restrict __restrict__ __thread ");
+}
