@@ -1,0 +1,233 @@
+/* The middle of a .sk.c file: helpers, then for each launch its code for every device and the
+ * sk_kernel that points at it, then the host functions. It includes nothing, every name at file
+ * scope starts with sk_, and the user's options and warnings are back in force after it. */
+#include "backends/c/printer.h"
+#include "sk_abi.h"
+
+#include <string.h>
+
+/* GCC ignores the standard pragma, and would fuse across statements. Warnings about the code's
+ * style or about paths that cannot run are of no use to someone who did not write it. */
+static const char OPENING[] =
+    "#pragma GCC diagnostic push\n"
+    "#ifdef __clang__\n"
+    "#pragma clang diagnostic ignored \"-Weverything\"\n"
+    "#pragma STDC FP_CONTRACT OFF\n"
+    "#define SK_PERMUTE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)\n"
+    "#else\n"
+    "#define SK_PERMUTE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})\n"
+    "#pragma GCC push_options\n"
+    "#pragma GCC optimize(\"fp-contract=off\"%s)\n";
+
+static const char *const IGNORED_WARNINGS[] = {
+    "pragmas",
+    "unused-variable",
+    "unused-parameter",
+    "unused-but-set-variable",
+    "maybe-uninitialized",
+    "uninitialized",
+    "type-limits",
+    "tautological-compare",
+    "bool-compare",
+    "logical-not-parentheses",
+    "int-in-bool-context",
+    "sign-compare",
+    "array-bounds",
+    "stringop-overflow",
+    "aggressive-loop-optimizations",
+    "overflow",
+    "div-by-zero",
+    "missing-braces",
+    "overlength-strings",
+    "conversion",
+    "sign-conversion",
+    "float-equal",
+    "shadow",
+};
+
+static const char COMMON[] =
+    "#endif\n\n"
+    "#define SK_HELPER static inline __attribute__((always_inline))\n"
+    "#define SK_AVX2 __attribute__((target(\"avx2,fma,f16c\")))\n"
+    "#define SK_AVX512 "
+    "__attribute__((target(\"avx2,fma,f16c,avx512f,avx512vl,avx512bw,avx512dq\")))\n"
+    "#define SK_ANYWHERE __attribute__((aligned(1), may_alias))\n"
+    "typedef uint16_t sk_any_u16 SK_ANYWHERE;\n"
+    "typedef int16_t sk_any_i16 SK_ANYWHERE;\n"
+    "typedef uint32_t sk_any_u32 SK_ANYWHERE;\n"
+    "typedef uint64_t sk_any_u64 SK_ANYWHERE;\n"
+    "typedef float sk_any_f32 SK_ANYWHERE;\n"
+    "typedef double sk_any_f64 SK_ANYWHERE;\n\n";
+
+static const char CLOSING[] = "#ifdef __clang__\n"
+                              "#pragma STDC FP_CONTRACT DEFAULT\n"
+                              "#else\n"
+                              "#pragma GCC pop_options\n"
+                              "#endif\n"
+                              "#pragma GCC diagnostic pop\n\n";
+
+static const char *const ARCHITECTURE_MACROS[] = {"__x86_64__", "__aarch64__"};
+
+typedef struct HostFile {
+    Arena *arena;
+    const Module *module;
+    Definitions common, lanes[2];
+    Text code; /* kernels, each ahead of the host function that launches it */
+    int kernel_count;
+} HostFile;
+
+static void define_string(Text *out, const char *name, Text *text)
+{
+    text_format(out, "static const char %s[] =", name);
+    const char *rest = text_string(text);
+    do {
+        size_t length = strcspn(rest, "\n");
+        length += rest[length] != '\0';
+        text_put(out, "\n    ");
+        text_put_c_string(out, rest, length);
+        rest += length;
+    } while (*rest);
+    text_put(out, ";\n\n");
+    text_free(text);
+}
+
+/* Returns the name of the launch's list of pieces, or "NULL" if it is not for this device. */
+static const char *define_program(HostFile *file, const DevicePrinter *printer, const char *kernel,
+                                  const Op *launch, const LaunchInterface *interface)
+{
+    if (!(launch->as.launch->targets & printer->target))
+        return "NULL";
+    const char *device = printer->target == TARGET_CUDA ? "ptx" : "opencl";
+    Text text = {0};
+    const char *pieces = arena_format(file->arena, "sk_prelude_%s", device);
+    if (is_new_definition(&file->common, pieces)) {
+        printer->print_prelude(&text, file->module);
+        define_string(&file->code, pieces, &text);
+    }
+    for (int i = 0; i < interface->tables.count; i++) {
+        const Op *table = interface->tables.items[i];
+        const char *name =
+            arena_format(file->arena, "%s_%s", table_name(file->arena, table), device);
+        if (is_new_definition(&file->common, name)) {
+            text = (Text){0};
+            printer->print_table(&text, table);
+            define_string(&file->code, name, &text);
+        }
+        pieces = arena_format(file->arena, "%s, %s", pieces, name);
+    }
+    const char *name = arena_format(file->arena, "%s_%s", kernel, device);
+    text = (Text){0};
+    printer->print_kernel(&text, file->module, launch, interface);
+    define_string(&file->code, name, &text);
+    text_format(&file->code, "static const char *const %s_pieces[] = {%s, %s, NULL};\n\n", name,
+                pieces, name);
+    return arena_format(file->arena, "%s_pieces", name);
+}
+
+static const char *define_cpu_function(Printer *p, HostFile *file, const char *kernel,
+                                       const Op *launch, const LaunchInterface *interface)
+{
+    if (!(launch->as.launch->targets & TARGET_CPU))
+        return "NULL";
+    int simd = launch->as.launch->simd;
+    const char *name = arena_format(file->arena, "%s_cpu", kernel);
+    p->is_debugged = file->module->options->debug && file->module->options->plain;
+    if (simd != SK_SIMD_NONE) {
+        p->architecture = simd == SK_SIMD_NEON ? IN_NEON : IN_X86;
+        p->lane_definitions = &file->lanes[simd == SK_SIMD_NEON];
+        line(p, "#ifdef %s", ARCHITECTURE_MACROS[simd == SK_SIMD_NEON]);
+    }
+    print_cpu_kernel(p, name, arena_format(p->arena, "%s_block", kernel), launch, interface);
+    if (simd != SK_SIMD_NONE)
+        line(p, "#else\n#define %s NULL\n#endif", name);
+    text_put(p->out, "\n");
+    return name;
+}
+
+static void define_access(Text *out, const char *kernel, const LaunchInterface *interface)
+{
+    static const char *const FLAGS[] = {"0", "SK_READS", "SK_WRITES", "SK_READS | SK_WRITES"};
+    text_format(out, "static const uint8_t %s_access[] = {", kernel);
+    for (int i = 0; i < interface->stream_count; i++) {
+        const LaunchArgument *stream = &interface->arguments.items[i];
+        text_format(out, "%s%s%s", i ? ", " : "", FLAGS[stream->is_read + 2 * stream->is_written],
+                    stream->is_overwritten ? " | SK_OVERWRITES" : "");
+    }
+    text_put(out, interface->stream_count ? "};\n" : "0};\n");
+}
+
+const char *define_kernel(HostFile *file, const Op *launch, const LaunchInterface *interface)
+{
+    const Launch *about = launch->as.launch;
+    const char *kernel = arena_format(file->arena, "sk_launch%d", file->kernel_count++);
+    Arena *arena = arena_create();
+    Printer p = printer_start(arena, &file->code, file->module, &C_DIALECT, &file->common);
+    line(&p, "/* %s */", about->name);
+    print_block_type(&p, arena_format(arena, "%s_block", kernel), interface);
+    const char *ptx = define_program(file, &PTX_PRINTER, kernel, launch, interface);
+    const char *opencl = define_program(file, &OPENCL_PRINTER, kernel, launch, interface);
+    const char *cpu = define_cpu_function(&p, file, kernel, launch, interface);
+    define_access(p.out, kernel, interface);
+    line(&p, "static void *%s_cache;", kernel);
+    line(&p, "static const sk_kernel %s = {", kernel);
+    line(&p, "    .name = \"%s\", .ptx = %s, .opencl = %s, .cpu = %s,", about->name, ptx, opencl,
+         cpu);
+    line(&p, "    .access = %s_access, .stream_count = %d, .block_size = %d, .threads = %d,",
+         kernel, interface->stream_count, interface->block_size, about->threads);
+    line(&p, "    .shared_bytes = %d, .is_cooperative = %d, .is_optional = %d, .uses_double = %d,",
+         p.scratch_bytes > interface->shared_bytes ? p.scratch_bytes : interface->shared_bytes,
+         interface->is_cooperative, about->is_optional, interface->uses_double);
+    line(&p, "    .cache = &%s_cache};\n", kernel);
+    arena_destroy(arena);
+    return kernel;
+}
+
+static void print_host_function(HostFile *file, int index)
+{
+    const Function *function = file->module->functions.items[index];
+    Arena *arena = arena_create();
+    Text text = {0};
+    Printer p = printer_start(arena, &text, file->module, &C_DIALECT, &file->common);
+    p.host = file;
+    p.function = function;
+    count_uses(&p, function->body);
+    line(&p, "/* %s%s */", function->entry->body == function ? "" : "The extents of an output of ",
+         function->entry->name);
+    line(&p, "static void sk_function_%d(sk_call *call, void *const *arguments)\n{", index);
+    p.indent++;
+    print_region(&p, function->body);
+    text_format(&file->code, "%s}\n\n", text_string(&text));
+    text_free(&text);
+    arena_destroy(arena);
+}
+
+static void move_text(Text *out, Text *text)
+{
+    text_append(out, text_string(text), text->length);
+    text_free(text);
+}
+
+void print_c_functions(Text *out, const Module *module)
+{
+    Arena *arena = arena_create();
+    Definitions none = {.names = {.arena = arena}};
+    HostFile file = {.arena = arena, .module = module, .common = none, .lanes = {none, none}};
+    for (int i = 0; i < module->functions.count; i++)
+        print_host_function(&file, i);
+
+    text_format(out, OPENING, module->options->debug && module->options->plain ? ", \"O0\"" : "");
+    for (int i = 0; i < COUNT_OF(IGNORED_WARNINGS); i++)
+        text_format(out, "#pragma GCC diagnostic ignored \"-W%s\"\n", IGNORED_WARNINGS[i]);
+    text_put(out, COMMON);
+    move_text(out, &file.common.text);
+    for (int i = 0; i < COUNT_OF(file.lanes); i++) {
+        if (!file.lanes[i].text.length)
+            continue;
+        text_format(out, "#ifdef %s\n", ARCHITECTURE_MACROS[i]);
+        move_text(out, &file.lanes[i].text);
+        text_put(out, "#endif\n\n");
+    }
+    move_text(out, &file.code);
+    text_put(out, CLOSING);
+    arena_destroy(arena);
+}
