@@ -76,7 +76,7 @@ class Module(ctypes.Structure):
 
 def find_entry(library: Path, name: str, to_stream: bool) -> int:
     """The address of an entry's descriptor, in a file compiled with --prefix=bench_."""
-    module = Module.in_dll(ctypes.CDLL(str(library)), "bench_module")
+    module = POINTER(Module).in_dll(ctypes.CDLL(str(library)), "sk_module_bench_").contents
     for i in range(module.entry_count):
         entry = module.entries[i].contents
         wanted_kind = entry.kind != SCAN and (entry.kind == REDUCTION_TO_STREAM) == to_stream
