@@ -1,0 +1,37 @@
+/* A device in use. One lock covers a whole call, and with it the pool and the streams' state. */
+#ifndef RUNTIME_CONTEXT_H
+#define RUNTIME_CONTEXT_H
+
+#include "runtime/float_mode.h"
+#include "runtime/pool.h"
+#include "runtime/staging.h"
+
+#include <pthread.h>
+
+struct sk_context {
+    const Backend *backend;
+    void *state; /* the back end's */
+    sk_device_info info;
+    sk_device_facts facts;
+    sk_context *next;
+    bool is_lost; /* this process is a fork of the one that opened it */
+
+    pthread_mutex_t lock;
+    FloatMode callers_float_mode;
+    Pool pool;
+    Staging staging;
+    struct sk_storage *spare_temporaries;
+    double timer_starts[TIMER_COUNT];
+    bool is_transferring; /* so a launch is part of a span that the profile has begun */
+};
+
+/* Replaces NULL by the default context. */
+sk_status resolve_context(sk_context **context);
+
+/* Locks the context and sets this thread up to work on it. Leave only after success. */
+sk_status context_enter(sk_context *context);
+void context_leave(sk_context *context);
+
+Phrase context_phrase(const sk_context *context);
+
+#endif

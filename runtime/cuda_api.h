@@ -1,0 +1,74 @@
+/* The part of the CUDA driver API that libsk uses, declared here so that building needs no toolkit.
+ * Names are the symbols themselves: a _v2 that is not listed may take other arguments. A test
+ * includes cuda.h first, to hold these lists against it. */
+#ifndef RUNTIME_CUDA_API_H
+#define RUNTIME_CUDA_API_H
+
+#include <stddef.h>
+
+#define CUDA_CONSTANTS(X)                                                                          \
+    X(CUDA_SUCCESS, 0)                                                                             \
+    X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                                                 \
+    X(CUDA_ERROR_STUB_LIBRARY, 34)                                                                 \
+    X(CUDA_ERROR_NOT_READY, 600)                                                                   \
+    X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                                             \
+    X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                \
+    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                            \
+    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                            \
+    X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                                                  \
+    X(CU_JIT_ERROR_LOG_BUFFER, 5)                                                                  \
+    X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                                       \
+    X(CU_JIT_GENERATE_LINE_INFO, 13)                                                               \
+    X(CU_EVENT_DEFAULT, 0)                                                                         \
+    X(CU_EVENT_DISABLE_TIMING, 2)                                                                  \
+    X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                                                                \
+    X(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)                                                    \
+    X(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2)
+
+#ifndef CUDA_VERSION
+#define DECLARE_CUDA_CONSTANT(name, value) name = (value),
+enum { CUDA_CONSTANTS(DECLARE_CUDA_CONSTANT) };
+typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, CUjit_option;
+typedef unsigned long long CUdeviceptr;
+typedef struct CUctx_st *CUcontext;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUfunc_st *CUfunction;
+typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
+#endif
+
+/* Each returns a CUresult. */
+#define CUDA_FUNCTIONS(X)                                                                          \
+    X(cuInit, unsigned)                                                                            \
+    X(cuGetErrorString, CUresult, const char **)                                                   \
+    X(cuDeviceGetCount, int *)                                                                     \
+    X(cuDeviceGet, CUdevice *, int)                                                                \
+    X(cuDeviceGetName, char *, int, CUdevice)                                                      \
+    X(cuDeviceGetAttribute, int *, CUdevice_attribute, CUdevice)                                   \
+    X(cuDeviceTotalMem_v2, size_t *, CUdevice)                                                     \
+    X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice)                                             \
+    X(cuCtxGetCurrent, CUcontext *)                                                                \
+    X(cuCtxPushCurrent_v2, CUcontext)                                                              \
+    X(cuCtxPopCurrent_v2, CUcontext *)                                                             \
+    X(cuMemAlloc_v2, CUdeviceptr *, size_t)                                                        \
+    X(cuMemFree_v2, CUdeviceptr)                                                                   \
+    X(cuMemHostAlloc, void **, size_t, unsigned)                                                   \
+    X(cuMemsetD8Async, CUdeviceptr, unsigned char, size_t, CUstream)                               \
+    X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void *, size_t, CUstream)                           \
+    X(cuMemcpyDtoHAsync_v2, void *, CUdeviceptr, size_t, CUstream)                                 \
+    X(cuMemcpyDtoDAsync_v2, CUdeviceptr, CUdeviceptr, size_t, CUstream)                            \
+    X(cuModuleLoadDataEx, CUmodule *, const void *, unsigned, CUjit_option *, void **)             \
+    X(cuModuleUnload, CUmodule)                                                                    \
+    X(cuModuleGetFunction, CUfunction *, CUmodule, const char *)                                   \
+    X(cuFuncGetAttribute, int *, CUfunction_attribute, CUfunction)                                 \
+    X(cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,      \
+      unsigned, CUstream, void **, void **)                                                        \
+    X(cuStreamSynchronize, CUstream)                                                               \
+    X(cuStreamQuery, CUstream)                                                                     \
+    X(cuStreamWaitEvent, CUstream, CUevent, unsigned)                                              \
+    X(cuEventCreate, CUevent *, unsigned)                                                          \
+    X(cuEventRecord, CUevent, CUstream)                                                            \
+    X(cuEventSynchronize, CUevent)                                                                 \
+    X(cuEventElapsedTime, float *, CUevent, CUevent)
+
+#endif

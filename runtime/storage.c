@@ -1,0 +1,55 @@
+/* A new stream is only marked as zeros. If its first use writes all of it, it is never filled. */
+#include "runtime/storage.h"
+
+#include "runtime/view.h"
+
+void storage_init(Storage *storage, sk_context *context, size_t size)
+{
+    *storage = (Storage){.context = context,
+                         .size = size,
+                         .needs_zeros = size > 0,
+                         .is_on_host = context->facts.is_cpu};
+}
+
+void storage_init_on_host(Storage *storage, sk_context *context, const void *bytes)
+{
+    *storage = (Storage){
+        .context = context, .memory = (Memory)bytes, .is_foreign = true, .is_on_host = true};
+}
+
+sk_status storage_allocate(Storage *storage, Lifetime lifetime)
+{
+    if (storage->block || storage->size == 0)
+        return SK_OK;
+    TRY(pool_take(storage->context, storage->size, lifetime, &storage->block));
+    storage->memory = storage->block->memory;
+    storage->needs_zeros = !storage->block->is_zeroed;
+    return SK_OK;
+}
+
+void storage_give_back(Storage *storage)
+{
+    pool_give_back(&storage->context->pool, storage->block);
+    storage->block = NULL;
+    storage->memory = 0;
+}
+
+sk_status prepare_view(const sk_view *view, int access)
+{
+    Storage *storage = view->storage;
+    if (!storage || !storage->needs_zeros)
+        return SK_OK;
+    TRY(storage_allocate(storage, FOR_A_CALL));
+    if (!storage->needs_zeros || ((access & SK_OVERWRITES) && view_bytes(view) == storage->size))
+        return SK_OK;
+    sk_context *context = storage->context;
+    TRY(context->backend->zero(context, (Position){storage->memory, 0}, storage->size));
+    storage->needs_zeros = false;
+    return SK_OK;
+}
+
+void note_written(const sk_view *view)
+{
+    if (view->storage && view->storage->needs_zeros)
+        view->storage->needs_zeros = false;
+}
