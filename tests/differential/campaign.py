@@ -1,0 +1,92 @@
+#!/usr/bin/env python3
+"""Runs generated programs on every back end, and saves each failure, shrunk, as a program."""
+
+import argparse
+import collections
+import concurrent.futures
+import itertools
+import os
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+import harness
+import printing
+from checking import PLAIN, Target, find_faults
+from generation import generate
+from shrinking import shrink
+
+# Small streams get the scheduler's fast variants only when it is eager.
+OPTIONS = ["--schedule=eager=1", "--schedule=eager=1", "", "--schedule=eager=1", PLAIN]
+
+
+def parse_arguments(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--seed", type=int, default=int(time.time()) % 10**5 * 10**4, help="of the first case")
+    add("--cases", type=int, default=10**9, help="stop after this many")
+    add("--seconds", type=float, default=60, help="start no new file after this long")
+    add("--per-file", type=int, default=10, help="cases in each program")
+    add("--on", help="back ends, with commas (default: all present)")
+    add("--options", help="for skc (default: they vary from file to file)")
+    add("--cflags", default="-O1", help="for the C compiler (default: %(default)s)")
+    add("--shrink", type=float, default=30, metavar="SECONDS", help="for each failure")
+    add("--out", type=Path, default=harness.BUILD / "differential", help="where failures go")
+    add("-j", dest="jobs", type=int, default=len(os.sched_getaffinity(0)))
+    return parser.parse_args(arguments)
+
+
+def save(seed, case, fault, settings):
+    again = (
+        f"--seed {seed} --cases 1 --on {fault.target.backend} --options='{fault.target.options}'"
+    )
+    comment = textwrap.indent(f"tests/differential/campaign.py {again}\n{fault.text}\n", "// ")
+    settings.out.mkdir(parents=True, exist_ok=True)
+    (settings.out / f"{seed}.sk").write_text(comment + printing.program([case]))
+    return comment + printing.device_text(case).replace("@", "0")
+
+
+def run_file(seeds, options, backends, settings):
+    """The count of kernels, and a report for each failure. One of each kind is shrunk."""
+    cases, reports, kinds = [generate(seed) for seed in seeds], [], set()
+    targets = [Target(options, backend) for backend in backends]
+    for case, fault in zip(cases, find_faults(cases, targets, settings.cflags)):
+        if fault:
+            again = lambda some, target=fault.target: find_faults(some, [target], settings.cflags)
+            seconds = 0 if fault.kind in kinds else settings.shrink
+            kinds.add(fault.kind)
+            reports.append(save(case.seed, *shrink(case, fault, again, seconds), settings))
+    return len(cases), sum(len(case.kernels) for case in cases), reports
+
+
+def run_campaign(settings):
+    """Yields run_file's results as they come."""
+    backends = settings.on.split(",") if settings.on else harness.backends()
+    deadline, running = time.monotonic() + settings.seconds, set()
+    seeds = range(settings.seed, settings.seed + settings.cases)
+    options = itertools.cycle(OPTIONS if settings.options is None else [settings.options])
+    with concurrent.futures.ProcessPoolExecutor(settings.jobs) as pool:
+        while seeds and time.monotonic() < deadline:
+            some, seeds = seeds[: settings.per_file], seeds[settings.per_file :]
+            running.add(pool.submit(run_file, some, next(options), backends, settings))
+            if len(running) == settings.jobs:
+                done, running = concurrent.futures.wait(running, return_when="FIRST_COMPLETED")
+                yield from (future.result() for future in done)
+        yield from (future.result() for future in concurrent.futures.as_completed(running))
+
+
+def main():
+    settings, totals = parse_arguments(), collections.Counter()
+    for cases, kernels, reports in run_campaign(settings):
+        totals.update(cases=cases, kernels=kernels, failures=len(reports))
+        for report in reports:
+            print(report, flush=True)
+    print(f"from seed {settings.seed}:", ", ".join(f"{n} {what}" for what, n in totals.items()))
+    return int(totals["failures"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,246 @@
+"""Evaluates a case for all elements at once. A value is an array of elements by components, and a
+statement takes the mask of the elements that reach it and returns the mask of those that go on."""
+
+import math
+
+import arithmetic as a
+import numpy as np
+from model import Node, common
+from printing import declarations, literal_value
+
+
+def apply_edge_rule(i, n, rule):
+    if rule == "wrap":
+        return i % n
+    if rule == "mirror" and n > 1:
+        i = i % (2 * n - 2)
+        return np.minimum(i, 2 * n - 2 - i)
+    return np.clip(i, 0, n - 1)
+
+
+def product_in(node, type):
+    """The factors, and the count of negations, if `node` is a product that can fuse at `type`."""
+    negations = 0
+    while node.op == "unary" and node.detail == "-":
+        node, negations = node.args[0], negations + 1
+    is_product = node.op == "binary" and node.detail == "*" and node.type.scalar == type.scalar
+    return (node.args, negations) if is_product and type.is_float else None
+
+
+class Frame:
+    """One call of a kernel or helper."""
+
+    def __init__(self, function, shape, variables, gathers):
+        self.shape, self.count, self.variables, self.gathers = (
+            shape,
+            math.prod(shape),
+            variables,
+            gathers,
+        )
+        self.broken = self.continued = self.nobody = np.zeros(self.count, bool)
+        self.result = function.result and self.zeros(function.result)
+        for name, (type, length) in declarations(function).items():
+            variables[name] = (
+                np.stack([self.zeros(type)] * length, 1) if length else self.zeros(type)
+            )
+
+    def zeros(self, type):
+        return np.zeros((self.count, type.width), type.dtype)
+
+    def value_as(self, node, type):
+        return np.broadcast_to(a.convert(self.value(node), type.dtype), (self.count, type.width))
+
+    def binary(self, operator, left, right, type):
+        if operator in ("<<", ">>"):
+            return a.OPERATORS[operator](self.value_as(left, type), self.value(right))
+        for side, other in ((right, left), (left, right)) if operator in "+-" else ():
+            if found := product_in(side, type):
+                x, y, z = (self.value_as(node, type) for node in (*found[0], other))
+                negate_product = (found[1] + (operator == "-" and side is right)) % 2
+                negate_addend = operator == "-" and side is not right
+                return a.fma(-x if negate_product else x, y, -z if negate_addend else z)
+        return a.OPERATORS[operator](self.value_as(left, type), self.value_as(right, type))
+
+    def subscript(self, node):
+        value = self.value(node)[:, 0]
+        if node.type.is_float:
+            low = np.floor(value)
+            value = a.convert(low.astype("f8") + (value.astype("f8") - low > 0.5), np.dtype("i4"))
+        return value.astype("i8")
+
+    def gather(self, node):
+        data, rule = self.gathers[node.detail]
+        subscripts = list(zip(map(self.subscript, node.args), data.shape))
+        values = data[tuple(apply_edge_rule(i, n, rule) for i, n in subscripts)]
+        for i, n in subscripts if rule == "zero" else ():
+            values[(i < 0) | (i >= n)] = 0
+        return values
+
+    def array_place(self, node):
+        return np.arange(self.count), np.clip(self.subscript(node.args[0]), 0, node.detail - 1)
+
+    def call(self, node):
+        helper = node.detail
+        arguments = {p.name: self.value(arg) for p, arg in zip(helper.parameters, node.args)}
+        frame = Frame(helper, self.shape, arguments, {})
+        frame.run(helper.body, ~self.nobody)
+        return frame.result
+
+    def value(self, node):
+        return np.broadcast_to(self.compute(node), (self.count, node.type.width))
+
+    def compute(self, node):
+        args, detail, type = node.args, node.detail, node.type
+        match node.op:
+            case "literal":
+                return literal_value(node)
+            case "variable":
+                return self.variables[detail]
+            case "position":
+                return np.indices(self.shape, "i4")[-1 - detail].reshape(-1, 1)
+            case "extent":
+                shape = self.shape if detail[0] == "o" else self.gathers[detail[0]][0].shape[:-1]
+                return np.int32(shape[-1 - detail[1]])
+            case "binary":
+                return self.binary(detail, *args, type)
+            case "compare":
+                return self.binary(detail, *args, common(args[0].type, args[1].type))
+            case "logical":
+                return a.OPERATORS[detail](*map(self.value, args))
+            case "unary":
+                return a.UNARY[detail](self.value_as(args[0], type))
+            case "select":
+                return np.where(*map(self.value, args))
+            case "cast":
+                return self.value_as(args[0], type)
+            case "bits":
+                source = np.array(self.value(args[0]))
+                if source.dtype.kind == "f":
+                    source[np.isnan(source)] = np.inf
+                return source.view(type.dtype)
+            case "construct":
+                return np.concatenate([self.value(arg) for arg in args], 1)
+            case "swizzle":
+                return self.value(args[0])[:, list(detail)]
+            case "gather":
+                return self.gather(node)
+            case "element":
+                return self.variables["array"][self.array_place(node)]
+            case "function":
+                return a.FUNCTIONS[detail](*map(self.value, args))
+            case "call":
+                return self.call(node)
+
+    def assign(self, node, mask):
+        (name, type, operator, picks), value = node.detail, node.args[0]
+        picks = picks or tuple(range(type.width))
+        if operator:
+            whole = Node("variable", type, (), name)
+            old = Node("swizzle", type._replace(width=len(picks)), (whole,), picks)
+            result = old.type.promoted if operator in ("<<", ">>") else common(old.type, value.type)
+            value = Node("binary", result, (old, value), operator)
+        new = np.array(self.variables[name])
+        new[:, list(picks)] = a.convert(self.value(value), type.dtype)
+        self.variables[name] = np.where(mask[:, None], new, self.variables[name])
+
+    def loop(self, node, mask):
+        (first, end, body), (index, step) = node.args, node.detail
+        outer, finished = (self.broken, self.continued), self.nobody
+        self.variables[index] = np.where(mask[:, None], self.value(first), self.variables[index])
+        while mask.any():
+            goes_on = (self.variables[index] < self.value(end))[:, 0]
+            self.broken, self.continued = mask & ~goes_on, self.nobody
+            mask = self.run(body, mask & goes_on)
+            mask, finished = mask | self.continued, finished | self.broken
+            self.variables[index] = self.variables[index] + (mask[:, None] * step).astype("i4")
+        self.broken, self.continued = outer
+        return finished
+
+    def switch(self, node, mask):
+        subject, outer, inside = self.value(node.args[0])[:, 0], self.broken, self.nobody
+        entries = subject == 0, (subject != 0) & (subject != 2), subject == 2
+        self.broken = self.nobody
+        for enters, arm, falls_through in zip(entries, node.args[1:], node.detail):
+            inside = self.run(arm, inside | mask & enters)
+            if not falls_through:
+                self.broken, inside = self.broken | inside, self.nobody
+        mask, self.broken = inside | self.broken, outer
+        return mask
+
+    def run(self, node, mask):
+        if not mask.any():
+            return mask
+        match node.op:
+            case "block":
+                for statement in node.args:
+                    mask = self.run(statement, mask)
+            case "assign":
+                self.assign(node, mask)
+            case "store":
+                elements, places = self.array_place(node)
+                self.variables["array"][elements[mask], places[mask]] = self.value(node.args[1])[
+                    mask
+                ]
+            case "if":
+                taken = self.value(node.args[0])[:, 0]
+                return self.run(node.args[1], mask & taken) | self.run(node.args[2], mask & ~taken)
+            case "for":
+                return self.loop(node, mask)
+            case "switch":
+                return self.switch(node, mask)
+            case "break":
+                self.broken = self.broken | mask
+            case "continue":
+                self.continued = self.continued | mask
+            case "return" if node.args:
+                self.result = np.where(mask[:, None], self.value(node.args[0]), self.result)
+        return self.nobody if node.op in ("break", "continue", "return") else mask
+
+
+def run_kernel(kernel, streams):
+    output, variables, gathers = kernel.parameters[-1], {}, {}
+    shape = streams[output.source].shape[:-1]
+    for p in kernel.parameters:
+        if p.kind == "constant":
+            variables[p.name] = np.tile(literal_value(p.source), (math.prod(shape), p.type.width))
+            continue
+        data = a.load(streams[p.source], p.type)
+        if p.kind == "gather":
+            gathers[p.name] = data, p.edge
+        else:
+            nearest = np.ix_(*(np.arange(n) * m // n for m, n in zip(data.shape, shape)))
+            variables[p.name] = data[nearest].reshape(-1, p.type.width)
+    Frame(kernel, shape, variables, gathers).run(kernel.body, np.ones(math.prod(shape), bool))
+    streams[output.source] = a.store(variables["o"], output.type).reshape(*shape, -1)
+
+
+def run_fold(fold, type, streams):
+    combine, data = (a.FUNCTIONS | a.OPERATORS)[fold.operator], a.load(streams[fold.source], type)
+    target = streams["folded"].shape
+    for axis in (
+        [data.ndim - 2] if fold.kind == "scan" else np.flatnonzero(np.less(target, data.shape))
+    ):
+        lines = np.moveaxis(data, axis, 0)
+        for i in range(1, len(lines)):
+            lines[i] = combine(lines[i - 1], lines[i])
+        data = data.take(range(-target[axis], 0), axis)
+    streams["folded"] = a.store(data, type)
+
+
+def is_exact(case):
+    """Functions such as exp are promised the same bits everywhere, but not particular ones."""
+    return not any(node.op == "inexact" for k in case.kernels for node in k.body.walk())
+
+
+def evaluate(case, run, arguments):
+    """What each stream holds afterwards."""
+    streams = {
+        name: np.zeros((*case.shape(name, run), stream.type.width), stream.type.dtype)
+        for name, stream in case.used_streams().items()
+    } | arguments
+    with np.errstate(all="ignore"):
+        for kernel in case.kernels:
+            run_kernel(kernel, streams)
+        if case.fold:
+            run_fold(case.fold, case.streams["folded"].type, streams)
+    return streams
