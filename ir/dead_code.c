@@ -13,11 +13,12 @@ typedef struct {
     bool *is_live;          /* by value id */
     Dependent **dependents; /* by value id: ops that live if it does */
     Values pending;
+    int depth; /* whatever is shallower is left alone */
 } Liveness;
 
 static void need(Liveness *live, Value *value)
 {
-    if (is_constant(value) || live->is_live[value->id])
+    if (is_constant(value) || value->region->depth < live->depth || live->is_live[value->id])
         return;
     live->is_live[value->id] = true;
     LIST_PUSH(live->arena, live->pending, value);
@@ -25,7 +26,7 @@ static void need(Liveness *live, Value *value)
 
 static void keep(Liveness *live, Op *op)
 {
-    for (; op && !op->is_live; op = op->parent->owner) {
+    for (; op && op->parent->depth >= live->depth && !op->is_live; op = op->parent->owner) {
         op->is_live = true;
         if (op->code == OP_WHILE) {
             need(live, op->results[0]);
@@ -104,23 +105,41 @@ static void sweep(const Liveness *live, Region *region)
     *link = NULL;
 }
 
-void remove_dead_code(Function *function)
+static void mark_effects(Liveness *live, const Region *region)
+{
+    REGION_WALK (op, region) {
+        if (op->code == OP_SET || (op->code == OP_RELEASE && defined_by(op->operands[0], OP_TEMPORARY))) {
+            Dependent **list = &live->dependents[op->operands[0]->id];
+            *list = arena_copy(live->arena, &(Dependent){op, *list}, sizeof(Dependent));
+        } else if (op_has(op, EFFECT)) {
+            keep(live, op);
+        }
+    }
+}
+
+static void prune(const Function *function, Region *const *regions, int count)
 {
     Arena *arena = arena_create();
-    Liveness live = {.arena = arena,
-                     .is_live = NEW_ARRAY(arena, bool, function->value_count),
+    Liveness live = {.arena = arena, .depth = regions[0]->depth, .is_live = NEW_ARRAY(arena, bool, function->value_count),
                      .dependents = NEW_ARRAY(arena, Dependent *, function->value_count)};
-    REGION_WALK (op, function->body) {
-        if (op->code == OP_SET ||
-            (op->code == OP_RELEASE && defined_by(op->operands[0], OP_TEMPORARY))) {
-            Dependent **list = &live.dependents[op->operands[0]->id];
-            *list = arena_copy(arena, &(Dependent){op, *list}, sizeof(Dependent));
-        } else if (op_has(op, EFFECT)) {
-            keep(&live, op);
-        }
+    for (int i = 0; i < count; i++) {
+        mark_effects(&live, regions[i]);
+        LIST_EACH (yield, regions[i]->yields)
+            need(&live, *yield);
     }
     while (live.pending.count)
         follow(&live, live.pending.items[--live.pending.count]);
-    sweep(&live, function->body);
+    for (int i = 0; i < count; i++)
+        sweep(&live, regions[i]);
     arena_destroy(arena);
+}
+
+void remove_dead_code(Function *function)
+{
+    prune(function, &function->body, 1);
+}
+
+void prune_draft(Builder *b, Op *draft)
+{
+    prune(b->function, draft->regions, draft->region_count);
 }

@@ -54,4 +54,7 @@ Op *draft_op(Rewriter *r, Op *op);
 /* Removes ops, results and carried values that nothing needs. */
 void remove_dead_code(Function *function);
 
+/* The same within a draft of a stream operation. */
+void prune_draft(Builder *b, Op *draft);
+
 #endif

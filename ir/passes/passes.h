@@ -14,6 +14,9 @@ const char *pass_name(int index);
 /* Variables and small arrays to SSA values, counted loops found, short ones unrolled. */
 void simplify(Function *function);
 
+/* Just the first of those, for the variables that schedules use. */
+void promote(Function *function);
+
 /* PRINT and ASSERT become writes to a log that the host reads. */
 void lower_reports(Function *function);
 

@@ -1,0 +1,79 @@
+/* One element at a time, assuming nothing. */
+#include "ir/schedule/maps.h"
+#include "ir/schedule/tiling.h"
+#include "ir/streams.h"
+
+enum { LOG_THREADS = 8, LOG_TILE_WIDTH = 5, LOG_CPU_TILE = 12, LOG_COSTLY_CPU_TILE = 6, GUESSED_TURNS = 64, MAX_COST = 1 << 24 };
+
+static Value *region_cost(Builder *b, const Op *map, const Region *region)
+{
+    Value *cost = ir_i64(b, 0);
+    REGION_EACH (op, region) {
+        Value *turns = ir_i64(b, is_loop(op) ? GUESSED_TURNS : 1);
+        if (op->code == OP_FOR && !is_defined_in(op->operands[0], map->regions[0]))
+            turns = ir_convert(b, OP_UEXTEND, IR_I64, op->operands[0]);
+        cost = ir_with(b, OP_ADD, cost, 1);
+        for (int i = 0; i < op->region_count; i++)
+            cost = ir_with(b, OP_MIN, ir_add(b, cost, ir_mul(b, turns, region_cost(b, map, op->regions[i]))), MAX_COST);
+    }
+    return cost;
+}
+
+Value *estimate_work(Builder *b, const Op *map)
+{
+    Value *count = ir_with(b, OP_MIN, element_count(b, map->operands), (int64_t)1 << 36);
+    return ir_mul(b, count, region_cost(b, map, map->regions[0]));
+}
+
+static Op *begin_plain_launch(Builder *b, const Op *map, Launch launch, const Tiling *tiling)
+{
+    Attributes as = {0};
+    as.text = "the output has too many elements for one call";
+    ir_effect(b, OP_REQUIRE, VALUES(ir_with(b, OP_LE, tiling->groups, INT32_MAX)), &as);
+    Value *groups = ir_assume(b, ir_narrow(b, tiling->groups), 0, INT32_MAX);
+    Value *work = estimate_work(b, map);
+    return ir_begin_launch(b, launch, groups, work, overwritten_streams(b->arena, map));
+}
+
+static void expand_for_gpu(Builder *b, const Op *map)
+{
+    Tiling tiling = plan_tiling(b, map->operands, LOG_THREADS, LOG_TILE_WIDTH);
+    Launch launch = {.name = variant_name(b, map, "general"), .targets = TARGET_GPU, .threads = 1 << LOG_THREADS};
+    Op *op = begin_plain_launch(b, map, launch, &tiling);
+    Value *position[AXES];
+    ir_begin_if(b, thread_cell(b, &tiling, launch_group(op), launch_thread(op), position));
+    inline_draft(b, map->regions[0], position);
+    ir_end(b, NO_VALUES);
+    ir_end(b, NO_VALUES);
+}
+
+static void expand_for_cpu(Builder *b, const Op *map)
+{
+    int log_size = LOG_CPU_TILE;
+    REGION_WALK (op, map->regions[0])
+        log_size = is_loop(op) ? LOG_COSTLY_CPU_TILE : log_size;
+    Tiling tiling = plan_tiling(b, map->operands, log_size, log_size);
+    Launch launch = {.name = variant_name(b, map, "scalar"), .targets = TARGET_CPU, .threads = 1};
+    Op *op = begin_plain_launch(b, map, launch, &tiling);
+    Value *position[AXES];
+    tile_origin(b, &tiling, launch_group(op), position);
+    for (int axis = AXES - 1; axis >= 0; axis--) {
+        Value *size = ir_binary(b, OP_SHL, ir_i32(b, 1), tiling.shifts[axis]);
+        Value *count = ir_min(b, size, ir_sub(b, map->operands[axis], position[axis]));
+        Op *loop = ir_begin_for(b, ir_assume(b, count, 1, size->facts.high), NO_VALUES);
+        position[axis] = ir_assume(b, ir_add(b, position[axis], loop_index(loop)), 0, map->operands[axis]->facts.high - 1);
+    }
+    inline_draft(b, map->regions[0], position);
+    for (int open = 0; open <= AXES; open++)
+        ir_end(b, NO_VALUES);
+}
+
+void expand_plainly(Builder *b, const Op *map)
+{
+    ir_begin_if(b, ir_device(b, DEVICE_IS_CPU));
+    expand_for_cpu(b, map);
+    ir_next_region(b, NO_VALUES);
+    b->location = map->location;
+    expand_for_gpu(b, map);
+    ir_end(b, NO_VALUES);
+}

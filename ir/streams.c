@@ -1,0 +1,108 @@
+#include "ir/streams.h"
+
+Value *stream_root(Value *stream)
+{
+    while (defined_by(stream, OP_DOMAIN) || defined_by(stream, OP_RESHAPE))
+        stream = stream->op->operands[0];
+    return stream;
+}
+
+static bool is_known_root(const Value *root)
+{
+    return root->op && root->op->code != OP_IF && !is_loop(root->op) && root->op->code != OP_GET;
+}
+
+bool may_alias(Value *a, Value *b)
+{
+    a = stream_root(a);
+    b = stream_root(b);
+    return a == b || !is_known_root(a) || !is_known_root(b);
+}
+
+bool contains_value(Values values, const Value *value)
+{
+    LIST_EACH (each, values)
+        if (*each == value)
+            return true;
+    return false;
+}
+
+static void add_written(Arena *arena, Values *streams, const Op *op)
+{
+    int count = op->code == OP_SORT ? op->operand_count : op->code == OP_STORE || op->code == OP_ATOMIC_ADD || op->code == OP_COPY;
+    for (int i = 0; i < count; i++)
+        if (!contains_value(*streams, op->operands[i]))
+            LIST_PUSH(arena, *streams, op->operands[i]);
+}
+
+Values written_streams(Arena *arena, const Op *op)
+{
+    Values streams = {0};
+    add_written(arena, &streams, op);
+    for (int i = 0; i < op->region_count; i++)
+        REGION_WALK (inner, op->regions[i])
+            add_written(arena, &streams, inner);
+    return streams;
+}
+
+bool is_own_position(const Op *operation, const Value *subscript, int axis)
+{
+    if (defined_by(subscript, OP_REPEAT_INDEX) || defined_by(subscript, OP_RESIZE_INDEX))
+        subscript = subscript->op->operands[0];
+    return subscript == operation->regions[0]->arguments.items[axis] ||
+           (is_integer_constant(subscript, 0) && operation->operands[axis]->facts.high <= 1);
+}
+
+bool is_own_element(const Op *operation, const Op *access)
+{
+    for (int axis = 0; axis < AXES; axis++)
+        if (!is_own_position(operation, access->operands[ACCESS_X + axis], axis))
+            return false;
+    return true;
+}
+
+static bool is_overwritten(const Op *map, const Value *stream)
+{
+    int bytes = 0, element_size = -1, end = 0;
+    REGION_WALK (op, map->regions[0]) {
+        if (!is_access(op) || op->operands[ACCESS_STREAM] != stream)
+            continue;
+        const Access *access = &op->as.access;
+        if (op->code != OP_STORE || access->role != ROLE_OUTPUT || op->parent != map->regions[0] || access->offset < end ||
+            !is_constant(op->operands[ACCESS_GUARD]) || !is_constant(op->operands[ACCESS_OFFSET]))
+            return false;
+        bytes += memory_size(access->type);
+        end = access->offset + memory_size(access->type);
+        element_size = access->element_size;
+    }
+    return bytes == element_size;
+}
+
+Values overwritten_streams(Arena *arena, const Op *map)
+{
+    Values written = written_streams(arena, map), overwritten = {0};
+    LIST_EACH (stream, written)
+        if (is_overwritten(map, *stream))
+            LIST_PUSH(arena, overwritten, *stream);
+    return overwritten;
+}
+
+static Value *iterator_component(Builder *b, Place place, int component, bool is_one_dimensional)
+{
+    int axis = is_one_dimensional ? 0 : component;
+    Value *index = ir_add(b, place.at[axis], ir_query(b, place.stream, STREAM_ITERATOR_ORIGIN, axis));
+    Value *position = ir_convert(b, OP_ITOF, IR_F32, index);
+    Value *step = ir_query(b, place.stream, STREAM_ITERATOR_STEP, component);
+    return ir_ternary(b, OP_FMA, position, step, ir_query(b, place.stream, STREAM_ITERATOR_LO, component));
+}
+
+Value *iterator_element(Builder *b, Place place, bool is_one_dimensional)
+{
+    int first = place.access.offset / 4, end = is_constant(place.offset) ? first + 1 : place.access.element_size / 4;
+    Value *value = iterator_component(b, place, first, is_one_dimensional);
+    for (int component = first + 1; component < end; component++) {
+        Value *is_it = ir_with(b, OP_EQ, place.offset, 4 * (int64_t)(component - first));
+        value = ir_select(b, is_it, iterator_component(b, place, component, is_one_dimensional), value);
+    }
+    return ir_select(b, place.guard, value, ir_zero(b, IR_F32));
+}
