@@ -108,7 +108,8 @@ static void sweep(const Liveness *live, Region *region)
 static void mark_effects(Liveness *live, const Region *region)
 {
     REGION_WALK (op, region) {
-        if (op->code == OP_SET || (op->code == OP_RELEASE && defined_by(op->operands[0], OP_TEMPORARY))) {
+        if (op->code == OP_SET ||
+            (op->code == OP_RELEASE && defined_by(op->operands[0], OP_TEMPORARY))) {
             Dependent **list = &live->dependents[op->operands[0]->id];
             *list = arena_copy(live->arena, &(Dependent){op, *list}, sizeof(Dependent));
         } else if (op_has(op, EFFECT)) {
@@ -120,7 +121,9 @@ static void mark_effects(Liveness *live, const Region *region)
 static void prune(const Function *function, Region *const *regions, int count)
 {
     Arena *arena = arena_create();
-    Liveness live = {.arena = arena, .depth = regions[0]->depth, .is_live = NEW_ARRAY(arena, bool, function->value_count),
+    Liveness live = {.arena = arena,
+                     .depth = regions[0]->depth,
+                     .is_live = NEW_ARRAY(arena, bool, function->value_count),
                      .dependents = NEW_ARRAY(arena, Dependent *, function->value_count)};
     for (int i = 0; i < count; i++) {
         mark_effects(&live, regions[i]);

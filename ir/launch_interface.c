@@ -27,11 +27,13 @@ static void note_access(Survey *s, const Op *op)
     const Value *pointer = op->operands[0];
     while (pointer->op && pointer->op->code != OP_ADDRESS && pointer->type == IR_POINTER)
         pointer = pointer->op->operands[0];
+    if (pointer->type == IR_ARRAY)
+        return;
     if (!defined_by(pointer, OP_ADDRESS))
         internal_error("an access in a launch does not lead back to a stream");
     LaunchArgument *stream = map_get(&s->seen, pointer->op->operands[0]);
     stream->is_read |= op->result_count > 0;
-    stream->is_written |= op_has(op, EFFECT);
+    stream->is_written |= op_has(op, EFFECT) && op->code != OP_PREFETCH;
 }
 
 static void note_array(Survey *s, Op *op)

@@ -29,7 +29,9 @@ bool contains_value(Values values, const Value *value)
 
 static void add_written(Arena *arena, Values *streams, const Op *op)
 {
-    int count = op->code == OP_SORT ? op->operand_count : op->code == OP_STORE || op->code == OP_ATOMIC_ADD || op->code == OP_COPY;
+    int count = op->code == OP_SORT
+                    ? op->operand_count
+                    : op->code == OP_STORE || op->code == OP_ATOMIC_ADD || op->code == OP_COPY;
     for (int i = 0; i < count; i++)
         if (!contains_value(*streams, op->operands[i]))
             LIST_PUSH(arena, *streams, op->operands[i]);
@@ -68,8 +70,9 @@ static bool is_overwritten(const Op *map, const Value *stream)
         if (!is_access(op) || op->operands[ACCESS_STREAM] != stream)
             continue;
         const Access *access = &op->as.access;
-        if (op->code != OP_STORE || access->role != ROLE_OUTPUT || op->parent != map->regions[0] || access->offset < end ||
-            !is_constant(op->operands[ACCESS_GUARD]) || !is_constant(op->operands[ACCESS_OFFSET]))
+        if (op->code != OP_STORE || access->role != ROLE_OUTPUT || op->parent != map->regions[0] ||
+            access->offset < end || !is_constant(op->operands[ACCESS_GUARD]) ||
+            !is_constant(op->operands[ACCESS_OFFSET]))
             return false;
         bytes += memory_size(access->type);
         end = access->offset + memory_size(access->type);
@@ -90,19 +93,23 @@ Values overwritten_streams(Arena *arena, const Op *map)
 static Value *iterator_component(Builder *b, Place place, int component, bool is_one_dimensional)
 {
     int axis = is_one_dimensional ? 0 : component;
-    Value *index = ir_add(b, place.at[axis], ir_query(b, place.stream, STREAM_ITERATOR_ORIGIN, axis));
+    Value *index =
+        ir_add(b, place.at[axis], ir_query(b, place.stream, STREAM_ITERATOR_ORIGIN, axis));
     Value *position = ir_convert(b, OP_ITOF, IR_F32, index);
     Value *step = ir_query(b, place.stream, STREAM_ITERATOR_STEP, component);
-    return ir_ternary(b, OP_FMA, position, step, ir_query(b, place.stream, STREAM_ITERATOR_LO, component));
+    return ir_ternary(b, OP_FMA, position, step,
+                      ir_query(b, place.stream, STREAM_ITERATOR_LO, component));
 }
 
 Value *iterator_element(Builder *b, Place place, bool is_one_dimensional)
 {
-    int first = place.access.offset / 4, end = is_constant(place.offset) ? first + 1 : place.access.element_size / 4;
+    int first = place.access.offset / 4,
+        end = is_constant(place.offset) ? first + 1 : place.access.element_size / 4;
     Value *value = iterator_component(b, place, first, is_one_dimensional);
     for (int component = first + 1; component < end; component++) {
         Value *is_it = ir_with(b, OP_EQ, place.offset, 4 * (int64_t)(component - first));
-        value = ir_select(b, is_it, iterator_component(b, place, component, is_one_dimensional), value);
+        value =
+            ir_select(b, is_it, iterator_component(b, place, component, is_one_dimensional), value);
     }
     return ir_select(b, place.guard, value, ir_zero(b, IR_F32));
 }

@@ -22,7 +22,8 @@ static Value *advance(Builder *b, Value *pointer, const Place *place, int axis, 
 static Value *split_subscript(Value *subscript, int64_t *constant)
 {
     Value *rest = split_constant(subscript, constant);
-    if (*constant > -MAX_CONSTANT_STEP && *constant < MAX_CONSTANT_STEP && (!rest || rest->facts.low + *constant >= INT32_MIN))
+    if (*constant > -MAX_CONSTANT_STEP && *constant < MAX_CONSTANT_STEP &&
+        (!rest || rest->facts.low + *constant >= INT32_MIN))
         return rest;
     *constant = 0;
     return subscript;
@@ -35,7 +36,8 @@ static int depth_of(const Value *value)
 
 static Place flatten_place(Builder *b, Place place)
 {
-    Value *pointer = ir_name(ir_op(b, OP_ADDRESS, IR_POINTER, VALUES(place.stream), NULL), place.stream->name);
+    Value *pointer =
+        ir_name(ir_op(b, OP_ADDRESS, IR_POINTER, VALUES(place.stream), NULL), place.stream->name);
     Value *rest[AXES];
     int64_t constant[AXES];
     for (int axis = 0; axis < AXES; axis++)
@@ -65,7 +67,8 @@ static Place flatten_place(Builder *b, Place place)
 static Value *load_either_form(Builder *b, Place place)
 {
     Value *is_iterator = ir_query(b, place.stream, STREAM_IS_ITERATOR, 0);
-    Value *computed = iterator_element(b, place, false), *along_x = iterator_element(b, place, true);
+    Value *computed = iterator_element(b, place, false),
+          *along_x = iterator_element(b, place, true);
     Value *is_line = ir_with(b, OP_EQ, ir_query(b, place.stream, STREAM_RANK, 0), 1);
     computed = ir_select(b, is_line, along_x, computed);
     place.guard = ir_and(b, place.guard, ir_not(b, is_iterator));
@@ -85,7 +88,8 @@ static bool flatten_access(Rewriter *r, Op *op)
         return false;
     Builder *b = r->b;
     Place place = rewritten_place(r, op);
-    if (op->code == OP_LOAD && (place.access.role == ROLE_FLOAT_INPUT || place.access.role == ROLE_ITERATOR)) {
+    if (op->code == OP_LOAD &&
+        (place.access.role == ROLE_FLOAT_INPUT || place.access.role == ROLE_ITERATOR)) {
         replace(r, op->results[0], load_either_form(b, place));
         return true;
     }
@@ -97,7 +101,9 @@ static bool flatten_access(Rewriter *r, Op *op)
     if (op->result_count == 1)
         replace(r, op->results[0], ir_op(b, op->code, type, operands, &as));
     else
-        replace_all(r, op->results, ir_emit(b, op->code, operands, &as, op->result_count, type, 0)->results, op->result_count);
+        replace_all(r, op->results,
+                    ir_emit(b, op->code, operands, &as, op->result_count, type, 0)->results,
+                    op->result_count);
     return true;
 }
 

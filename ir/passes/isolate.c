@@ -1,6 +1,6 @@
 /* Every read sees the streams as they were before the call. The runtime sees to that between an
- * entry's arguments, and this pass tells it where a snapshot is needless; within a pipeline the pass
- * adds the snapshots itself. */
+ * entry's arguments, and this pass tells it where a snapshot is needless; within a pipeline the
+ * pass adds the snapshots itself. */
 #include "ir/passes/passes.h"
 #include "ir/rewrite.h"
 #include "ir/streams.h"
@@ -19,7 +19,8 @@ static bool reads_in_place(const Op *operation, const Op *load)
 static bool needs_snapshot(const Op *operation, const Op *load, Values written)
 {
     Value *stream = load->operands[ACCESS_STREAM], *root = stream_root(stream);
-    bool may_iterate = !root->op || root->op->code == OP_ITERATOR || root->op->code == OP_IF || is_loop(root->op);
+    bool may_iterate =
+        !root->op || root->op->code == OP_ITERATOR || root->op->code == OP_IF || is_loop(root->op);
     if (load->as.access.role == ROLE_MEMORY && may_iterate)
         return true;
     LIST_EACH (target, written)
@@ -53,7 +54,8 @@ static bool snapshot_inputs(Rewriter *r, Op *operation)
     Map snapshots = {0};
     for (int i = 0; i < operation->region_count; i++) {
         REGION_WALK (op, operation->regions[i]) {
-            if (!is_input_load(op) || map_get(&snapshots, op->operands[0]) || !needs_snapshot(operation, op, written))
+            if (!is_input_load(op) || map_get(&snapshots, op->operands[0]) ||
+                !needs_snapshot(operation, op, written))
                 continue;
             Values operands = rewritten_all(r, op->operands, 1);
             LIST_EACH (target, written)
@@ -73,7 +75,8 @@ static bool snapshot_inputs(Rewriter *r, Op *operation)
 
 static Parameter *parameter_of(const Function *function, Value *stream)
 {
-    const Op *argument = stream->type == IR_STREAM ? defined_by(stream_root(stream), OP_ARGUMENT) : NULL;
+    const Op *argument =
+        stream->type == IR_STREAM ? defined_by(stream_root(stream), OP_ARGUMENT) : NULL;
     return argument ? &function->entry->parameters.items[argument->as.argument.parameter] : NULL;
 }
 
@@ -88,7 +91,8 @@ static void note_use(const Function *function, const Op *op, const Op *writer, b
             continue;
         bool is_load = op->code == OP_LOAD;
         parameter->needs_memory |= is_load && op->as.access.role == ROLE_MEMORY;
-        if (writer && !(is_first_writer && is_load && defined_by(op->operands[i], OP_ARGUMENT) && reads_in_place(writer, op)))
+        if (writer && !(is_first_writer && is_load && defined_by(op->operands[i], OP_ARGUMENT) &&
+                        reads_in_place(writer, op)))
             parameter->allows_in_place = false;
     }
 }

@@ -37,10 +37,12 @@ static Value *legalise_index(Builder *b, Opcode code, Value **operands)
     }
     default: break;
     }
-    ir_begin_if(b, code == OP_RESIZE_INDEX ? ir_eq(b, extent, operands[2]) : ir_binary(b, OP_ULT, index, extent));
+    ir_begin_if(b, code == OP_RESIZE_INDEX ? ir_eq(b, extent, operands[2])
+                                           : ir_binary(b, OP_ULT, index, extent));
     ir_next_region(b, VALUES(index));
     Value *outside = code == OP_RESIZE_INDEX ? resize(b, index, extent, operands[2])
-                     : code == OP_WRAP_INDEX ? wrap_outside(b, index, extent) : mirror_outside(b, index, extent);
+                     : code == OP_WRAP_INDEX ? wrap_outside(b, index, extent)
+                                             : mirror_outside(b, index, extent);
     return ir_end(b, VALUES(outside))[0];
 }
 

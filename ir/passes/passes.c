@@ -10,15 +10,9 @@ typedef struct {
 } Pass;
 
 static const Pass PASSES[] = {
-    {"simplify", simplify, false},
-    {"reports", lower_reports, false},
-    {"isolate", isolate, false},
-    {"expand", expand, false},
-    {"warps", emulate_warps, false},
-    {"promote", promote, false},
-    {"pack", pack, true},
-    {"flatten", flatten, false},
-    {"legalise", legalise, false},
+    {"simplify", simplify, false}, {"reports", lower_reports, false}, {"isolate", isolate, false},
+    {"expand", expand, false},     {"warps", emulate_warps, false},   {"promote", promote, false},
+    {"pack", pack, true},          {"flatten", flatten, false},       {"legalise", legalise, false},
 };
 
 const char *pass_name(int index)
@@ -42,7 +36,8 @@ static void name_launches(Module *module)
                 count = NEW(module->arena, int);
                 map_set(module->arena, &uses, base, count);
             }
-            launch->name = ++*count == 1 ? arena_format(module->arena, "sk_k_%s", base) : arena_format(module->arena, "sk_k%d_%s", *count, base);
+            launch->name = ++*count == 1 ? arena_format(module->arena, "sk_k_%s", base)
+                                         : arena_format(module->arena, "sk_k%d_%s", *count, base);
             op->as.launch = launch;
         }
     }

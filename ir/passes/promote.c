@@ -81,7 +81,8 @@ static void promote_loop(Rewriter *r, Op *op, Slots slots)
     Builder *b = r->b;
     int first = op->code == OP_FOR;
     Values initial = with_slots(b, rewritten_all(r, op->operands + first, op->result_count), slots);
-    Op *loop = first ? ir_begin_for(b, rewritten(r, op->operands[0]), initial) : ir_begin_while(b, initial);
+    Op *loop = first ? ir_begin_for(b, rewritten(r, op->operands[0]), initial)
+                     : ir_begin_while(b, initial);
     Value **arguments = loop->regions[0]->arguments.items;
     loop->as = op->as;
     set_slots(slots, arguments + first + op->result_count);
@@ -94,7 +95,8 @@ static bool promote_array(Rewriter *r, const Op *op)
 {
     Promotion *p = r->context;
     const Array *array = &op->as.array;
-    if (array->space != SPACE_PRIVATE || array->count > MAX_PROMOTED_ELEMENTS || op->results[0]->lanes || map_get(&p->stays_in_memory, op->results[0]))
+    if (array->space != SPACE_PRIVATE || array->count > MAX_PROMOTED_ELEMENTS ||
+        op->results[0]->lanes || map_get(&p->stays_in_memory, op->results[0]))
         return false;
     Slot *slots = NEW_ARRAY(r->b->arena, Slot, array->count);
     for (int i = 0; i < array->count; i++)
@@ -116,7 +118,8 @@ static bool promote_access(Rewriter *r, const Op *op)
         if (op->code == OP_GET)
             found = ir_select(b, is_it, slots[i].value, found);
         else
-            slots[i].value = ir_name(ir_select(b, is_it, rewritten(r, op->operands[2]), slots[i].value), slots[i].name);
+            slots[i].value = ir_name(
+                ir_select(b, is_it, rewritten(r, op->operands[2]), slots[i].value), slots[i].name);
     }
     if (op->code == OP_GET)
         replace(r, op->results[0], found);
@@ -129,7 +132,8 @@ static bool promote_op(Rewriter *r, Op *op)
         return promote_array(r, op);
     if (op->code == OP_GET || op->code == OP_SET)
         return promote_access(r, op);
-    if ((op->code != OP_IF && !is_loop(op)) || (op->code == OP_IF && is_constant(rewritten(r, op->operands[0]))))
+    if ((op->code != OP_IF && !is_loop(op)) ||
+        (op->code == OP_IF && is_constant(rewritten(r, op->operands[0]))))
         return false;
     Slots slots = slots_set_in(r, op);
     if (slots.count)

@@ -33,7 +33,8 @@ static bool find_counting(const Op *loop, Counting *counting)
     for (int side = 0; side < 2; side++) {
         Value *next = test->operands[side], *bound = test->operands[!side];
         const Op *step = next->op;
-        if (!step || (step->code != OP_ADD && step->code != OP_SUB) || !is_constant(step->operands[1]) || is_defined_in(bound, body))
+        if (!step || (step->code != OP_ADD && step->code != OP_SUB) ||
+            !is_constant(step->operands[1]) || is_defined_in(bound, body))
             continue;
         const Value *counter = step->operands[0];
         if (counter->region == body && !counter->op && body->yields.items[counter->index] == next) {
@@ -46,11 +47,13 @@ static bool find_counting(const Op *loop, Counting *counting)
 
 static Value *test_counter(Builder *b, const Counting *c, Value *counter, Value *bound)
 {
-    return c->counter_is_first ? ir_binary(b, c->test, counter, bound) : ir_binary(b, c->test, bound, counter);
+    return c->counter_is_first ? ir_binary(b, c->test, counter, bound)
+                               : ir_binary(b, c->test, bound, counter);
 }
 
 /* For a counter of any type with constant ends, by running it. */
-static Value *count_by_trial(Rewriter *r, const Op *loop, const Counting *c, Value *counter, Value *bound)
+static Value *count_by_trial(Rewriter *r, const Op *loop, const Counting *c, Value *counter,
+                             Value *bound)
 {
     Opcode advance = loop->regions[0]->yields.items[c->counter]->op->code;
     if (!is_constant(counter) || !is_constant(bound))
@@ -67,18 +70,26 @@ static Value *count_by_trial(Rewriter *r, const Op *loop, const Counting *c, Val
 static Value *count_turns(Builder *b, const Counting *c, Value *start, Value *bound)
 {
     int64_t step = c->step->facts.low, stride = step < 0 ? -step : step;
-    bool is_unsigned = c->test == OP_ULT || c->test == OP_ULE, inclusive = c->test == OP_LE || c->test == OP_ULE;
+    bool is_unsigned = c->test == OP_ULT || c->test == OP_ULE,
+         inclusive = c->test == OP_LE || c->test == OP_ULE;
     Value *low = step > 0 ? start : bound, *high = step > 0 ? bound : start;
     if (c->test == OP_NE)
         return stride == 1 ? ir_sub(b, high, low) : NULL;
     int64_t overshoot = stride - !inclusive;
-    bool may_wrap = step > 0 ? bound->facts.high + overshoot > INT32_MAX || (is_unsigned && bound->facts.low < 0 && overshoot)
+    bool may_wrap = step > 0 ? bound->facts.high + overshoot > INT32_MAX ||
+                                   (is_unsigned && bound->facts.low < 0 && overshoot)
                              : bound->facts.low - overshoot < (is_unsigned ? 0 : INT32_MIN);
     /* With a step of 1, only a loop that would never end wraps. */
     if (c->counter_is_first != (step > 0) || (may_wrap && stride > 1))
         return NULL;
     if (!inclusive && stride == 1)
-        return ir_sub(b, ir_binary(b, is_unsigned && !is_integer_constant(low, 0) ? OP_UMAX : is_unsigned ? OP_OR : OP_MAX, high, low), low);
+        return ir_sub(b,
+                      ir_binary(b,
+                                is_unsigned && !is_integer_constant(low, 0) ? OP_UMAX
+                                : is_unsigned                               ? OP_OR
+                                                                            : OP_MAX,
+                                high, low),
+                      low);
     Value *span = ir_with(b, OP_SUB, ir_sub(b, high, low), !inclusive);
     Value *turns = ir_with(b, OP_ADD, ir_with(b, OP_UDIV, span, stride), 1);
     return ir_select(b, test_counter(b, c, start, bound), turns, ir_i32(b, 0));
@@ -95,18 +106,23 @@ static bool make_counted(Rewriter *r, const Op *loop)
     if (test_counter(b, &c, start, bound) != initial.items[0])
         return false;
     bool is_linear = start->type == IR_I32;
-    Value *count = is_linear ? count_turns(b, &c, start, bound) : count_by_trial(r, loop, &c, start, bound);
+    Value *count =
+        is_linear ? count_turns(b, &c, start, bound) : count_by_trial(r, loop, &c, start, bound);
     if (!count)
         return false;
     Op *counted = ir_begin_for(b, count, initial);
-    Value **arguments = arena_copy(b->arena, counted->regions[0]->arguments.items + 1, sizeof(Value *) * (size_t)initial.count);
+    Value **arguments = arena_copy(b->arena, counted->regions[0]->arguments.items + 1,
+                                   sizeof(Value *) * (size_t)initial.count);
     arguments[0] = ir_bool(b, true);
     if (is_linear)
-        arguments[c.counter] = ir_add(b, start, ir_mul(b, loop_index(counted), rewritten(r, c.step)));
-    replace_all(r, loop->results, ir_end(b, inline_region(r, loop->regions[0], arguments)), loop->result_count);
+        arguments[c.counter] =
+            ir_add(b, start, ir_mul(b, loop_index(counted), rewritten(r, c.step)));
+    replace_all(r, loop->results, ir_end(b, inline_region(r, loop->regions[0], arguments)),
+                loop->result_count);
     replace(r, loop->results[0], ir_bool(b, false));
     if (is_linear)
-        replace(r, loop->results[c.counter], ir_add(b, start, ir_mul(b, count, rewritten(r, c.step))));
+        replace(r, loop->results[c.counter],
+                ir_add(b, start, ir_mul(b, count, rewritten(r, c.step))));
     return true;
 }
 
@@ -116,7 +132,10 @@ static int64_t unrolled_size(const Region *region)
     int64_t size = 0;
     REGION_EACH (op, region) {
         const Value *count = op->code == OP_FOR ? op->operands[0] : NULL;
-        int64_t turns = !count ? 1 : !is_constant(count) ? GUESSED_TURNS : constant_bits(count) <= MAX_UNROLLED_TURNS ? count->facts.low : 1;
+        int64_t turns = !count                                       ? 1
+                        : !is_constant(count)                        ? GUESSED_TURNS
+                        : constant_bits(count) <= MAX_UNROLLED_TURNS ? count->facts.low
+                                                                     : 1;
         size += is_stream_operation(op) ? MAX_UNROLLED_OPS / 4 : 1;
         for (int i = 0; i < op->region_count; i++)
             size += turns * unrolled_size(op->regions[i]);
@@ -134,7 +153,8 @@ static bool unroll(Rewriter *r, const Op *loop)
     if (!is_constant(count) || constant_bits(count) > MAX_UNROLLED_TURNS)
         return false;
     int64_t turns = count->facts.low;
-    if (turns > 1 && (turns * unrolled_size(loop->regions[0]) > MAX_UNROLLED_OPS || b->op_count > progress->allowance))
+    if (turns > 1 && (turns * unrolled_size(loop->regions[0]) > MAX_UNROLLED_OPS ||
+                      b->op_count > progress->allowance))
         return false;
     Values carried = rewritten_all(r, loop->operands + 1, loop->result_count);
     for (int turn = 0; turn < turns; turn++) {
@@ -164,7 +184,8 @@ static bool has_private_arrays(const Function *function)
 
 void simplify(Function *function)
 {
-    Progress progress = {.changed = !function->module->options->plain, .allowance = 4 * (int64_t)region_size(function->body) + GROWTH_ALLOWANCE};
+    Progress progress = {.changed = !function->module->options->plain,
+                         .allowance = 4 * (int64_t)region_size(function->body) + GROWTH_ALLOWANCE};
     promote(function);
     /* Promotion leaves unchanged carried values and short branches for one more copy to remove. */
     rewrite_function(function, NULL, NULL);

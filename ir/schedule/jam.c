@@ -57,7 +57,8 @@ static bool has_loops(const Region *region)
 }
 
 /* Runs `count` rounds of `turns` turns each, starting at turn `first`. */
-static Values jam_rounds(Jam *jam, const Op *loop, Value *first, Value *count, int turns, Values carried)
+static Values jam_rounds(Jam *jam, const Op *loop, Value *first, Value *count, int turns,
+                         Values carried)
 {
     Builder *b = jam->b;
     Op *rounds = ir_begin_for(b, count, carried);
@@ -89,7 +90,8 @@ static void jam_if(Jam *jam, const Op *branch, Value *condition)
 {
     ir_begin_if(jam->b, condition);
     ir_next_region(jam->b, jam_yields(jam, branch->regions[0]));
-    jam_spread(jam, branch->results, branch->result_count, ir_end(jam->b, jam_yields(jam, branch->regions[1])));
+    jam_spread(jam, branch->results, branch->result_count,
+               ir_end(jam->b, jam_yields(jam, branch->regions[1])));
 }
 
 static void jam_construct(Jam *jam, Op *op)
@@ -126,7 +128,8 @@ void jam_ops(Jam *jam, Op *first, const Op *end)
         }
         /* Stores wait for every copy's loads, which the device could not move above them. */
         Op *last = first->next;
-        while (last != end && !last->region_count && (last->code != OP_STORE || first->code == OP_STORE))
+        while (last != end && !last->region_count &&
+               (last->code != OP_STORE || first->code == OP_STORE))
             last = last->next;
         jam_straight(jam, first, last);
         first = last;

@@ -10,6 +10,21 @@ void expand_plainly(Builder *b, const Op *map);
 /* Chooses and emits the fast GPU variants. */
 void schedule_for_gpu(Variants *variants, const Op *map);
 
+/* Each thread computes `width` x `height` neighbouring elements, `repeats` times along its row at
+ * steps of a warp's width. */
+typedef struct {
+    const char *name;
+    Assumptions assumptions;
+    int width, height, repeats;
+    int threads;
+    int tile_width;         /* in threads */
+    int interleave, unroll; /* as in Jam */
+} Patches;
+
+/* Patches cover the interior with no edge rules or guards; further groups take what is left, one
+ * element for each thread. Returns the number of edge rules that the interior does without. */
+int schedule_patches(Variants *variants, const Op *map, Patches patches);
+
 /* An i64 estimate of the operations in the whole map. */
 Value *estimate_work(Builder *b, const Op *map);
 

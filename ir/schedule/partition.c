@@ -29,7 +29,8 @@ static void add_range(Builder *b, Affine *form, Value *least, Value *most, int64
     form->most = ir_add(b, form->most, ir_with(b, OP_MUL, factor < 0 ? least : most, factor));
 }
 
-static bool add_argument(Builder *b, const Partitioner *p, Affine *form, const Value *value, int64_t factor)
+static bool add_argument(Builder *b, const Partitioner *p, Affine *form, const Value *value,
+                         int64_t factor)
 {
     const Op *owner = value->region->owner;
     if (owner->code == OP_MAP && (form->axis < 0 || form->axis == value->index)) {
@@ -45,7 +46,8 @@ static bool add_argument(Builder *b, const Partitioner *p, Affine *form, const V
 }
 
 /* Adds factor * value to the form, or returns false. */
-static bool add_term(Builder *b, const Partitioner *p, Affine *form, Value *value, int64_t factor, int depth)
+static bool add_term(Builder *b, const Partitioner *p, Affine *form, Value *value, int64_t factor,
+                     int depth)
 {
     const Op *op = value->op;
     if (depth == 0 || factor > MAX_SCALE || factor < -MAX_SCALE)
@@ -58,17 +60,21 @@ static bool add_term(Builder *b, const Partitioner *p, Affine *form, Value *valu
     if (!op)
         return add_argument(b, p, form, value, factor);
     if (op->code == OP_ADD || op->code == OP_SUB)
-        return add_term(b, p, form, op->operands[0], factor, depth - 1) && add_term(b, p, form, op->operands[1], op->code == OP_ADD ? factor : -factor, depth - 1);
+        return add_term(b, p, form, op->operands[0], factor, depth - 1) &&
+               add_term(b, p, form, op->operands[1], op->code == OP_ADD ? factor : -factor,
+                        depth - 1);
     if (op->code == OP_NEG)
         return add_term(b, p, form, op->operands[0], -factor, depth - 1);
     if (op->code == OP_MUL && is_constant(op->operands[1]))
-        return add_term(b, p, form, op->operands[0], factor * op->operands[1]->facts.low, depth - 1);
+        return add_term(b, p, form, op->operands[0], factor * op->operands[1]->facts.low,
+                        depth - 1);
     add_range(b, form, ir_i64(b, value->facts.low), ir_i64(b, value->facts.high), factor);
     return value->facts.high - value->facts.low <= MAX_UNKNOWN_SPREAD;
 }
 
 /* Narrows the box to where `index` is at least `first` and below `end`, which are i64s or NULL. */
-static bool confine(Builder *b, Partitioner *p, Value *index, Value *first, Value *end, bool is_subscript)
+static bool confine(Builder *b, Partitioner *p, Value *index, Value *first, Value *end,
+                    bool is_subscript)
 {
     Affine form = {-1, 0, ir_i64(b, 0), ir_i64(b, 0)};
     if (!add_term(b, p, &form, index, 1, MAX_TERM_DEPTH) || form.scale <= 0)
@@ -94,10 +100,12 @@ static bool remove_written_clamp(Rewriter *r, const Op *op)
     Builder *b = r->b;
     for (int side = 0; side < 2; side++) {
         Value *index = rewritten(r, op->operands[side]), *bound = rewritten(r, op->operands[!side]);
-        if (!is_on_host(p, bound) || index->facts.low == INT32_MIN || (op->code == OP_MIN ? is_constant(bound) : !is_integer_constant(bound, 0)))
+        if (!is_on_host(p, bound) || index->facts.low == INT32_MIN ||
+            (op->code == OP_MIN ? is_constant(bound) : !is_integer_constant(bound, 0)))
             continue;
         Value *wide = ir_extend(b, bound);
-        if (op->code == OP_MAX ? confine(b, p, index, wide, NULL, false) : confine(b, p, index, NULL, ir_with(b, OP_ADD, wide, 1), false)) {
+        if (op->code == OP_MAX ? confine(b, p, index, wide, NULL, false)
+                               : confine(b, p, index, NULL, ir_with(b, OP_ADD, wide, 1), false)) {
             replace(r, op->results[0], index);
             return true;
         }
@@ -114,7 +122,8 @@ static bool remove_edge_rule(Rewriter *r, Op *op)
     if (op->code < OP_CLAMP_INDEX || op->code > OP_IN_RANGE)
         return false;
     Value *index = rewritten(r, op->operands[0]), *extent = rewritten(r, op->operands[1]);
-    if (!is_on_host(p, extent) || is_constant(extent) || !confine(b, p, index, ir_i64(b, 0), ir_extend(b, extent), true))
+    if (!is_on_host(p, extent) || is_constant(extent) ||
+        !confine(b, p, index, ir_i64(b, 0), ir_extend(b, extent), true))
         return false;
     replace(r, op->results[0], op->code == OP_IN_RANGE ? ir_bool(b, true) : index);
     return true;
@@ -142,11 +151,14 @@ Interior partition(Builder *b, const Op *map, int x_multiple)
 
 /* The border is one slab for each axis: outside the box on that axis, inside it on all slower ones,
  * and anywhere on the faster ones. */
-static void slab_extents(Builder *b, Value *const extents[AXES], const Interior *box, int slab, Value *out[AXES])
+static void slab_extents(Builder *b, Value *const extents[AXES], const Interior *box, int slab,
+                         Value *out[AXES])
 {
     for (int axis = 0; axis < AXES; axis++) {
         Value *inside = ir_sub(b, box->hi[axis], box->lo[axis]);
-        out[axis] = axis < slab ? extents[axis] : axis > slab ? inside : ir_sub(b, extents[axis], inside);
+        out[axis] = axis < slab   ? extents[axis]
+                    : axis > slab ? inside
+                                  : ir_sub(b, extents[axis], inside);
     }
 }
 
@@ -158,14 +170,17 @@ Value *border_count(Builder *b, Value *const extents[AXES], const Interior *box)
     return ir_sub(b, all, element_count(b, inside));
 }
 
-void border_position(Builder *b, Value *const extents[AXES], const Interior *box, Value *index, Value *position[AXES])
+void border_position(Builder *b, Value *const extents[AXES], const Interior *box, Value *index,
+                     Value *position[AXES])
 {
     Value *start = ir_i32(b, 0), *within = index, *slab = ir_i32(b, 0), *sizes[AXES] = {0};
     for (int next = 0; next < AXES; next++) {
         Value *own[AXES];
         slab_extents(b, extents, box, next, own);
         Value *count = ir_narrow(b, element_count(b, own));
-        Value *reached = next == 0 ? ir_bool(b, true) : is_integer_constant(count, 0) ? ir_bool(b, false) : ir_le(b, start, index);
+        Value *reached = next == 0                       ? ir_bool(b, true)
+                         : is_integer_constant(count, 0) ? ir_bool(b, false)
+                                                         : ir_le(b, start, index);
         for (int axis = 0; axis < AXES; axis++)
             sizes[axis] = next == 0 ? own[axis] : ir_select(b, reached, own[axis], sizes[axis]);
         slab = ir_select(b, reached, ir_i32(b, next), slab);

@@ -18,6 +18,7 @@ Interior partition(Builder *b, const Op *map, int x_multiple);
 Value *border_count(Builder *b, Value *const extents[AXES], const Interior *box);
 
 /* The position numbered `index` among those. */
-void border_position(Builder *b, Value *const extents[AXES], const Interior *box, Value *index, Value *position[AXES]);
+void border_position(Builder *b, Value *const extents[AXES], const Interior *box, Value *index,
+                     Value *position[AXES]);
 
 #endif

@@ -3,7 +3,14 @@
 #include "ir/schedule/tiling.h"
 #include "ir/streams.h"
 
-enum { LOG_THREADS = 8, LOG_TILE_WIDTH = 5, LOG_CPU_TILE = 12, LOG_COSTLY_CPU_TILE = 6, GUESSED_TURNS = 64, MAX_COST = 1 << 24 };
+enum {
+    LOG_THREADS = 8,
+    LOG_TILE_WIDTH = 5,
+    LOG_CPU_TILE = 12,
+    LOG_COSTLY_CPU_TILE = 6,
+    GUESSED_TURNS = 64,
+    MAX_COST = 1 << 24
+};
 
 static Value *region_cost(Builder *b, const Op *map, const Region *region)
 {
@@ -14,7 +21,9 @@ static Value *region_cost(Builder *b, const Op *map, const Region *region)
             turns = ir_convert(b, OP_UEXTEND, IR_I64, op->operands[0]);
         cost = ir_with(b, OP_ADD, cost, 1);
         for (int i = 0; i < op->region_count; i++)
-            cost = ir_with(b, OP_MIN, ir_add(b, cost, ir_mul(b, turns, region_cost(b, map, op->regions[i]))), MAX_COST);
+            cost = ir_with(b, OP_MIN,
+                           ir_add(b, cost, ir_mul(b, turns, region_cost(b, map, op->regions[i]))),
+                           MAX_COST);
     }
     return cost;
 }
@@ -38,7 +47,9 @@ static Op *begin_plain_launch(Builder *b, const Op *map, Launch launch, const Ti
 static void expand_for_gpu(Builder *b, const Op *map)
 {
     Tiling tiling = plan_tiling(b, map->operands, LOG_THREADS, LOG_TILE_WIDTH);
-    Launch launch = {.name = variant_name(b, map, "general"), .targets = TARGET_GPU, .threads = 1 << LOG_THREADS};
+    Launch launch = {.name = variant_name(b, map, "general"),
+                     .targets = TARGET_GPU,
+                     .threads = 1 << LOG_THREADS};
     Op *op = begin_plain_launch(b, map, launch, &tiling);
     Value *position[AXES];
     ir_begin_if(b, thread_cell(b, &tiling, launch_group(op), launch_thread(op), position));
@@ -61,7 +72,8 @@ static void expand_for_cpu(Builder *b, const Op *map)
         Value *size = ir_binary(b, OP_SHL, ir_i32(b, 1), tiling.shifts[axis]);
         Value *count = ir_min(b, size, ir_sub(b, map->operands[axis], position[axis]));
         Op *loop = ir_begin_for(b, ir_assume(b, count, 1, size->facts.high), NO_VALUES);
-        position[axis] = ir_assume(b, ir_add(b, position[axis], loop_index(loop)), 0, map->operands[axis]->facts.high - 1);
+        position[axis] = ir_assume(b, ir_add(b, position[axis], loop_index(loop)), 0,
+                                   map->operands[axis]->facts.high - 1);
     }
     inline_draft(b, map->regions[0], position);
     for (int open = 0; open <= AXES; open++)

@@ -13,8 +13,8 @@ typedef struct {
     Assumptions assumptions;
     Region *host; /* where the draft is being made */
     Value *holds, *is_collapsed;
-    Map assumed;     /* conditions already in `holds` */
-    Map other_uses;  /* values with a use that is not a subscript left to a stride of 0 */
+    Map assumed;    /* conditions already in `holds` */
+    Map other_uses; /* values with a use that is not a subscript left to a stride of 0 */
 } Specialiser;
 
 static void assume(Builder *b, Specialiser *s, Value *condition)
@@ -47,7 +47,8 @@ static bool can_repeat_by_stride(Builder *b, const Specialiser *s, const Op *op,
 {
     int axis = operand - ACCESS_X;
     const Value *subscript = op->operands[operand];
-    return op->code == OP_LOAD && axis >= !s->assumptions.allows_x_repeat && axis < AXES && is_input_index(subscript) && !is_iterator(b, op) &&
+    return op->code == OP_LOAD && axis >= !s->assumptions.allows_x_repeat && axis < AXES &&
+           is_input_index(subscript) && !is_iterator(b, op) &&
            subscript->op->operands[1] == ir_extent(b, op->operands[ACCESS_STREAM], axis);
 }
 
@@ -72,25 +73,34 @@ static bool walks_row(Value *subscript)
         else
             return false;
     }
-    return subscript && !is_constant(subscript) && (subscript->region->owner->code == OP_FOR ? subscript->index == 0 : is_stream_operation(subscript->region->owner));
+    return subscript && !is_constant(subscript) &&
+           (subscript->region->owner->code == OP_FOR
+                ? subscript->index == 0
+                : is_stream_operation(subscript->region->owner));
 }
 
 static void assume_layout(Builder *b, Specialiser *s, Place *place, bool is_dense)
 {
     Access *access = &place->access;
     bool is_wide = s->assumptions.x_multiple > 1 && is_dense && walks_row(place->at[0]);
-    access->row_alignment = alignment_of(access->element_size * (is_wide ? s->assumptions.x_multiple : 1));
+    access->row_alignment =
+        alignment_of(access->element_size * (is_wide ? s->assumptions.x_multiple : 1));
     access->is_dense = is_dense;
     access->small_strides = true;
     Value *x_stride = ir_query(b, place->stream, STREAM_STRIDE, 0), *strides = ir_i64(b, 0);
     for (int axis = 1; axis < AXES; axis++)
         if (!is_integer_constant(place->at[axis], 0))
             strides = ir_or(b, strides, ir_query(b, place->stream, STREAM_STRIDE, axis));
-    Value *fits = ir_with(b, OP_EQ, ir_with(b, OP_AND, strides, ~(int64_t)INT32_MAX | (access->row_alignment - 1)), 0);
+    Value *fits =
+        ir_with(b, OP_EQ,
+                ir_with(b, OP_AND, strides, ~(int64_t)INT32_MAX | (access->row_alignment - 1)), 0);
     assume(b, s, ir_or(b, fits, s->is_collapsed));
-    assume(b, s, ir_le(b, ir_i32(b, access->row_alignment), ir_query(b, place->stream, STREAM_ALIGNMENT, 0)));
+    assume(b, s,
+           ir_le(b, ir_i32(b, access->row_alignment),
+                 ir_query(b, place->stream, STREAM_ALIGNMENT, 0)));
     Value *is_adjacent = ir_with(b, OP_EQ, x_stride, access->element_size);
-    Value *is_single = is_dense ? ir_with(b, OP_EQ, ir_extent(b, place->stream, 0), 1) : ir_with(b, OP_EQ, x_stride, 0);
+    Value *is_single = is_dense ? ir_with(b, OP_EQ, ir_extent(b, place->stream, 0), 1)
+                                : ir_with(b, OP_EQ, x_stride, 0);
     assume(b, s, ir_or(b, is_adjacent, is_single));
 }
 
@@ -131,7 +141,8 @@ static void specialise_access(Rewriter *r, const Op *op)
     if (op->code == OP_STORE)
         ir_store(b, place, rewritten(r, op->operands[ACCESS_VALUE]));
     else if (op->code == OP_ATOMIC_ADD)
-        replace(r, op->results[0], ir_atomic_add(b, place, rewritten(r, op->operands[ACCESS_VALUE])));
+        replace(r, op->results[0],
+                ir_atomic_add(b, place, rewritten(r, op->operands[ACCESS_VALUE])));
     else
         replace(r, op->results[0], op->code == OP_LOAD ? ir_load(b, place) : ir_read(b, place));
 }
@@ -142,8 +153,11 @@ static Value *index_limit(Builder *b, const Specialiser *s, const Value *index)
     if (is_constant(index))
         return index->facts.low >= 0 ? ir_i32(b, index->facts.low + 1) : NULL;
     const Op *owner = index->op ? NULL : index->region->owner;
-    bool counts = owner && (owner->code == OP_FOR ? index->index == 0 : is_stream_operation(owner) && index->region == owner->regions[0]);
-    return counts && is_on_host(s, owner->operands[index->index]) ? owner->operands[index->index] : NULL;
+    bool counts = owner && (owner->code == OP_FOR
+                                ? index->index == 0
+                                : is_stream_operation(owner) && index->region == owner->regions[0]);
+    return counts && is_on_host(s, owner->operands[index->index]) ? owner->operands[index->index]
+                                                                  : NULL;
 }
 
 static bool specialise_edge(Rewriter *r, const Op *op)
@@ -165,7 +179,8 @@ static void specialise_hoisted_edges(Rewriter *r, const Op *access)
     for (int i = ACCESS_X; i <= ACCESS_W; i++) {
         const Value *subscript = access->operands[i];
         const Op *edge = subscript->op;
-        if (edge && edge->code >= OP_CLAMP_INDEX && edge->code <= OP_MIRROR_INDEX && is_constant(edge->operands[0]) && is_on_host(r->context, subscript))
+        if (edge && edge->code >= OP_CLAMP_INDEX && edge->code <= OP_MIRROR_INDEX &&
+            is_constant(edge->operands[0]) && is_on_host(r->context, subscript))
             specialise_edge(r, edge);
     }
 }
@@ -214,10 +229,14 @@ static bool uses_position_only_in_place(const Op *operation, const Region *regio
         if (is_position(operation, *yield))
             return false;
     REGION_EACH (op, region) {
-        bool in_place = is_access(op) && op->as.access.role != ROLE_ITERATOR && op->as.access.role != ROLE_MEMORY &&
-                        op->as.access.role != ROLE_SCATTER && is_own_element(operation, op);
-        for (int i = 0; i < op->operand_count && op->code != OP_REPEAT_INDEX && op->code != OP_RESIZE_INDEX; i++)
-            if (is_position(operation, op->operands[i]) && !(in_place && i >= ACCESS_X && i <= ACCESS_W))
+        bool in_place = is_access(op) && op->as.access.role != ROLE_ITERATOR &&
+                        op->as.access.role != ROLE_MEMORY && op->as.access.role != ROLE_SCATTER &&
+                        is_own_element(operation, op);
+        for (int i = 0;
+             i < op->operand_count && op->code != OP_REPEAT_INDEX && op->code != OP_RESIZE_INDEX;
+             i++)
+            if (is_position(operation, op->operands[i]) &&
+                !(in_place && i >= ACCESS_X && i <= ACCESS_W))
                 return false;
         for (int i = 0; i < op->region_count; i++)
             if (!uses_position_only_in_place(operation, op->regions[i]))
@@ -233,7 +252,8 @@ bool is_pointwise(const Op *operation)
 
 static Value *is_contiguous(Builder *b, const Op *operation, Value *stream, int element_size)
 {
-    Value *holds = ir_not(b, ir_query(b, stream, STREAM_IS_ITERATOR, 0)), *expected = ir_i64(b, element_size);
+    Value *holds = ir_not(b, ir_query(b, stream, STREAM_IS_ITERATOR, 0)),
+          *expected = ir_i64(b, element_size);
     for (int axis = 0; axis < AXES; axis++) {
         Value *extent = operation->operands[axis];
         Value *is_single = axis ? ir_with(b, OP_EQ, extent, 1) : ir_bool(b, false);
@@ -250,7 +270,8 @@ static Value *can_collapse(Builder *b, const Op *operation)
         return ir_bool(b, false);
     Value *holds = ir_with(b, OP_LE, element_count(b, operation->operands), MAX_EXTENT);
     if (operation->code == OP_REDUCE)
-        holds = ir_and(b, holds, ir_with(b, OP_EQ, element_count(b, operation->operands + AXES), 1));
+        holds =
+            ir_and(b, holds, ir_with(b, OP_EQ, element_count(b, operation->operands + AXES), 1));
     Map seen = {0};
     REGION_WALK (op, operation->regions[0]) {
         if (!is_access(op) || map_get(&seen, op->operands[ACCESS_STREAM]))
@@ -261,7 +282,9 @@ static Value *can_collapse(Builder *b, const Op *operation)
                 return ir_bool(b, false);
         } else if (is_own_element(operation, op)) {
             map_set(b->arena, &seen, op->operands[ACCESS_STREAM], op);
-            holds = ir_and(b, holds, is_contiguous(b, operation, op->operands[ACCESS_STREAM], op->as.access.element_size));
+            holds = ir_and(b, holds,
+                           is_contiguous(b, operation, op->operands[ACCESS_STREAM],
+                                         op->as.access.element_size));
         } else {
             return ir_bool(b, false);
         }
@@ -281,15 +304,20 @@ static int extent_limit(const Op *operation)
 
 Specialised specialise(Builder *b, const Op *operation, Assumptions assumptions)
 {
-    Specialiser s = {.operation = operation, .assumptions = assumptions, .host = b->region, .holds = ir_bool(b, true)};
+    Specialiser s = {.operation = operation,
+                     .assumptions = assumptions,
+                     .host = b->region,
+                     .holds = ir_bool(b, true)};
     s.is_collapsed = assumptions.collapses ? can_collapse(b, operation) : ir_bool(b, false);
     Op narrowed = *operation;
-    narrowed.operands = arena_copy(b->arena, operation->operands, sizeof(Value *) * (size_t)operation->operand_count);
+    narrowed.operands = arena_copy(b->arena, operation->operands,
+                                   sizeof(Value *) * (size_t)operation->operand_count);
     Value *total = ir_narrow(b, element_count(b, operation->operands));
     int limit = extent_limit(operation);
     for (int axis = 0; axis < AXES; axis++) {
         int most = assumptions.rank && axis >= assumptions.rank ? 1 : limit;
-        Value *extent = ir_select(b, s.is_collapsed, axis ? ir_i32(b, 1) : total, operation->operands[axis]);
+        Value *extent =
+            ir_select(b, s.is_collapsed, axis ? ir_i32(b, 1) : total, operation->operands[axis]);
         assume(b, &s, ir_with(b, OP_ULT, ir_with(b, OP_SUB, extent, 1), most));
         narrowed.operands[axis] = ir_assume(b, extent, 1, most);
     }

@@ -12,8 +12,8 @@
 typedef struct {
     int rank; /* the domain's extents are 1 from this axis on; 0 means no limit */
     /* Rows that are walked by a position or a loop start on a boundary of this many elements, or 16
-     * bytes if that is less. The pack pass then merges accesses at x, x + 1, ... wherever x is known
-     * to be such a multiple. */
+     * bytes if that is less. The pack pass then merges accesses at x, x + 1, ... wherever x is
+     * known to be such a multiple. */
     int x_multiple;
     bool allows_x_repeat; /* inputs may repeat along x too, and so are not dense */
     /* Where position matters only as each stream's own element, and all are contiguous and of one

@@ -27,8 +27,10 @@ Tiling plan_tiling(Builder *b, Value *const counts[AXES], int log_size, int log_
     }
     tiling.shifts[0] = ir_assume(b, tiling.shifts[0], 0, log_size);
     for (int axis = 0; axis < AXES; axis++) {
-        Value *rounding = ir_with(b, OP_SUB, ir_binary(b, OP_SHL, ir_i32(b, 1), tiling.shifts[axis]), 1);
-        Value *tiles = ir_binary(b, OP_USHR, ir_add(b, counts[axis], rounding), tiling.shifts[axis]);
+        Value *rounding =
+            ir_with(b, OP_SUB, ir_binary(b, OP_SHL, ir_i32(b, 1), tiling.shifts[axis]), 1);
+        Value *tiles =
+            ir_binary(b, OP_USHR, ir_add(b, counts[axis], rounding), tiling.shifts[axis]);
         tiling.counts[axis] = counts[axis];
         tiling.tiles[axis] = ir_assume(b, tiles, 0, counts[axis]->facts.high);
     }
@@ -43,7 +45,8 @@ void unflatten_index(Builder *b, Value *index, Value *const extents[AXES], Value
         position[last--] = ir_i32(b, 0);
     for (int axis = 0; axis <= last; axis++) {
         Value *rest = axis < last ? ir_divide_by_uniform(b, index, extents[axis]) : ir_i32(b, 0);
-        position[axis] = ir_assume(b, ir_sub(b, index, ir_mul(b, rest, extents[axis])), 0, extents[axis]->facts.high - 1);
+        position[axis] = ir_assume(b, ir_sub(b, index, ir_mul(b, rest, extents[axis])), 0,
+                                   extents[axis]->facts.high - 1);
         index = rest;
     }
 }
@@ -60,7 +63,8 @@ Value *thread_cell(Builder *b, const Tiling *tiling, Value *group, Value *thread
     Value *is_inside = ir_bool(b, true);
     tile_origin(b, tiling, group, cell);
     for (int axis = 0; axis < AXES; axis++) {
-        Value *mask = ir_with(b, OP_SUB, ir_binary(b, OP_SHL, ir_i32(b, 1), tiling->shifts[axis]), 1);
+        Value *mask =
+            ir_with(b, OP_SUB, ir_binary(b, OP_SHL, ir_i32(b, 1), tiling->shifts[axis]), 1);
         Value *index = ir_add(b, cell[axis], ir_and(b, thread, mask));
         thread = ir_binary(b, OP_USHR, thread, tiling->shifts[axis]);
         if (!is_integer_constant(index, 0))

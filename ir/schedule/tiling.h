@@ -19,7 +19,8 @@ Tiling plan_tiling(Builder *b, Value *const counts[AXES], int log_size, int log_
 void tile_origin(Builder *b, const Tiling *tiling, Value *group, Value *origin[AXES]);
 
 /* The cell that `thread` takes in that tile. Returns whether it is in the box. */
-Value *thread_cell(Builder *b, const Tiling *tiling, Value *group, Value *thread, Value *cell[AXES]);
+Value *thread_cell(Builder *b, const Tiling *tiling, Value *group, Value *thread,
+                   Value *cell[AXES]);
 
 /* The position of number `index` in a box, row-major; the host knows the box. */
 void unflatten_index(Builder *b, Value *index, Value *const extents[AXES], Value *position[AXES]);

@@ -22,14 +22,17 @@ static bool visit_control(Variance *v, const Op *op)
     if (first)
         changed |= widen(v, op->regions[0]->arguments.items[0], VARIES_TURN);
     for (int i = 0; i < op->result_count && is_loop(op); i++) {
-        int mask = VARIES_STATE | varies(v, op->operands[first + i]) | varies(v, op->regions[0]->yields.items[i]);
+        int mask = VARIES_STATE | varies(v, op->operands[first + i]) |
+                   varies(v, op->regions[0]->yields.items[i]);
         changed |= widen(v, op->regions[0]->arguments.items[first + i], mask);
     }
     for (int k = 0; k < op->region_count; k++)
         changed |= visit_region(v, op->regions[k]);
-    int control = varies(v, op->code == OP_WHILE ? op->regions[0]->arguments.items[0] : op->operands[0]);
+    int control =
+        varies(v, op->code == OP_WHILE ? op->regions[0]->arguments.items[0] : op->operands[0]);
     for (int i = 0; i < op->result_count; i++) {
-        int mask = control | (is_loop(op) ? varies(v, op->regions[0]->arguments.items[first + i]) : 0);
+        int mask =
+            control | (is_loop(op) ? varies(v, op->regions[0]->arguments.items[first + i]) : 0);
         for (int k = 0; k < op->region_count; k++)
             mask |= varies(v, op->regions[k]->yields.items[i]);
         changed |= widen(v, op->results[i], mask);

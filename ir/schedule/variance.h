@@ -5,7 +5,11 @@
 #include "ir/ir.h"
 
 enum {
-    VARIES_X = 1, VARIES_Y = 2, VARIES_Z = 4, VARIES_W = 8, VARIES_POSITION = 15,
+    VARIES_X = 1,
+    VARIES_Y = 2,
+    VARIES_Z = 4,
+    VARIES_W = 8,
+    VARIES_POSITION = 15,
     VARIES_TURN = 16,  /* with the index of a counted loop */
     VARIES_STATE = 32, /* with something that changes: a carried value, an array, a scatter */
 };

@@ -1,0 +1,102 @@
+#include "ir/schedule/survey.h"
+#include "ir/streams.h"
+
+enum { MAX_DEPTH = 16 };
+
+/* Whether `subscript` is built from positions by sums, constant factors and edge rules. */
+static bool is_regular(const Variance *variance, const Value *subscript, int depth)
+{
+    const Op *op = subscript->op;
+    if (!(varies(variance, subscript) & (VARIES_POSITION | VARIES_STATE)))
+        return true;
+    if (!op || depth == 0)
+        return !op && subscript->region->owner->code == OP_MAP;
+    bool is_edge = (op->code >= OP_CLAMP_INDEX && op->code <= OP_ASSUME) || op->code == OP_MIN ||
+                   op->code == OP_MAX;
+    if (!is_edge && op->code != OP_ADD && op->code != OP_SUB &&
+        !(op->code == OP_MUL && is_constant(op->operands[1])))
+        return false;
+    for (int i = 0; i < op->operand_count; i++)
+        if (!is_regular(variance, op->operands[i], depth - 1))
+            return false;
+    return true;
+}
+
+int row_variance(const Variance *variance, const Op *access)
+{
+    int mask = 0;
+    for (int i = ACCESS_Y; i <= ACCESS_W; i++)
+        mask |= varies(variance, access->operands[i]);
+    return mask;
+}
+
+typedef struct {
+    const Op *first;
+    Values rows;
+} StreamUse;
+
+static void survey_access(Builder *b, Survey *s, const Variance *variance, const Op *op, Map *uses)
+{
+    int along = varies(variance, op->operands[ACCESS_X]), across = row_variance(variance, op),
+        size = op->as.access.element_size;
+    bool regular = true;
+    for (int i = ACCESS_X; i <= ACCESS_W; i++)
+        regular &= is_regular(variance, op->operands[i], MAX_DEPTH);
+    if (!regular) {
+        s->irregular_load = s->irregular_load ? s->irregular_load : op;
+        return;
+    }
+    if (op->code == OP_LOAD && (along & (VARIES_X | VARIES_Y)) == VARIES_Y && (across & VARIES_X))
+        s->transposing_load = op;
+    if (!(along & VARIES_X))
+        return;
+    s->smallest_element =
+        s->smallest_element && s->smallest_element < size ? s->smallest_element : size;
+    s->largest_element = s->largest_element > size ? s->largest_element : size;
+    if (op->code != OP_LOAD)
+        return;
+    StreamUse *use = map_get(uses, op->operands[ACCESS_STREAM]);
+    if (!use) {
+        use = arena_copy(b->arena, &(StreamUse){.first = op}, sizeof *use);
+        map_set(b->arena, uses, op->operands[ACCESS_STREAM], use);
+    }
+    for (int i = ACCESS_X; i <= ACCESS_W; i++)
+        s->is_stencil |= use->first->operands[i] != op->operands[i];
+    s->is_stencil |= ((along | across) & VARIES_TURN) && (across & VARIES_Y);
+    if (use->rows.count < 64 && !contains_value(use->rows, op->operands[ACCESS_Y]))
+        LIST_PUSH(b->arena, use->rows, op->operands[ACCESS_Y]);
+    s->rows = s->rows > use->rows.count ? s->rows : use->rows.count;
+}
+
+static void note_positions(Survey *s, const Op *map, const Op *op)
+{
+    if (is_access(op) && op->as.access.role != ROLE_MEMORY && op->as.access.role != ROLE_SCATTER &&
+        is_own_element(map, op))
+        return;
+    for (int i = 0; i < op->operand_count; i++) {
+        const Value *value = op->operands[i];
+        if (!value->op && value->region == map->regions[0] && value->index >= s->rank)
+            s->rank = value->index + 1;
+    }
+}
+
+Survey survey_map(Builder *b, const Op *map, const Variance *variance)
+{
+    Survey s = {.rank = 1};
+    Map uses = {0};
+    REGION_WALK (op, map->regions[0]) {
+        s.size++;
+        note_positions(&s, map, op);
+        s.has_counted_loop |= op->code == OP_FOR;
+        if (op->code == OP_WHILE ||
+            (op->code == OP_FOR && (varies(variance, op->operands[0]) & VARIES_POSITION)))
+            s.divergent_loop = s.divergent_loop ? s.divergent_loop : op;
+        if (op->code == OP_ARRAY && op->as.array.space == SPACE_PRIVATE)
+            s.array_in_memory = op;
+        if (is_access(op))
+            survey_access(b, &s, variance, op, &uses);
+    }
+    s.smallest_element = s.smallest_element ? s.smallest_element : 4;
+    s.largest_element = s.largest_element ? s.largest_element : 4;
+    return s;
+}

@@ -1,0 +1,26 @@
+/* How a map's body uses memory and control flow: all that choosing its schedule depends on. */
+#ifndef IR_SCHEDULE_SURVEY_H
+#define IR_SCHEDULE_SURVEY_H
+
+#include "ir/schedule/specialise.h"
+#include "ir/schedule/variance.h"
+
+typedef struct {
+    int size;                              /* ops */
+    int rank;                              /* 1 + the last axis that a gather or arithmetic uses */
+    int smallest_element, largest_element; /* bytes, of the streams walked along x */
+    int rows;                              /* that a stencil reads, if the count is constant */
+    bool is_pointwise, is_stencil, has_counted_loop;
+    const Op *divergent_loop;   /* its turns differ between elements */
+    const Op *array_in_memory;  /* a local array with subscripts that are not constant */
+    const Op *irregular_load;   /* its subscripts are not a position plus an offset */
+    const Op *transposing_load; /* it walks its rows with y, and down them with x */
+} Survey;
+
+/* `map` is a specialised draft. */
+Survey survey_map(Builder *b, const Op *map, const Variance *variance);
+
+/* What the subscripts of `access` but x vary with. */
+int row_variance(const Variance *variance, const Op *access);
+
+#endif
