@@ -21,6 +21,7 @@ static Number conditional_expression(Evaluator *e);
 
 bool is_macro_defined(Preprocessor *pp, const char *name)
 {
+    map_set(pp->arena, &pp->unit->host->tested_macros, name, pp);
     if (map_get(&pp->macros, name))
         return true;
     bool is_reserved = name[0] == '_' && (name[1] == '_' || isupper((unsigned char)name[1]));

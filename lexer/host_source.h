@@ -30,7 +30,6 @@ typedef struct {
     int token_count;
     union {
         const SourceFile *file;
-        const char *macro;
         const Token *tokens; /* of skipped text, unexpanded and followed by a TOKEN_END */
         const char *defined; /* the macro that a directive in skipped text would define, or NULL */
     };
@@ -52,6 +51,8 @@ typedef struct HostText {
     LIST(const char *) feature_tests; /* "_GNU_SOURCE 1": definitions that must precede headers */
     Map mentioned;                    /* identifiers in host code */
     Map declared;                     /* the names that host code declares at file scope */
+    Map macros;                       /* the names that the source gives to #define */
+    Map tested_macros;                /* and those that it asks about in conditions */
     bool has_code;                    /* more than device and shared declarations */
 } HostText;
 

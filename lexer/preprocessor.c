@@ -201,6 +201,7 @@ static void run_error_directive(Preprocessor *pp, const Token *line)
 static void run_plain_directive(Preprocessor *pp, const Token *line)
 {
     if (token_is(line, "define")) {
+        map_set(pp->arena, &pp->unit->host->macros, line[1].text, pp);
         if (expect_macro_name(pp, line) && define_macro(pp, line + 1) && is_feature_test(line + 1))
             LIST_PUSH(pp->arena, pp->unit->host->feature_tests, spell_line(pp, line + 1));
     } else if (token_is(line, "undef")) {
@@ -310,9 +311,12 @@ static void put_output(Preprocessor *pp, Token token)
     append(&pp->output, token);
 }
 
-static void expand_into_output(Preprocessor *pp, const Token *name)
+/* Returns false if `name` does not call a macro. */
+static bool expand_into_output(Preprocessor *pp, const Token *name)
 {
-    int first = pp->output.count;
+    int first = pp->output.count, piece_count = pp->unit->host->pieces.count;
+    if (!begin_expansion(pp, name))
+        return false;
     while (is_expanding(pp)) {
         Token token = read_unexpanded(pp);
         if (begin_expansion(pp, &token))
@@ -322,8 +326,9 @@ static void expand_into_output(Preprocessor *pp, const Token *name)
     }
     Piece piece = piece_at(PIECE_EXPANSION, name->location, pp->last_read);
     piece.token_count = pp->output.count - first;
-    piece.macro = name->text;
+    pp->unit->host->pieces.count = piece_count; /* directives among the arguments are part of it */
     add_piece(pp, piece);
+    return true;
 }
 
 void preprocess(Preprocessor *pp, const SourceText *source)
@@ -336,9 +341,7 @@ void preprocess(Preprocessor *pp, const SourceText *source)
         Token token = read_from_file(pp);
         if (token.kind == TOKEN_END && !pp->has_stopped)
             close_file(pp);
-        else if (begin_expansion(pp, &token))
-            expand_into_output(pp, &token);
-        else
+        else if (!expand_into_output(pp, &token))
             put_output(pp, token);
     }
     (void)is_expanding(pp); /* frees what a stop left unread */

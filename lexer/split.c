@@ -178,6 +178,14 @@ static bool is_for_host(const Splitter *s, const Outline *outline)
            !has_any(&s->device_mentions, outline);
 }
 
+/* Brook programs redeclare supplied functions as `extern void f();`, which claims no name. */
+static bool is_old_style_declaration(const Splitter *s, const Outline *outline)
+{
+    const Token *end = outline->end;
+    return s->unit->is_brook && end - outline->first > 3 && token_is(end - 1, ";") &&
+           token_is(end - 2, ")") && token_is(end - 3, "(");
+}
+
 /* A name is declared before it is used, so one pass from the end finds all that each side needs. */
 static void choose_host_spans(Splitter *s)
 {
@@ -198,7 +206,8 @@ static void choose_host_spans(Splitter *s)
         LIST_EACH (name, outline->names)
             map_set(s->arena, &s->host->declared, *name, (void *)outline->first);
         LIST_EACH (name, outline->variables)
-            map_set(s->arena, &s->host->declared, *name, (void *)outline->first);
+            if (!is_old_style_declaration(s, outline))
+                map_set(s->arena, &s->host->declared, *name, (void *)outline->first);
     }
 }
 

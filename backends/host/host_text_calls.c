@@ -1,0 +1,297 @@
+/* Calls of entries, Brook's serial operations and vector constructors. An entry's short name is
+ * replaced token by token, so it cannot clash with a header, and leads to a small typed function.
+ * Those functions come before all host code, where the program's own struct types are not known
+ * yet, so structs reach them by address. */
+#include "backends/host/host_text_rewriter.h"
+
+#include "backends/host/c_interface.h"
+
+static const Entry *entry_at(const Rewriter *r, int index)
+{
+    return r->module->entries.items[index];
+}
+
+static const char *interned(const Rewriter *r, const char *name)
+{
+    return intern(r->unit->host->names, name, strlen(name));
+}
+
+void find_callees(Rewriter *r)
+{
+    for (int i = 0; i < r->module->entries.count; i++) {
+        const Entry *entry = entry_at(r, i);
+        const char *name = interned(r, entry->name);
+        Callee *callee = map_get(&r->callees, name);
+        if (!callee) {
+            callee = NEW(r->arena, Callee);
+            *callee = (Callee){.call = -1, .to_stream = -1, .scan = -1};
+            map_set(r->arena, &r->callees, name, callee);
+        }
+        if (entry->kind == ENTRY_SCAN)
+            callee->scan = i;
+        else if (entry->kind == ENTRY_REDUCTION_TO_STREAM)
+            callee->to_stream = i;
+        else
+            callee->call = i;
+    }
+}
+
+static bool is_half(const DataType *type)
+{
+    return type->kind == DATA_NUMBER && type->scalar == SCALAR_HALF && type->count == 1;
+}
+
+/* The macro call that an argument goes through, still open; or "". */
+static const char *wrapping(const Rewriter *r, const Parameter *parameter)
+{
+    const DataType *type = parameter->type;
+    if (parameter->kind == PARAMETER_RESULT)
+        return "SK_HOST_PLACE(";
+    if (parameter->kind != PARAMETER_CONSTANT)
+        return "";
+    if (type->kind == DATA_STRUCT)
+        return arena_format(r->arena, "SK_HOST_STRUCT(%s%s, ", type->name ? "" : "struct ",
+                            type->name ? type->name : type->tag);
+    return is_half(type) ? "SK_HOST_HALF(" : "";
+}
+
+/* The arguments from `first` on are for the entry's parameters. */
+static void wrap_arguments(Rewriter *r, const Token *name, const Entry *entry,
+                           const Arguments *arguments, int first)
+{
+    int count = arguments->count - first, wanted = entry->parameters.count;
+    if (count != wanted) {
+        report_error(r->diagnostics, name->location, "'%s' takes %d argument%s, but is given %d",
+                     name->text, wanted + first, wanted + first == 1 ? "" : "s", count + first);
+        report_note(r->diagnostics, entry->location, "'%s' is declared here", entry->name);
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        const char *opening = wrapping(r, &entry->parameters.items[i]);
+        int before = arguments->marks[first + i], after = arguments->marks[first + i + 1];
+        if (*opening) {
+            replace(r, before, "%s%s", printed_text(r, before), opening);
+            replace(r, after, ")%s", printed_text(r, after));
+        }
+    }
+}
+
+/* The callee that argument `i` names, if it is a lone name. */
+static Callee *named_callee(const Rewriter *r, const Arguments *arguments, int i)
+{
+    int at = arguments->marks[i] + 1;
+    return at + 1 == arguments->marks[i + 1] ? map_get(&r->callees, token_at(r, at)->text) : NULL;
+}
+
+static void rewrite_scan(Rewriter *r, int at, const Arguments *arguments)
+{
+    Callee *callee = arguments->count ? named_callee(r, arguments, 0) : NULL;
+    if (!callee || callee->scan < 0) {
+        report_error(r->diagnostics, token_at(r, at + 2)->location,
+                     "the first argument of 'streamScan' must name a reduce function");
+        return;
+    }
+    callee->is_scanned = true;
+    replace(r, at, "sk_scan_with_%s", token_at(r, at + 2)->text);
+    erase(r, at + 2, arguments->marks[1] + 1);
+    wrap_arguments(r, token_at(r, at), entry_at(r, callee->scan), arguments, 1);
+}
+
+static const char *descriptor(const Rewriter *r, int index)
+{
+    if (entry_at(r, index)->kind == ENTRY_OTHER_FILE)
+        return arena_format(r->arena, "sk_shared_entry_%s", entry_at(r, index)->name);
+    return arena_format(r->arena, "&sk_entry_%d", index);
+}
+
+static int result_count(const Entry *entry)
+{
+    int count = 0;
+    LIST_EACH (parameter, entry->parameters)
+        count += parameter->kind == PARAMETER_RESULT;
+    return count;
+}
+
+static const char *serial_operator(const Rewriter *r, const Arguments *arguments)
+{
+    static const char *const built_in[][2] = {
+        {"STREAM_GATHER_FETCH", "SK_HOST_KEEP, 0"},
+        {"STREAM_GATHER_INC", "SK_HOST_INCREMENT, 0"},
+        {"STREAM_SCATTER_ASSIGN", "SK_HOST_ASSIGN, 0"},
+        {"STREAM_SCATTER_ADD", "SK_HOST_ADD, 0"},
+        {"STREAM_SCATTER_MUL", "SK_HOST_MULTIPLY, 0"},
+    };
+    for (int i = 0; i < COUNT_OF(built_in); i++)
+        if (is_at(r, arguments->marks[3] + 1, built_in[i][0]))
+            return built_in[i][1];
+    Callee *callee = named_callee(r, arguments, 3);
+    const Entry *entry = callee && callee->call >= 0 ? entry_at(r, callee->call) : NULL;
+    if (!entry || entry->parameters.count != 2 || result_count(entry) != 1)
+        return NULL;
+    callee->is_called = true;
+    return arena_format(r->arena, "SK_HOST_REDUCTION, %s", descriptor(r, callee->call));
+}
+
+static void rewrite_serial(Rewriter *r, int at, const Arguments *arguments)
+{
+    const char *operation = arguments->count == 4 ? serial_operator(r, arguments) : NULL;
+    if (!operation) {
+        report_error(r->diagnostics, token_at(r, at)->location,
+                     "'%s' takes three streams and a reduce function of two parameters",
+                     token_at(r, at)->text);
+        return;
+    }
+    replace(r, at, is_at(r, at, "streamGatherOp") ? "sk_host_gather" : "sk_host_scatter");
+    replace(r, arguments->marks[3] + 1, "%s", operation);
+}
+
+/* Whether a name that is not being called is an entry, taken as a function pointer. */
+static bool is_function_pointer(const Rewriter *r, int at, const Entry *entry)
+{
+    return !map_get(&r->variables, token_at(r, at)->text) && entry->location.file &&
+           !entry->location.file->is_library && is_among_at(r, at - 1, " & = ( , { ? : return ") &&
+           is_among_at(r, at + 1, " ) , ; } : ");
+}
+
+void rewrite_call(Rewriter *r, int at)
+{
+    const Token *name = token_at(r, at);
+    Callee *callee = map_get(&r->callees, name->text);
+    if ((!callee && strncmp(name->text, "stream", strlen("stream")) != 0) ||
+        map_get(&r->unit->host->declared, name->text))
+        return;
+    Arguments arguments;
+    bool is_call = split_arguments(r, at + 1, &arguments);
+    if (callee && callee->call >= 0) {
+        const Entry *entry = entry_at(r, callee->call);
+        if (is_call)
+            wrap_arguments(r, name, entry, &arguments, 0);
+        else if (!is_function_pointer(r, at, entry))
+            return;
+        callee->is_called = true;
+        replace(r, at, "sk_run_entry_%s", name->text);
+    } else if (is_call && token_is(name, "streamScan")) {
+        rewrite_scan(r, at, &arguments);
+    } else if (is_call && token_is_among(name, " streamGatherOp streamScatterOp ")) {
+        rewrite_serial(r, at, &arguments);
+    }
+}
+
+/* `float4 (*p)<>` and `float4 (*rows)[3]` declare pointers. */
+static bool is_declarator(const Rewriter *r, int at, const Arguments *arguments)
+{
+    if (token_at(r, at - 1)->kind == TOKEN_IDENTIFIER &&
+        !is_among_at(r, at - 1, " return else case do sizeof "))
+        return true;
+    return arguments->count == 1 && is_at(r, at + 2, "*") &&
+           (is_among_at(r, arguments->marks[1] + 1, " ( [ < = ") || is_at(r, at + 3, ")") ||
+            (is_at(r, arguments->marks[1] + 1, ";") && is_among_at(r, at - 1, " ; { } ")));
+}
+
+/* Static initialisers cannot call a function, so they get braces. */
+static void rewrite_constant(Rewriter *r, int at, const Arguments *arguments, bool is_whole_value)
+{
+    int width = vector_width(token_at(r, at)), closing = r->run.partners[at + 1];
+    if (is_whole_value)
+        erase(r, at, at + 1);
+    else
+        replace(r, at, "((sk_%s)", token_at(r, at)->text);
+    if (arguments->count == 1)
+        replace(r, at + 1, "{SK_HOST_REPEAT%d(", width);
+    else
+        replace(r, at + 1, arguments->count ? "{" : "{0");
+    replace(r, closing, "%s}%s", arguments->count == 1 ? ")" : "", is_whole_value ? "" : ")");
+}
+
+void rewrite_constructor(Rewriter *r, int at, bool is_constant, bool is_in_parentheses)
+{
+    const Token *type = token_at(r, at);
+    Arguments arguments;
+    if (!split_arguments(r, at + 1, &arguments) || is_declarator(r, at, &arguments) ||
+        map_get(&r->unit->host->declared, type->text))
+        return;
+    int width = vector_width(type), closing = r->run.partners[at + 1];
+    if (arguments.count > width) {
+        report_error(r->diagnostics, type->location, "'%s' has %d components, but is given %d",
+                     type->text, width, arguments.count);
+    } else if (is_constant || !arguments.count) {
+        rewrite_constant(r, at, &arguments,
+                         is_constant && !is_in_parentheses && is_among_at(r, at - 1, " = { , ") &&
+                             is_among_at(r, closing + 1, " , ; } "));
+    } else if (arguments.count == width && type->text[0] != 'h') {
+        replace(r, at, "sk_make_%s", type->text);
+    } else {
+        replace(r, at, "SK_HOST_CONSTRUCT");
+        replace(r, at + 1, "(sk_%s, SK_HOST_VALUE(", type->text);
+        for (int i = 1; i < arguments.count; i++)
+            replace(r, arguments.marks[i], "), SK_HOST_VALUE(");
+        replace(r, closing, "))");
+    }
+}
+
+static bool is_by_value(const Parameter *parameter)
+{
+    return parameter->kind == PARAMETER_RESULT ||
+           (parameter->kind == PARAMETER_CONSTANT && parameter->type->kind == DATA_NUMBER);
+}
+
+static const char *parameter_type(const Rewriter *r, const Parameter *parameter)
+{
+    if (parameter->kind == PARAMETER_RESULT)
+        return "sk_host_place ";
+    if (parameter->kind != PARAMETER_CONSTANT)
+        return "sk_stream *";
+    if (!is_by_value(parameter))
+        return "const void *";
+    return arena_format(r->arena, "%s ", c_type_name(r->arena, parameter->type));
+}
+
+static void print_function(Text *out, const Rewriter *r, const char *prefix, int index,
+                           const char *to_stream)
+{
+    const Entry *entry = entry_at(r, index);
+    int count = entry->parameters.count;
+    text_format(out, "SK_INLINE sk_status %s%s(%s", prefix, entry->name, count ? "" : "void");
+    for (int i = 0; i < count; i++)
+        text_format(out, "%s%ssk_%d", i ? ", " : "", parameter_type(r, &entry->parameters.items[i]),
+                    i);
+    if (result_count(entry))
+        text_format(out, ")\n{\n    return sk_host_invoke(%s, %s, ", descriptor(r, index),
+                    to_stream);
+    else
+        text_format(out, ")\n{\n    return sk_invoke(%s, ", descriptor(r, index));
+    text_format(out, "(void *[]){%s", count ? "" : "0");
+    for (int i = 0; i < count; i++) {
+        const Parameter *parameter = &entry->parameters.items[i];
+        const char *form = parameter->kind == PARAMETER_CONSTANT ? "(void *)" : "";
+        text_format(out, "%s%ssk_%d", i ? ", " : "", is_by_value(parameter) ? "&" : form, i);
+    }
+    text_put(out, "});\n}\n\n");
+}
+
+/* A prototype does not say whether the other file can reduce to a stream, so that symbol is weak.
+ */
+static const char *declare_other_file(Text *out, const Rewriter *r, const Entry *entry)
+{
+    const char *to_stream = arena_format(r->arena, "sk_shared_entry_%s_to_stream", entry->name);
+    text_format(out, "extern const sk_entry *const sk_shared_entry_%s;\n", entry->name);
+    if (result_count(entry))
+        text_format(out, "extern const sk_entry *const %s __attribute__((__weak__));\n", to_stream);
+    return arena_format(r->arena, "&%s ? %s : 0", to_stream, to_stream);
+}
+
+void print_callees(Text *out, const Rewriter *r)
+{
+    for (int i = 0; i < r->module->entries.count; i++) {
+        const Entry *entry = entry_at(r, i);
+        const Callee *callee = map_get(&r->callees, interned(r, entry->name));
+        if (callee->scan == i && callee->is_scanned)
+            print_function(out, r, "sk_scan_with_", i, "0");
+        if (callee->call != i || !callee->is_called)
+            continue;
+        const char *to_stream = callee->to_stream < 0 ? "0" : descriptor(r, callee->to_stream);
+        if (entry->kind == ENTRY_OTHER_FILE)
+            to_stream = declare_other_file(out, r, entry);
+        print_function(out, r, "sk_run_entry_", i, to_stream);
+    }
+}

@@ -1,0 +1,79 @@
+/* What the parts of the host-text rewriter share. It works on preprocessed tokens, and only says
+ * what to print in place of some of them. */
+#ifndef BACKENDS_HOST_HOST_TEXT_REWRITER_H
+#define BACKENDS_HOST_HOST_TEXT_REWRITER_H
+
+#include "backends/host/host_text.h"
+#include "lexer/host_source.h"
+
+/* The file's tokens, or those of one stretch of skipped text. Past the last is a TOKEN_END. */
+typedef struct {
+    const Token *tokens;
+    int count;
+    int *partners;             /* of each bracket: the other one, or `count`; else 0 */
+    const char **replacements; /* of each token, or NULL to keep it */
+} Run;
+
+/* The entries that one name stands for, as indices in the module, or -1. */
+typedef struct {
+    int call, to_stream, scan;
+    bool is_called, is_scanned;
+} Callee;
+
+typedef struct {
+    Arena *arena;
+    Diagnostics *diagnostics;
+    const Unit *unit;
+    const Module *module;
+    Run run;
+    Map callees;   /* name -> Callee */
+    Map variables; /* names that something other than a stream has been declared by */
+    Map streams;
+    Map type_codes;   /* typedef name -> "SK_HALF" or "SK_INT", where C's type does not tell */
+    int dynamic_end;  /* up to here, a file-scope initialiser has been moved into a function */
+    int global_count; /* of global streams */
+} Rewriter;
+
+typedef enum { SCOPE_FILE, SCOPE_BLOCK, SCOPE_FOR, SCOPE_PARAMETERS, SCOPE_MEMBERS } ScopeKind;
+
+enum { MOST_ARGUMENTS = 257 };
+
+/* Argument i lies between the tokens marks[i] and marks[i + 1]. */
+typedef struct {
+    int count;
+    int marks[MOST_ARGUMENTS + 2];
+} Arguments;
+
+/* host_text_tokens.c */
+Run make_run(Arena *arena, const Token *tokens, int count);
+const Token *token_at(const Rewriter *r, int at); /* a TOKEN_END on either side of the run */
+bool is_at(const Rewriter *r, int at, const char *text);
+bool is_among_at(const Rewriter *r, int at, const char *words);
+int step_over(const Rewriter *r, int at); /* the next token outside any bracket that opens here */
+bool split_arguments(const Rewriter *r, int opening, Arguments *arguments);
+void replace(Rewriter *r, int at, const char *format, ...) PRINTF_LIKE(3);
+void erase(Rewriter *r, int first, int end);
+const char *printed_text(const Rewriter *r, int at);
+int vector_width(const Token *token); /* 0 unless it names a vector type */
+
+/* host_text_walk.c */
+void rewrite_tokens(Rewriter *r, int first, int end, ScopeKind scope);
+
+/* host_text_streams.c; returns the first stream that the declaration at `at` owns, or -1. */
+int rewrite_declaration(Rewriter *r, int at, ScopeKind scope);
+void rewrite_view(Rewriter *r, int dot);
+
+/* host_text_calls.c */
+void find_callees(Rewriter *r);
+void rewrite_call(Rewriter *r, int at);
+void rewrite_constructor(Rewriter *r, int at, bool is_constant, bool is_in_parentheses);
+void print_callees(Text *out, const Rewriter *r);
+
+/* host_text_names.c */
+void print_short_names(Text *out, const Rewriter *r);
+bool is_supplied_function(const Token *token);
+
+/* host_text_print.c; `skipped` has a Run for each Piece of skipped text. */
+void print_rewritten(Text *out, const Rewriter *r, const Map *skipped);
+
+#endif

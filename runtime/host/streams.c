@@ -1,0 +1,135 @@
+/* Stream declarations, views and calls as host code writes them, over the public interface. */
+#include "numbers.h"
+
+#include <stdlib.h>
+
+sk_stream *sk_host_stream(sk_type type, const int64_t *extents)
+{
+    sk_stream *stream = NULL;
+    sk_stream_create(&stream, NULL, type, (int)extents[0], extents + 1);
+    return stream;
+}
+
+void sk_host_release(sk_stream *const *stream)
+{
+    sk_stream_release(*stream);
+}
+
+/* A scalar bound serves every component. */
+static bool read_bound(sk_host_value value, int width, sk_float4 *bound)
+{
+    Numbers numbers = load_numbers(value.type, value.bytes);
+    for (int i = 1; numbers.count == 1 && i < width; i++)
+        numbers.component[i] = numbers.component[0];
+    store_numbers(SK_FLOAT4, bound, &numbers);
+    if (numbers.count == 1 || numbers.count >= width)
+        return true;
+    sk_report_error(SK_ERROR_ARGUMENT, "iter: a bound has %d components, but the element has %d",
+                    numbers.count, width);
+    return false;
+}
+
+sk_stream *sk_host_iterator(sk_type type, const int64_t *extents, sk_host_value lo,
+                            sk_host_value hi)
+{
+    sk_stream *stream = NULL;
+    sk_float4 first, end;
+    int width = component_count(type);
+    if (read_bound(lo, width, &first) && read_bound(hi, width, &end))
+        sk_stream_iterator(&stream, type, (int)extents[0], extents + 1, first, end);
+    return stream;
+}
+
+static bool read_corner(sk_host_value value, int rank, sk_int4 *corner)
+{
+    Numbers numbers = load_numbers(value.type, value.bytes);
+    if (numbers.count < rank) {
+        sk_report_error(SK_ERROR_ARGUMENT,
+                        "domain: a corner has %d component%s, but the stream has %d axes",
+                        numbers.count, numbers.count == 1 ? "" : "s", rank);
+        return false;
+    }
+    for (int i = 0; i < numbers.count; i++)
+        if (!(numbers.component[i] >= INT32_MIN && numbers.component[i] <= INT32_MAX)) {
+            sk_report_error(SK_ERROR_ARGUMENT, "domain: the corner %.0f is out of range",
+                            (double)numbers.component[i]);
+            return false;
+        }
+    store_numbers(SK_INT4, corner, &numbers);
+    return true;
+}
+
+sk_stream *sk_host_domain(sk_view_space *space, const sk_stream *stream, sk_host_value lo,
+                          sk_host_value hi)
+{
+    sk_int4 first, end;
+    int rank = stream ? sk_stream_rank(stream) : 0;
+    if (!read_corner(lo, rank, &first) || !read_corner(hi, rank, &end))
+        return NULL;
+    return sk_domain(space, stream, first, end);
+}
+
+sk_stream *sk_host_reshape(sk_view_space *space, const sk_stream *stream, const int64_t *extents)
+{
+    return sk_reshape(space, stream, (int)extents[0], extents + 1);
+}
+
+/* A result on its way to a variable of another number type. */
+typedef struct {
+    const sk_host_place *place;
+    sk_type type;
+    sk_double4 bytes;
+} Conversion;
+
+static bool is_same_in_c(sk_type result, sk_type variable)
+{
+    if (!component_count(result) && !component_count(variable))
+        return sk_type_size(result) == sk_type_size(variable);
+    return result == variable || (result == SK_HALF && variable == SK_USHORT) ||
+           (result == SK_FIXED && variable == SK_UCHAR);
+}
+
+static sk_status place_result(const sk_entry *entry, const sk_parameter *parameter, void **argument,
+                              Conversion *conversion)
+{
+    const sk_host_place *place = *argument;
+    sk_type type = sk_type_of(parameter->type);
+    if (!place->stream && is_same_in_c(type, place->type)) {
+        *argument = place->variable;
+    } else if (component_count(type) && component_count(type) == component_count(place->type)) {
+        *conversion = (Conversion){.place = place, .type = type};
+        *argument = &conversion->bytes;
+    } else {
+        return sk_report_error(SK_ERROR_ARGUMENT,
+                               "%s: the argument for '%s' is not a variable "
+                               "of its type",
+                               entry->name, parameter->declaration);
+    }
+    return SK_OK;
+}
+
+sk_status sk_host_invoke(const sk_entry *entry, const sk_entry *to_stream, void **arguments)
+{
+    Conversion conversions[entry->parameter_count + 1];
+    for (int i = 0; i < entry->parameter_count; i++) {
+        conversions[i].place = NULL;
+        if (entry->parameters[i].kind != SK_PARAMETER_RESULT)
+            continue;
+        const sk_host_place *place = arguments[i];
+        if (place->stream && to_stream) {
+            arguments[i] = place->stream;
+            return sk_invoke(to_stream, arguments);
+        }
+        sk_status status =
+            place_result(entry, &entry->parameters[i], &arguments[i], &conversions[i]);
+        if (status != SK_OK)
+            return status;
+    }
+    sk_status status = sk_invoke(entry, arguments);
+    for (int i = 0; i < entry->parameter_count && status == SK_OK; i++)
+        if (conversions[i].place) {
+            Numbers numbers = load_numbers(conversions[i].type, &conversions[i].bytes);
+            store_numbers(conversions[i].place->type, conversions[i].place->variable, &numbers);
+        }
+    return status;
+}
