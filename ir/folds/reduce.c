@@ -1,0 +1,166 @@
+/* Chooses the first pass of a reduction from the shape of its blocks, then repeats a pass over the
+ * partial results until each target has one. No choice depends on the number of threads or
+ * multiprocessors, so neither does the rounding. */
+#include "ir/folds/element.h"
+#include "ir/folds/folds.h"
+#include "ir/folds/reduction.h"
+#include "ir/schedule/specialise.h"
+
+enum {
+    BATCH_BYTES = 64, /* in flight for each GPU thread */
+    LONGEST_BATCH = 16,
+    SHORTEST_GPU_ROW = 16, /* in a block of several rows */
+    SHORTEST_CPU_ROW = 64,
+    MOST_ROWS = 1 << 30,
+};
+
+static Reduction reduction_of(Builder *b, const Op *draft)
+{
+    Reduction r = {.fold = fold_of(b, draft)};
+    for (int axis = 0; axis < AXES; axis++) {
+        Value *source = draft->operands[axis], *target = draft->operands[AXES + axis];
+        r.target[axis] = target;
+        r.block[axis] = source == target ? ir_i32(b, 1) : ir_binary(b, OP_DIV, source, target);
+    }
+    return r;
+}
+
+static Values values_of(Builder *b, Parts parts)
+{
+    Values values = one_value(b, parts.row);
+    LIST_PUSH(b->arena, values, parts.count);
+    return values;
+}
+
+static int batch_for(const Fold *f, int limit)
+{
+    int cost = region_size(f->element) + region_size(f->combine) + f->count;
+    return batch_size(f->element, schedule_option(f->b, "fold_bytes", BATCH_BYTES), cost, limit);
+}
+
+/* Whether blocks have rows of at least `length`, or are single rows of at least `alone`. */
+static Value *has_rows(const Reduction *r, int length, int alone)
+{
+    Builder *b = r->fold.b;
+    Value *rows = product_of(b, r->block + 1, AXES - 1);
+    Value *is_alone = ir_with(b, OP_EQ, rows, 1);
+    Value *shortest = ir_select(b, is_alone, ir_i32(b, alone), ir_i32(b, length));
+    Value *all_rows = ir_mul(b, rows, product_of(b, r->target, AXES));
+    Value *are_few = ir_or(b, is_alone, ir_with(b, OP_LE, all_rows, MOST_ROWS));
+    return ir_and(b, are_few, ir_le(b, shortest, r->block[0]));
+}
+
+/* Gives the test that blocks extend only along y, and assumes it of `r`. */
+static Value *assume_columns(Reduction *r)
+{
+    Builder *b = r->fold.b;
+    Value *holds = is_above(b, r->target[0], 1);
+    for (int axis = 0; axis < AXES; axis++) {
+        if (axis == 1)
+            continue;
+        holds = ir_and(b, holds, ir_with(b, OP_EQ, r->block[axis], 1));
+        r->block[axis] = ir_i32(b, 1);
+    }
+    return holds;
+}
+
+static void try_packed_rows(Cases *cases, const Op *draft)
+{
+    Builder *b = cases->b;
+    int width = packing_width(draft->regions[0]);
+    if (!width)
+        return;
+    Specialised packed =
+        specialise(b, draft, (Assumptions){.x_multiple = width, .collapses = true});
+    Reduction r = reduction_of(b, packed.draft);
+    int batch = batch_for(&r.fold, 4 * LONGEST_BATCH);
+    Value *divides = ir_with(b, OP_EQ, ir_with(b, OP_AND, r.block[0], width - 1), 0);
+    Value *holds = ir_and(b, packed.holds, ir_or(b, divides, ir_with(b, OP_EQ, r.target[0], 1)));
+    holds = ir_and(b, holds, has_rows(&r, SHORTEST_GPU_ROW, width > 4 ? width : 4));
+    if (begin_case(cases, holds))
+        end_case(cases,
+                 values_of(b, share_rows(&r, "packed", width, batch > width ? batch : width)));
+}
+
+static Values first_pass_on_gpu(Builder *b, const Op *draft)
+{
+    Cases cases = {.b = b};
+    Reduction r = reduction_of(b, draft), columns = r;
+    int batch = batch_for(&r.fold, LONGEST_BATCH);
+    try_packed_rows(&cases, draft);
+    if (begin_case(&cases, has_rows(&r, SHORTEST_GPU_ROW, SHORTEST_GPU_ROW / 2)))
+        end_case(&cases, values_of(b, share_rows(&r, "rows", 1, batch)));
+    if (begin_case(&cases, assume_columns(&columns)))
+        end_case(&cases, values_of(b, walk_blocks(&columns, "columns", TARGET_GPU, batch)));
+    Parts parts = walk_blocks(&r, "blocks", TARGET_GPU, batch < 4 ? batch : 4);
+    return end_cases(&cases, values_of(b, parts));
+}
+
+static Values first_pass_on_cpu(Builder *b, const Op *draft)
+{
+    Cases cases = {.b = b};
+    Specialised dense = specialise(b, draft, (Assumptions){.collapses = true});
+    Reduction r = reduction_of(b, dense.draft), columns = r;
+    Value *has_long_rows = has_rows(&r, SHORTEST_CPU_ROW, SHORTEST_CPU_ROW);
+    if (r.fold.commutes && begin_case(&cases, ir_and(b, dense.holds, has_long_rows)))
+        end_case(&cases, values_of(b, interleave_rows(&r)));
+    if (begin_case(&cases, ir_and(b, dense.holds, assume_columns(&columns))))
+        end_case(&cases, values_of(b, sweep_columns(&columns)));
+    r = reduction_of(b, draft);
+    return end_cases(&cases, values_of(b, walk_blocks(&r, "blocks", TARGET_CPU, 0)));
+}
+
+static void reduce_parts(Reduction r, Values first, int targets, bool is_tuned)
+{
+    Builder *b = r.fold.b;
+    Value *goes_on = is_above(b, first.items[1], 1);
+    Op *loop = ir_begin_while(b, VALUES(goes_on, first.items[0], first.items[1]));
+    r.earlier = loop_carried(loop, 1);
+    for (int axis = 0; axis < AXES; axis++)
+        r.block[axis] = axis ? ir_i32(b, 1) : loop_carried(loop, 2);
+    int cost = region_size(r.fold.combine) + 2 * r.fold.count;
+    Parts parts = is_tuned && targets == TARGET_GPU
+                      ? share_rows(&r, "parts", 1, batch_of(r.fold.size, BATCH_BYTES, cost, 16))
+                      : walk_blocks(&r, "parts", targets, 0);
+    release(b, r.earlier);
+    goes_on = is_above(b, parts.count, 1);
+    release(b, ir_end(b, VALUES(goes_on, parts.row, parts.count))[1]);
+}
+
+static void reduce_on(Builder *b, const Op *draft, int targets)
+{
+    Reduction r = reduction_of(b, draft);
+    bool is_tuned = !b->function->module->options->plain && is_compact(&r.fold);
+    Values parts = !is_tuned               ? values_of(b, walk_blocks(&r, "blocks", targets, 0))
+                   : targets == TARGET_CPU ? first_pass_on_cpu(b, draft)
+                                           : first_pass_on_gpu(b, draft);
+    reduce_parts(r, parts, targets, is_tuned);
+}
+
+static void explain_reduction(Builder *b, const Op *draft)
+{
+    Fold f = fold_of(b, draft);
+    if (b->function->module->options->plain || !is_compact(&f)) {
+        explain(b->function, draft->location, "%s reduces in order, with a thread for each part%s",
+                f.name, is_compact(&f) ? "" : ", as its element is too large for registers");
+        return;
+    }
+    explain(b->function, draft->location,
+            "%s reduces as a tree, %s; on a GPU, teams of threads share rows and single threads "
+            "take columns and small blocks",
+            f.name,
+            f.commutes ? "interleaving elements because the operator commutes"
+                       : "in order because the operator does not visibly commute");
+}
+
+void expand_reduce(Builder *b, const Op *draft)
+{
+    explain_reduction(b, draft);
+    ir_begin_if(b, is_above(b, product_of(b, draft->operands, AXES), 0));
+    ir_begin_if(b, ir_device(b, DEVICE_IS_CPU));
+    reduce_on(b, draft, TARGET_CPU);
+    ir_next_region(b, NO_VALUES);
+    reduce_on(b, draft, TARGET_GPU);
+    ir_end(b, NO_VALUES);
+    ir_end(b, NO_VALUES);
+}

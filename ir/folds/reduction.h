@@ -1,0 +1,54 @@
+/* One pass of a reduction. It cuts each target's block into parts and combines each part. With one
+ * part to a block it finishes; otherwise it leaves the parts for another pass. */
+#ifndef IR_FOLDS_REDUCTION_H
+#define IR_FOLDS_REDUCTION_H
+
+#include "ir/folds/fold.h"
+
+typedef struct {
+    Value *row;   /* the parts of each target in turn; empty once the reduction has finished */
+    Value *count; /* i32, for each target */
+} Parts;
+
+typedef struct {
+    Fold fold;
+    Value *block[AXES], *target[AXES]; /* extents */
+    Value *earlier;                    /* the row of an earlier pass, or NULL in the first */
+} Reduction;
+
+Value *source_size(const Reduction *r);
+Job reduction_job(const Reduction *r, const char *suffix, int targets, Parts parts);
+
+/* `count` is an i64. */
+Parts new_parts(const Reduction *r, Value *count);
+
+/* The source position of what is `inner` within the block of `target`. On x, `inner` and the result
+ * count vectors of `width` elements. */
+void source_position(const Reduction *r, Value *const target[AXES], Value *const inner[AXES],
+                     int width, Value *position[AXES]);
+
+/* See element_if. */
+Values source_element(const Reduction *r, Value *exists, Value *const position[AXES]);
+
+void deliver_part(const Reduction *r, Parts parts, Value *const target[AXES], Value *part,
+                  Values tuple);
+
+/* For passes whose parts are pieces of rows. Gives the part's number. */
+Value *locate_piece(const Reduction *r, Value *index, Value *pieces, Value *target[AXES],
+                    Value *inner[AXES]);
+
+/* A thread walks each part in row-major order, `batch` elements at a time, or in a loop if that is
+ * 0. Any shape works, and neighbouring threads take neighbouring targets. */
+Parts walk_blocks(const Reduction *r, const char *suffix, int targets, int batch);
+
+/* GPU: a team of threads shares each part, a piece of one row. At each step a thread takes `batch`
+ * elements, in vectors of `width`. Unless there is one block to a row, `width` divides a block. */
+Parts share_rows(const Reduction *r, const char *suffix, int width, int batch);
+
+/* CPU, for an operator that commutes: each SIMD lane keeps a total for a piece of one row. */
+Parts interleave_rows(const Reduction *r);
+
+/* CPU, for blocks that extend only along y: each SIMD lane takes a target. */
+Parts sweep_columns(const Reduction *r);
+
+#endif

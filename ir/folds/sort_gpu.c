@@ -1,0 +1,349 @@
+/* A pass of the sort on a GPU. A group takes a span, one tile at a time, and thread d looks after
+ * digit d. Each warp ranks its keys among those with the same digit; the tile is then put in order
+ * in shared memory, so that it leaves in runs of neighbouring addresses. */
+#include "ir/folds/element.h"
+#include "ir/folds/prefixes.h"
+#include "ir/folds/sort.h"
+#include "ir/schedule/specialise.h"
+
+_Static_assert((int)DIGITS == (int)GROUP_THREADS, "a thread looks after each digit");
+
+enum {
+    SPAN_UNIT = 1 << 13, /* keys; a multiple of every tile */
+    MOST_SPANS = 1 << 12,
+    COUNT_BATCH = 16,
+    COUNTER_COPIES = 8,
+    MOST_ROUNDS = SPAN_UNIT / GROUP_THREADS,
+};
+
+typedef struct {
+    Value *length, *count; /* of each span; of spans */
+    Value *counts;         /* for each digit, those of all the spans and then their total */
+} Spans;
+
+static Place count_place(Builder *b, Spans spans, Value *digit, Value *span)
+{
+    Value *row = ir_mul(b, digit, ir_with(b, OP_ADD, spans.count, 1));
+    return row_place(spans.counts, as_subscript(b, ir_add(b, row, span), 1), 4, MEMORY_I32, 0);
+}
+
+typedef struct {
+    Value *start, *length; /* `length` reaches to the end of the span */
+} Stretch;
+
+/* Opens a loop over the tiles of the group's span. */
+static Stretch begin_tiles(const Sort *s, Spans spans, Group group, int tile_size)
+{
+    Builder *b = s->b;
+    Value *start = ir_mul(b, group.index, spans.length);
+    Value *length = ir_min(b, spans.length, ir_sub(b, s->length, start));
+    Value *tile = loop_index(ir_begin_for(b, divide_up_by(b, length, tile_size), NO_VALUES));
+    start = scale_add(b, tile, tile_size, start);
+    return (Stretch){start, scale_add(b, tile, -tile_size, length)};
+}
+
+/* The subscript at `offset` in the tile, or the span's last. */
+static Value *clamped(Builder *b, Stretch tile, Value *offset)
+{
+    return ir_add(b, tile.start, ir_min(b, offset, ir_with(b, OP_SUB, tile.length, 1)));
+}
+
+static void count_digits(const Sort *s, Spans spans)
+{
+    Builder *b = s->b;
+    Job job = sort_job(s, "count", TARGET_GPU);
+    job.filled = one_value(b, spans.counts);
+    Group group = begin_groups(b, job, spans.count);
+    Value *counters = shared_array(b, IR_I32, DIGITS * COUNTER_COPIES);
+    for (int i = 0; i < COUNTER_COPIES; i++)
+        ir_set(b, counters, ir_with(b, OP_ADD, group.thread, (int64_t)i * DIGITS), ir_i32(b, 0));
+    group_barrier(b);
+
+    Value *copy = ir_with(b, OP_AND, group.lane, COUNTER_COPIES - 1);
+    Stretch tile = begin_tiles(s, spans, group, COUNT_BATCH * GROUP_THREADS);
+    Value *offsets[COUNT_BATCH], *keys[COUNT_BATCH];
+    for (int i = 0; i < COUNT_BATCH; i++) {
+        offsets[i] = ir_with(b, OP_ADD, group.thread, (int64_t)i * GROUP_THREADS);
+        keys[i] = load_key(s, clamped(b, tile, offsets[i]));
+    }
+    for (int i = 0; i < COUNT_BATCH; i++) {
+        Value *counter = scale_add(b, digit_of_key(s, keys[i]), COUNTER_COPIES, copy);
+        Value *one = ir_select(b, ir_lt(b, offsets[i], tile.length), ir_i32(b, 1), ir_i32(b, 0));
+        add_to_shared(b, counters, counter, one);
+    }
+    ir_end(b, NO_VALUES);
+    group_barrier(b);
+
+    Value *count = ir_i32(b, 0);
+    for (int i = 0; i < COUNTER_COPIES; i++) {
+        Value *counter = scale_add(b, group.thread, COUNTER_COPIES, ir_i32(b, i));
+        count = ir_add(b, count, ir_get(b, counters, counter));
+    }
+    ir_store(b, count_place(b, spans, group.thread, group.index), count);
+    ir_end(b, NO_VALUES);
+}
+
+/* The sum of `value` over the threads before this one. */
+static Value *sum_before(const Sort *s, Group group, Value *value)
+{
+    Builder *b = s->b;
+    Fold sums = fold_of_sums(b, "sort", IR_I32, 1);
+    Values inclusive = one_value(b, value), total;
+    scan_lanes(&sums, &inclusive, 1, group.lane, ir_i32(b, WARP_BITS));
+    Value *before_warp = scan_warps(&sums, group, inclusive, &total).items[0];
+    return ir_add(b, before_warp, ir_sub(b, inclusive.items[0], value));
+}
+
+/* A group takes a digit, and replaces each count with the sum of those before it. */
+static void sum_counts(const Sort *s, Spans spans)
+{
+    Builder *b = s->b;
+    Group group = begin_groups(b, sort_job(s, "offsets", TARGET_GPU), ir_i32(b, DIGITS));
+    Value *share = divide_up_by(b, spans.count, GROUP_THREADS);
+    Value *first = ir_mul(b, group.thread, share);
+    Value *length = ir_min(b, share, ir_with(b, OP_MAX, ir_sub(b, spans.count, first), 0));
+    Value *sum = ir_i32(b, 0);
+    for (int writes = 0; writes < 2; writes++) {
+        if (writes)
+            sum = sum_before(s, group, sum);
+        Op *loop = ir_begin_for(b, length, VALUES(sum));
+        Place place = count_place(b, spans, group.index, ir_add(b, first, loop_index(loop)));
+        sum = ir_add(b, loop_carried(loop, 0), ir_read(b, place));
+        if (writes)
+            ir_store(b, place, loop_carried(loop, 0));
+        sum = ir_end(b, VALUES(sum))[0];
+    }
+    ir_begin_if(b, ir_with(b, OP_EQ, group.thread, GROUP_THREADS - 1));
+    ir_store(b, count_place(b, spans, group.index, spans.count), sum);
+    ir_end(b, NO_VALUES);
+    ir_end(b, NO_VALUES);
+}
+
+typedef struct {
+    Group group;
+    int rounds;      /* keys for each thread */
+    bool votes;      /* finds equal digits with ballots, rather than through shared memory */
+    Value *counters; /* for each warp and digit */
+    Value *stage;    /* the tile in order, 32 bits at a time */
+    Value *shifts;   /* for each digit, from a place in the stage to one in the stream */
+    Stretch tile;
+    Value *offsets[MOST_ROUNDS];      /* of this thread's keys, in the tile as it was */
+    Value *slots[MOST_ROUNDS];        /* of the same keys, in the stage */
+    Value *destinations[MOST_ROUNDS]; /* of the keys that this thread takes from the stage */
+} Mover;
+
+static Value *warp_counter(Builder *b, const Mover *m, Value *digit)
+{
+    return scale_add(b, m->group.warp, DIGITS, digit);
+}
+
+static void clear_warp_counters(Builder *b, const Mover *m, Value *array)
+{
+    for (int i = 0; i < DIGITS; i += WARP_SIZE) {
+        Value *counter = warp_counter(b, m, ir_with(b, OP_ADD, m->group.lane, i));
+        ir_set(b, array, counter, ir_i32(b, 0));
+    }
+}
+
+/* The lanes that have the same digit. */
+static Value *find_peers(Builder *b, const Mover *m, Value *digit)
+{
+    if (!m->votes) {
+        Value *mask = warp_counter(b, m, digit);
+        add_to_shared(b, m->stage, mask, power_of_two(b, m->group.lane));
+        warp_barrier(b);
+        return ir_get(b, m->stage, mask);
+    }
+    Value *peers = ir_i32(b, -1);
+    for (int bit = 0; bit < DIGIT_BITS; bit++) {
+        Value *is_set = ir_with(b, OP_NE, ir_with(b, OP_AND, digit, 1 << bit), 0);
+        Value *votes = ballot(b, is_set);
+        Value *flip = ir_select(b, is_set, ir_i32(b, 0), ir_i32(b, -1));
+        peers = ir_and(b, peers, ir_binary(b, OP_XOR, votes, flip));
+    }
+    return peers;
+}
+
+/* How many keys of this warp with the same digit come earlier. */
+static Value *rank_in_warp(Builder *b, const Mover *m, Value *digit)
+{
+    Value *peers = find_peers(b, m, digit);
+    Value *counter = warp_counter(b, m, digit);
+    Value *earlier = ir_unary(b, OP_POPCOUNT, low_bits(b, peers, m->group.lane));
+    Value *rank = ir_add(b, ir_get(b, m->counters, counter), earlier);
+    warp_barrier(b);
+    ir_begin_if(b, ir_with(b, OP_EQ, ir_binary(b, OP_USHR, peers, m->group.lane), 1));
+    ir_set(b, m->counters, counter, ir_with(b, OP_ADD, rank, 1));
+    if (!m->votes)
+        ir_set(b, m->stage, counter, ir_i32(b, 0));
+    ir_end(b, NO_VALUES);
+    warp_barrier(b);
+    return rank;
+}
+
+/* Turns the warps' counts into places in the stage, and moves the variable `next`, where this
+ * thread's digit goes in the stream, past the tile. */
+static void place_digits(const Sort *s, const Mover *m, Value *next)
+{
+    Builder *b = s->b;
+    Value *counters[GROUP_WARPS], *before[GROUP_WARPS], *count = ir_i32(b, 0);
+    for (int warp = 0; warp < GROUP_WARPS; warp++) {
+        counters[warp] = ir_with(b, OP_ADD, m->group.thread, (int64_t)warp * DIGITS);
+        before[warp] = count;
+        count = ir_add(b, count, ir_get(b, m->counters, counters[warp]));
+    }
+    Value *start = sum_before(s, m->group, count);
+    for (int warp = 0; warp < GROUP_WARPS; warp++)
+        ir_set(b, m->counters, counters[warp], ir_add(b, start, before[warp]));
+    Value *destination = ir_get_variable(b, next);
+    ir_set(b, m->shifts, m->group.thread, ir_sub(b, destination, start));
+    ir_set_variable(b, next, ir_add(b, destination, count));
+}
+
+static Value *high_slot(Builder *b, const Mover *m, Value *slot)
+{
+    return ir_with(b, OP_ADD, slot, (int64_t)m->rounds * GROUP_THREADS);
+}
+
+static void stage_key(Builder *b, const Mover *m, Value *slot, Value *key)
+{
+    if (key->type == IR_I64) {
+        Value *high = ir_narrow(b, ir_binary(b, OP_USHR, key, ir_i32(b, 32)));
+        ir_set(b, m->stage, high_slot(b, m, slot), high);
+        key = ir_narrow(b, key);
+    }
+    ir_set(b, m->stage, slot, key);
+}
+
+static Value *staged_key(const Sort *s, const Mover *m, Value *slot)
+{
+    Builder *b = s->b;
+    Value *low = ir_get(b, m->stage, slot);
+    if (s->key.size < 8)
+        return low;
+    Value *high = ir_extend(b, ir_get(b, m->stage, high_slot(b, m, slot)));
+    high = ir_binary(b, OP_SHL, high, ir_i32(b, 32));
+    return ir_or(b, high, ir_convert(b, OP_UEXTEND, IR_I64, low));
+}
+
+static Value *leaving_slot(Builder *b, const Mover *m, int round)
+{
+    return ir_with(b, OP_ADD, m->group.thread, (int64_t)round * GROUP_THREADS);
+}
+
+/* Places past the end count as the last digit, so they stay at the end of the stage. */
+static void stage_keys(const Sort *s, Mover *m, Value *next)
+{
+    Builder *b = s->b;
+    Value *keys[MOST_ROUNDS], *digits[MOST_ROUNDS];
+    Value *first = scale_add(b, m->group.warp, (int64_t)m->rounds * WARP_SIZE, m->group.lane);
+    for (int i = 0; i < m->rounds; i++) {
+        m->offsets[i] = ir_with(b, OP_ADD, first, (int64_t)i * WARP_SIZE);
+        keys[i] = load_key(s, clamped(b, m->tile, m->offsets[i]));
+    }
+    clear_warp_counters(b, m, m->counters);
+    if (!m->votes)
+        clear_warp_counters(b, m, m->stage);
+    warp_barrier(b);
+    for (int i = 0; i < m->rounds; i++) {
+        Value *exists = ir_lt(b, m->offsets[i], m->tile.length);
+        digits[i] = ir_select(b, exists, digit_of_key(s, keys[i]), ir_i32(b, DIGITS - 1));
+        m->slots[i] = rank_in_warp(b, m, digits[i]);
+    }
+    group_barrier(b);
+    place_digits(s, m, next);
+    group_barrier(b);
+    for (int i = 0; i < m->rounds; i++) {
+        Value *start = ir_get(b, m->counters, warp_counter(b, m, digits[i]));
+        m->slots[i] = ir_add(b, start, m->slots[i]);
+    }
+    for (int i = 0; i < m->rounds; i++)
+        stage_key(b, m, m->slots[i], keys[i]);
+    group_barrier(b);
+}
+
+static void write_keys(const Sort *s, Mover *m)
+{
+    Builder *b = s->b;
+    Value *keys[MOST_ROUNDS];
+    for (int i = 0; i < m->rounds; i++) {
+        Value *slot = leaving_slot(b, m, i);
+        keys[i] = staged_key(s, m, slot);
+        m->destinations[i] = ir_add(b, slot, ir_get(b, m->shifts, digit_of_key(s, keys[i])));
+    }
+    for (int i = 0; i < m->rounds; i++) {
+        ir_begin_if(b, ir_lt(b, leaving_slot(b, m, i), m->tile.length));
+        store_key(s, m->destinations[i], keys[i]);
+        ir_end(b, NO_VALUES);
+    }
+    group_barrier(b);
+}
+
+static void move_word(const Sort *s, Word word, void *context)
+{
+    Builder *b = s->b;
+    const Mover *m = context;
+    Value *words[MOST_ROUNDS];
+    for (int i = 0; i < m->rounds; i++)
+        words[i] = load_word(s, clamped(b, m->tile, m->offsets[i]), word);
+    for (int i = 0; i < m->rounds; i++)
+        ir_set(b, m->stage, m->slots[i], words[i]);
+    group_barrier(b);
+    for (int i = 0; i < m->rounds; i++) {
+        Value *slot = leaving_slot(b, m, i);
+        Value *bits = ir_get(b, m->stage, slot);
+        ir_begin_if(b, ir_lt(b, slot, m->tile.length));
+        store_word(s, m->destinations[i], word, bits);
+        ir_end(b, NO_VALUES);
+    }
+    group_barrier(b);
+}
+
+static void move_records(const Sort *s, Spans spans, int target)
+{
+    Builder *b = s->b;
+    int planes = s->key.size == 8 ? 2 : 1;
+    Mover m = {.rounds = 4};
+    Job job = sort_job(s, "move", target);
+    job.filled = written_streams(s);
+    if (target == TARGET_CUDA) {
+        m.rounds = schedule_option(b, "sort_rounds", 16) / planes;
+        m.rounds = batch_of(1, m.rounds, 1, MOST_ROUNDS / planes);
+        m.votes = schedule_option(b, "sort_votes", 1);
+        job.resident_groups = schedule_option(b, "sort_resident", 0);
+    }
+    m.group = begin_groups(b, job, spans.count);
+    int stage_size = planes * m.rounds * GROUP_THREADS, table_size = GROUP_WARPS * DIGITS;
+    m.counters = shared_array(b, IR_I32, table_size);
+    m.stage = shared_array(b, IR_I32, stage_size > table_size ? stage_size : table_size);
+    m.shifts = shared_array(b, IR_I32, DIGITS);
+
+    Value *total = ir_load(b, count_place(b, spans, m.group.thread, spans.count));
+    Value *earlier = ir_load(b, count_place(b, spans, m.group.thread, m.group.index));
+    Value *next = ir_variable(b, ir_add(b, sum_before(s, m.group, total), earlier));
+    m.tile = begin_tiles(s, spans, m.group, m.rounds * GROUP_THREADS);
+    stage_keys(s, &m, next);
+    write_keys(s, &m);
+    for_each_word(s, move_word, &m);
+    ir_end(b, NO_VALUES);
+    ir_end(b, NO_VALUES);
+}
+
+void sort_pass_on_gpu(const Sort *s)
+{
+    Builder *b = s->b;
+    Spans spans;
+    int most_spans = schedule_option(b, "sort_spans", MOST_SPANS);
+    Value *units = divide_up_by(b, s->length, (int64_t)SPAN_UNIT * most_spans);
+    spans.length = ir_with(b, OP_MUL, units, SPAN_UNIT);
+    spans.count = ir_divide_up(b, s->length, spans.length);
+    spans.counts = new_row(b, ir_with(b, OP_MUL, ir_with(b, OP_ADD, spans.count, 1), DIGITS), 4);
+    count_digits(s, spans);
+    sum_counts(s, spans);
+    ir_begin_if(b, ir_device(b, DEVICE_IS_CUDA));
+    move_records(s, spans, TARGET_CUDA);
+    ir_next_region(b, NO_VALUES);
+    move_records(s, spans, TARGET_OPENCL);
+    ir_end(b, NO_VALUES);
+    release(b, spans.counts);
+}
