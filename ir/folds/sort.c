@@ -128,7 +128,7 @@ static Values streams_of(Builder *b, Records records)
     return streams;
 }
 
-Values written_streams(const Sort *s)
+Values filled_by_pass(const Sort *s)
 {
     return streams_of(s->b, s->to);
 }
@@ -214,7 +214,7 @@ void sort_pass_on_cpu(const Sort *s)
     count_on_cpu(s, spans);
 
     Job job = sort_job(s, "move", TARGET_CPU);
-    job.filled = written_streams(s);
+    job.filled = filled_by_pass(s);
     Value *span = ir_narrow(b, begin_items(b, job, ir_extend(b, spans.count)));
     Value *offsets = span_offsets(b, spans, span);
     Value *from = begin_span(s, spans, span);
@@ -227,11 +227,12 @@ void sort_pass_on_cpu(const Sort *s)
     release(b, spans.counts);
 }
 
-static void sort_between(Sort *s, Records records, Records spare)
+void sort_passes(Builder *b, KeyFormat key, Value *value_size, Records records, Records spare)
 {
-    Builder *b = s->b;
-    Value *pass = loop_index(ir_begin_for(b, ir_i32(b, s->key.size), NO_VALUES));
-    s->shift = ir_with(b, OP_MUL, pass, DIGIT_BITS);
+    Sort s = {.b = b, .key = key, .value_size = value_size};
+    s.length = ir_extent(b, records.keys, 0);
+    Value *pass = loop_index(ir_begin_for(b, ir_i32(b, s.key.size), NO_VALUES));
+    s.shift = ir_with(b, OP_MUL, pass, DIGIT_BITS);
     ir_begin_if(b, ir_with(b, OP_EQ, ir_with(b, OP_AND, pass, 1), 0));
     bool has_values = records.values;
     Values forth = VALUES(records.keys, spare.keys, records.values, spare.values);
@@ -239,31 +240,13 @@ static void sort_between(Sort *s, Records records, Records spare)
     forth.count = back.count = has_values ? 4 : 2;
     ir_next_region(b, forth);
     Value **streams = ir_end(b, back);
-    s->from = (Records){streams[0], has_values ? streams[2] : NULL};
-    s->to = (Records){streams[1], has_values ? streams[3] : NULL};
+    s.from = (Records){streams[0], has_values ? streams[2] : NULL};
+    s.to = (Records){streams[1], has_values ? streams[3] : NULL};
     ir_begin_if(b, ir_device(b, DEVICE_IS_CPU));
-    sort_pass_on_cpu(s);
+    sort_pass_on_cpu(&s);
     ir_next_region(b, NO_VALUES);
-    sort_pass_on_gpu(s);
+    sort_pass_on_gpu(&s);
     ir_end(b, NO_VALUES);
-    ir_end(b, NO_VALUES);
-}
-
-void sort_records(Builder *b, KeyFormat key, Value *value_size, Records records)
-{
-    Sort s = {.b = b, .key = key, .value_size = value_size};
-    s.length = ir_extent(b, records.keys, 0);
-    ir_begin_if(b, is_above(b, s.length, 1));
-    Records spare = {.keys = new_row(b, s.length, key.size)};
-    if (records.values)
-        spare.values = new_row(b, s.length, (int)value_size->facts.low);
-    sort_between(&s, records, spare);
-    if (key.size % 2) {
-        ir_effect(b, OP_COPY, VALUES(records.keys, spare.keys), NULL);
-        if (records.values)
-            ir_effect(b, OP_COPY, VALUES(records.values, spare.values), NULL);
-    }
-    release_all(b, streams_of(b, spare));
     ir_end(b, NO_VALUES);
 }
 
@@ -271,7 +254,20 @@ void expand_sort(Builder *b, const Op *sort, Values streams)
 {
     Records records = {streams.items[0], streams.count > 1 ? streams.items[1] : NULL};
     KeyFormat key = key_format(b, sort->as.sort.key);
+    int value_size = records.values ? sort->as.sort.value_size : 0;
     explain(b->function, sort->location, "sorts by radix, in %d pass%s of %d bits", key.size,
             key.size > 1 ? "es" : "", DIGIT_BITS);
-    sort_records(b, key, ir_i32(b, records.values ? sort->as.sort.value_size : 0), records);
+    Value *length = ir_extent(b, records.keys, 0);
+    ir_begin_if(b, is_above(b, length, 1));
+    Records spare = {.keys = new_row(b, length, key.size)};
+    if (records.values)
+        spare.values = new_row(b, length, value_size);
+    sort_passes(b, key, ir_i32(b, value_size), records, spare);
+    if (key.size % 2) {
+        ir_effect(b, OP_COPY, VALUES(records.keys, spare.keys), NULL);
+        if (records.values)
+            ir_effect(b, OP_COPY, VALUES(records.values, spare.values), NULL);
+    }
+    release_all(b, streams_of(b, spare));
+    ir_end(b, NO_VALUES);
 }

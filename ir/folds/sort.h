@@ -31,14 +31,15 @@ typedef struct {
 
 KeyFormat key_format(Builder *b, Scalar key);
 
-/* Sorts in place. Only the key's size has to be known when compiling. */
-void sort_records(Builder *b, KeyFormat key, Value *value_size, Records records);
+/* One pass for each byte of a key, back and forth: an odd number leaves the result in `spare`. Only
+ * the key's size has to be known when compiling. */
+void sort_passes(Builder *b, KeyFormat key, Value *value_size, Records records, Records spare);
 
 void sort_pass_on_gpu(const Sort *s);
 void sort_pass_on_cpu(const Sort *s);
 
 Job sort_job(const Sort *s, const char *suffix, int targets);
-Values written_streams(const Sort *s);
+Values filled_by_pass(const Sort *s);
 Value *digit_of_key(const Sort *s, Value *key);
 Value *load_key(const Sort *s, Value *index);
 void store_key(const Sort *s, Value *index, Value *key);

@@ -305,7 +305,7 @@ static void move_records(const Sort *s, Spans spans, int target)
     int planes = s->key.size == 8 ? 2 : 1;
     Mover m = {.rounds = 4};
     Job job = sort_job(s, "move", target);
-    job.filled = written_streams(s);
+    job.filled = filled_by_pass(s);
     if (target == TARGET_CUDA) {
         m.rounds = schedule_option(b, "sort_rounds", 16) / planes;
         m.rounds = batch_of(1, m.rounds, 1, MOST_ROUNDS / planes);
