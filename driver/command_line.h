@@ -1,0 +1,41 @@
+/* What the user asked for. */
+#ifndef DRIVER_COMMAND_LINE_H
+#define DRIVER_COMMAND_LINE_H
+
+#include "support/options.h"
+
+typedef LIST(const char *) Strings;
+
+typedef enum {
+    ACTION_COMPILE,
+    ACTION_BUILD,
+    ACTION_RUN,
+    ACTION_DEVICES,
+    ACTION_HELP,
+    ACTION_VERSION,
+} Action;
+
+typedef enum { EMIT_ALL, EMIT_HEADER, EMIT_C, EMIT_PTX, EMIT_OPENCL, EMIT_IR } Emit;
+
+typedef struct {
+    Arena *arena;
+    Action action;
+    Emit emit;
+    Options options; /* `prefix` is NULL unless it was given */
+    Strings sources;
+    Strings c_inputs;     /* C sources, objects and libraries, and options for the linker */
+    Strings words;        /* run: the entry and its name=value arguments */
+    Strings program_args; /* run: what follows -- */
+    Strings shapes;       /* run: each --shape */
+    const char *output, *output_folder, *dependency_file;
+    const char *colour; /* "always", "never", or NULL to ask the terminal */
+    bool writes_dependencies, warnings_are_errors, syntax_only, omits_host_code;
+    bool is_shared, is_timed;
+} Command;
+
+/* False, after a message, for a wrong command line. */
+bool parse_command_line(Arena *arena, int count, char **words, Command *command);
+
+void print_help(void);
+
+#endif

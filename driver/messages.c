@@ -1,0 +1,33 @@
+/* Messages go to standard error, after the program's name. */
+#include "driver/messages.h"
+
+#include <stdio.h>
+
+static void print_message(const char *kind, const char *format, va_list arguments)
+{
+    fprintf(stderr, "skc: %s: ", kind);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+}
+
+bool fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_message("error", format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+void notice(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_message("note", format, arguments);
+    va_end(arguments);
+}
+
+const char *did_you_mean(Arena *arena, const char *best)
+{
+    return best ? arena_format(arena, "; did you mean '%s'?", best) : "";
+}

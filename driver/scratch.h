@@ -1,0 +1,26 @@
+/* Files and folders that must not outlive skc, even when it is interrupted. */
+#ifndef DRIVER_SCRATCH_H
+#define DRIVER_SCRATCH_H
+
+#include "support/arena.h"
+
+#include <signal.h>
+
+/* Call before creating `path`, and for a folder before what goes in it. */
+void scratch_add(const char *path);
+void scratch_remove_all(void);
+
+/* A new folder under $TMPDIR; NULL after a message. */
+const char *scratch_folder(Arena *arena);
+
+/* The path of a scratch file in such a folder. */
+const char *scratch_file(Arena *arena, const char *folder, const char *name);
+
+/* A child that must end before the files are removed, or 0. */
+void scratch_set_child(pid_t child);
+
+/* Defers interrupts until the returned mask is restored. */
+sigset_t hold_interrupts(void);
+void restore_interrupts(const sigset_t *mask);
+
+#endif
