@@ -1,5 +1,6 @@
 /* The heuristics for maps on a GPU, tuned on an H100. --schedule overrides each number by name. */
 #include "ir/schedule/maps.h"
+#include "ir/schedule/stage.h"
 #include "ir/schedule/survey.h"
 
 enum {
@@ -9,29 +10,28 @@ enum {
     MAX_STENCIL_OPS = 14000, /* in a patch, before its elements share work */
 };
 
-static Patches overridden(const Builder *b, Patches patches)
+/* Takes a power of two from --schedule=VARIANT_KEY=N. */
+static void override(const Builder *b, const char *variant, const char *key, int *value, int least,
+                     int most)
 {
-    const struct {
-        const char *key;
-        int *value, most;
-    } FIELDS[] = {{"width", &patches.width, 16},
-                  {"height", &patches.height, 32},
-                  {"repeats", &patches.repeats, 16},
-                  {"threads", &patches.threads, 1024},
-                  {"tile_width", &patches.tile_width, 1024},
-                  {"interleave", &patches.interleave, 64},
-                  {"unroll", &patches.unroll, 32}};
-    for (int i = 0; i < COUNT_OF(FIELDS); i++) {
-        int value =
-            schedule_option(b, arena_format(b->arena, "%s_%s", patches.name, FIELDS[i].key), 0);
-        if (value > 0 && value <= FIELDS[i].most && !(value & (value - 1)))
-            *FIELDS[i].value = value;
-    }
-    patches.tile_width =
-        patches.tile_width < patches.threads ? patches.tile_width : patches.threads;
-    if (patches.assumptions.x_multiple)
-        patches.assumptions.x_multiple = patches.width;
-    return patches;
+    int wanted = schedule_option(b, arena_format(b->arena, "%s_%s", variant, key), 0);
+    if (wanted >= least && wanted <= most && !(wanted & (wanted - 1)))
+        *value = wanted;
+}
+
+static Patches overridden(const Builder *b, Patches p)
+{
+    override(b, p.name, "width", &p.width, 1, 16);
+    override(b, p.name, "height", &p.height, 1, 32);
+    override(b, p.name, "repeats", &p.repeats, 1, 16);
+    override(b, p.name, "threads", &p.threads, WARP_SIZE, 256);
+    override(b, p.name, "tile_width", &p.tile_width, 1, 256);
+    override(b, p.name, "interleave", &p.interleave, 1, 64);
+    override(b, p.name, "unroll", &p.unroll, 1, 32);
+    p.tile_width = p.tile_width < p.threads ? p.tile_width : p.threads;
+    if (p.assumptions.x_multiple)
+        p.assumptions.x_multiple = p.width;
+    return p;
 }
 
 static void add_patches(Variants *variants, const Op *map, Patches patches, const char *when)
@@ -133,6 +133,154 @@ static void schedule_singly(Variants *variants, const Op *map, const Survey *s)
             "GPU: this array stays in memory, as it is large or its subscripts are not constant");
 }
 
+static void add_tiles(Variants *variants, const Op *map, const Sharing *sharing, Tiles t,
+                      Value *condition, const char *when)
+{
+    Builder *b = variants->b;
+    override(b, t.name, "threads_x", &t.threads_x, t.threads_y > 1 ? 8 : WARP_SIZE,
+             t.threads_y > 1 ? 32 : 256);
+    override(b, t.name, "width", &t.width, 1, 16);
+    override(b, t.name, "depth", &t.depth, 4, 512);
+    override(b, t.name, "unroll", &t.unroll, 1, 32);
+    if (t.threads_y > 1) {
+        override(b, t.name, "threads_y", &t.threads_y, 4, 32);
+        override(b, t.name, "height", &t.height, 2, 16);
+    }
+    t.resident_groups = schedule_option(b, "resident", t.resident_groups);
+    if (schedule_tiles(variants, map, t, condition))
+        explain(b->function, sharing->loop->location,
+                "GPU, %s: this loop is tiled; %d x %d elements share its loads, and each thread "
+                "computes %d x %d",
+                when, t.threads_y * t.height, t.threads_x * t.width, t.height, t.width);
+}
+
+/* Whether tiles of this size give every unit of the device `groups_each` groups, and are not mostly
+ * past the edge. With --schedule=eager=1, small streams reach each variant by their size alone. */
+static Value *fills_device(Builder *b, const Op *map, int width, int height, double groups_each)
+{
+    Value *counts[AXES], *holds = ir_bool(b, true);
+    for (int axis = 0; axis < AXES; axis++) {
+        int span = axis == 0 ? width : axis == 1 ? height : 1;
+        counts[axis] = ir_divide_up(b, map->operands[axis], ir_i32(b, span));
+        holds = ir_and(b, holds, ir_lt(b, ir_i32(b, span / 2), map->operands[axis]));
+    }
+    Value *wanted = ir_with(b, OP_MUL, ir_extend(b, ir_device(b, DEVICE_UNITS)),
+                            schedule_option(b, "eager", 0) ? 0 : (int)(8 * groups_each));
+    return ir_and(b, holds, ir_le(b, wanted, ir_with(b, OP_MUL, element_count(b, counts), 8)));
+}
+
+static int carried_words(const Op *loop)
+{
+    int words = 0;
+    for (int i = 0; i < loop->result_count; i++)
+        words += (type_size(loop->results[i]->type) + 3) / 4;
+    return words;
+}
+
+/* Matrices too small to fill a tile: many share a group, and the cache does the staging. */
+static void schedule_small_products(Variants *variants, const Op *map, const Survey *s, int side)
+{
+    Patches wide = single_elements("batch", s->rank),
+            narrow = single_elements("odd_batch", s->rank);
+    wide.assumptions.x_multiple = wide.width = wide.height = wide.unroll = side;
+    wide.threads = narrow.threads = 128;
+    wide.interleave = side * side;
+    narrow.unroll = 4;
+    add_patches(variants, map, wide, "small aligned matrices");
+    add_patches(variants, map, narrow, "small matrices");
+}
+
+static void schedule_product(Variants *variants, const Op *map, const Survey *s,
+                             const Sharing *sharing)
+{
+    Builder *b = variants->b;
+    int words = carried_words(sharing->loop), turn = region_size(sharing->loop->regions[0]);
+    int side = words <= 4 && s->size <= 600 ? 4 : 2;
+    Tiles tiles = {.threads_x = 16, .threads_y = 16, .rank = s->rank};
+    if (words == 1 && sharing->staged.count == 2 && turn <= 16 && s->size <= 100) {
+        Value *is_large = fills_device(b, map, 128, 128, 0.875);
+        tiles.width = tiles.height = tiles.depth = tiles.unroll = 8;
+        tiles.resident_groups = 2;
+        tiles.name = "large";
+        tiles.is_wide = true;
+        add_tiles(variants, map, sharing, tiles, is_large, "large aligned matrices");
+        tiles.name = "odd_large";
+        tiles.is_wide = false;
+        add_tiles(variants, map, sharing, tiles, is_large, "large matrices");
+    }
+    tiles.resident_groups = 0;
+    tiles.depth = 16;
+    tiles.unroll = affordable(16, turn * side * side, MAX_UNSHARED_OPS);
+    if (side == 4) {
+        tiles.name = "medium";
+        tiles.width = tiles.height = side;
+        add_tiles(variants, map, sharing, tiles, fills_device(b, map, 64, 64, 0.75),
+                  "middling matrices");
+    }
+    tiles.name = "small";
+    tiles.width = tiles.height = 2;
+    tiles.depth = 32;
+    Value *longest = ir_max(b, map->operands[0], map->operands[1]);
+    Value *is_batch = ir_with(b, OP_LE, longest, schedule_option(b, "batch_side", 32));
+    Value *fits = fills_device(b, map, 32, 32, 0);
+    add_tiles(variants, map, sharing, tiles, ir_and(b, fits, ir_not(b, is_batch)), "few elements");
+    schedule_small_products(variants, map, s, side);
+}
+
+static void schedule_all_pairs(Variants *variants, const Op *map, const Survey *s,
+                               const Sharing *sharing)
+{
+    Builder *b = variants->b;
+    int turn = region_size(sharing->loop->regions[0]);
+    Tiles tiles = {.name = "pairs", .threads_x = 128, .threads_y = 1, .height = 1, .depth = 256};
+    tiles.width =
+        affordable(affordable(4, carried_words(sharing->loop), 32), s->size, MAX_UNSHARED_OPS);
+    tiles.unroll = affordable(8, turn * tiles.width, MAX_UNSHARED_OPS / 2);
+    if (tiles.width > 1)
+        add_tiles(variants, map, sharing, tiles, fills_device(b, map, 128 * tiles.width, 1, 2),
+                  "many elements");
+    tiles.name = "few_pairs";
+    tiles.width = 1;
+    add_tiles(variants, map, sharing, tiles, fills_device(b, map, 128, 1, 0), "few elements");
+}
+
+static void schedule_own_rows(Variants *variants, const Op *map, const Sharing *sharing)
+{
+    Value *fits = fills_device(variants->b, map, 128, 1, 0);
+    Tiles tiles = {.name = "rows",
+                   .threads_x = 128,
+                   .threads_y = 1,
+                   .width = 1,
+                   .height = 1,
+                   .depth = 16,
+                   .is_wide = true};
+    tiles.unroll = affordable(16, region_size(sharing->loop->regions[0]), MAX_UNSHARED_OPS / 2);
+    add_tiles(variants, map, sharing, tiles, fits, "aligned rows");
+    tiles.name = "odd_rows";
+    tiles.is_wide = false;
+    add_tiles(variants, map, sharing, tiles, fits, "any alignment");
+}
+
+static bool schedule_shared_loop(Variants *variants, const Op *map, const Op *simple,
+                                 const Survey *s)
+{
+    Builder *b = variants->b;
+    Sharing sharing = find_sharing(b, simple);
+    if (sharing.kind == SHARING_PRODUCT)
+        schedule_product(variants, map, s, &sharing);
+    else if (sharing.kind == SHARING_ALL_PAIRS)
+        schedule_all_pairs(variants, map, s, &sharing);
+    else if (sharing.kind == SHARING_OWN_ROWS)
+        schedule_own_rows(variants, map, &sharing);
+    else if (sharing.obstacle)
+        explain(b->function, sharing.obstacle->location,
+                "GPU: the loop around this is not tiled, as this %s",
+                sharing.obstacle->code == OP_LOAD
+                    ? "load is conditional, nested or different for every element"
+                    : "writes memory or loops unevenly");
+    return sharing.kind != SHARING_NONE;
+}
+
 void schedule_for_gpu(Variants *variants, const Op *map)
 {
     Builder *b = variants->b;
@@ -140,9 +288,15 @@ void schedule_for_gpu(Variants *variants, const Op *map)
     Variance variance = find_variance(b->arena, b->function, simple);
     Survey s = survey_map(b, simple, &variance);
     s.is_pointwise = is_pointwise(map);
-    if (s.size == 0)
+    if (s.size == 0 || s.size > MAX_STENCIL_OPS ||
+        (!s.array_in_memory && schedule_shared_loop(variants, map, simple, &s)))
         return;
-    if (s.divergent_loop || s.array_in_memory)
+    int side = s.transposing_load && !s.array_in_memory ? schedule_transpose(variants, map) : 0;
+    if (side)
+        explain(b->function, s.transposing_load->location,
+                "GPU: this load runs across the output's rows, so it passes through a %d x %d tile",
+                side, side);
+    else if (s.divergent_loop || s.array_in_memory)
         schedule_singly(variants, map, &s);
     else if (s.is_pointwise)
         schedule_pointwise(variants, map, &s);

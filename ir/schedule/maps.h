@@ -25,6 +25,24 @@ typedef struct {
  * element for each thread. Returns the number of edge rules that the interior does without. */
 int schedule_patches(Variants *variants, const Op *map, Patches patches);
 
+/* A group computes a tile of the output, with the loop's shared values in shared memory. */
+typedef struct {
+    const char *name;
+    int threads_x, threads_y;
+    int width, height; /* of each thread's patch */
+    int depth, unroll; /* turns that are staged together; turns that are emitted together */
+    int resident_groups;
+    int rank;
+    bool is_wide; /* rows are aligned, and read 16 bytes at a time */
+} Tiles;
+
+/* Runs only where `condition` holds too. Returns false, having emitted no launch, if the map has
+ * no loop to tile or the tiles cannot fit. */
+bool schedule_tiles(Variants *variants, const Op *map, Tiles tiles, Value *condition);
+
+/* Loads that run against the output's rows pass through a square tile. Returns its side, or 0. */
+int schedule_transpose(Variants *variants, const Op *map);
+
 /* An i64 estimate of the operations in the whole map. */
 Value *estimate_work(Builder *b, const Op *map);
 

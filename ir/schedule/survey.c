@@ -30,6 +30,13 @@ int row_variance(const Variance *variance, const Op *access)
     return mask;
 }
 
+bool is_transposing(const Variance *variance, const Op *op)
+{
+    return op->code == OP_LOAD &&
+           (varies(variance, op->operands[ACCESS_X]) & (VARIES_X | VARIES_Y)) == VARIES_Y &&
+           (row_variance(variance, op) & VARIES_X);
+}
+
 typedef struct {
     const Op *first;
     Values rows;
@@ -46,7 +53,7 @@ static void survey_access(Builder *b, Survey *s, const Variance *variance, const
         s->irregular_load = s->irregular_load ? s->irregular_load : op;
         return;
     }
-    if (op->code == OP_LOAD && (along & (VARIES_X | VARIES_Y)) == VARIES_Y && (across & VARIES_X))
+    if (is_transposing(variance, op))
         s->transposing_load = op;
     if (!(along & VARIES_X))
         return;
