@@ -46,7 +46,11 @@ static const char predefined[] = "INFINITY (1.0f / 0.0f)\n"
                                  "DBL_MAX 1.7976931348623157e+308L\n"
                                  "DBL_TRUE_MIN 4.9406564584124654e-324L\n"
                                  "DBL_EPSILON 2.2204460492503131e-16L\n"
-                                 "__STDC__ 1\n__STDC_VERSION__ 201112L\n";
+                                 "__STDC__ 1\n__STDC_VERSION__ 201112L\n"
+#ifdef __linux__
+                                 "__linux__ 1\n__unix__ 1\n"
+#endif
+    ;
 
 typedef LIST(const char *) ParameterNames;
 
@@ -126,6 +130,7 @@ Macro *define_macro(Preprocessor *pp, const Token *line)
     ParameterNames parameters = {0};
     const Token *token = line + 1;
     macro->name = *line;
+    macro->is_uncertain = is_in_uncertain_branch(pp);
     macro->takes_arguments = token_is(token, "(") && !token->follows_space;
     if (macro->takes_arguments)
         token = read_parameters(pp, macro, token + 1, &parameters);

@@ -53,7 +53,8 @@ typedef struct HostText {
     Map declared;                     /* the names that host code declares at file scope */
     Map macros;                       /* the names that the source gives to #define */
     Map tested_macros;                /* and those that it asks about in conditions */
-    bool has_code;                    /* more than device and shared declarations */
+    Map device_macros; /* used by device code, and defined where the C compiler may know better */
+    bool has_code;     /* more than device and shared declarations */
 } HostText;
 
 /* 1 for an opening bracket of any shape, -1 for a closing one, otherwise 0. */

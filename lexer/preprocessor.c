@@ -60,11 +60,16 @@ Scanner *current_scanner(Preprocessor *pp)
     return &current_file(pp)->scanner;
 }
 
+bool is_in_uncertain_branch(const Preprocessor *pp)
+{
+    return pp->conditionals.count &&
+           pp->conditionals.items[pp->conditionals.count - 1].is_uncertain;
+}
+
 void add_piece(Preprocessor *pp, Piece piece)
 {
     piece.position = pp->output.count - (piece.kind == PIECE_EXPANSION ? piece.token_count : 0);
-    piece.is_uncertain =
-        pp->conditionals.count && pp->conditionals.items[pp->conditionals.count - 1].is_uncertain;
+    piece.is_uncertain = is_in_uncertain_branch(pp);
     LIST_PUSH(pp->arena, pp->unit->host->pieces, piece);
     spend_work(pp, 8);
 }
@@ -192,7 +197,7 @@ static void run_error_directive(Preprocessor *pp, const Token *line)
     ErrorDirective error = {line->location, spell_line(pp, line + 1)};
     if (!*error.message)
         error.message = "#error";
-    if (pp->conditionals.count && innermost_conditional(pp)->is_uncertain)
+    if (is_in_uncertain_branch(pp))
         LIST_PUSH(pp->arena, pp->uncertain_errors, error);
     else
         report_error(pp->diagnostics, error.location, "%s", error.message);

@@ -17,6 +17,7 @@ typedef struct {
     LIST(int) parameter_at; /* for each token of the body: which parameter it is, or -1 */
     int parameter_count;
     bool takes_arguments, is_variadic;
+    bool is_uncertain;  /* defined in a conditional that the C compiler may decide otherwise */
     bool is_active;     /* being expanded */
     bool is_predefined; /* expanded only in conditions: host code gets the C library's own */
 } Macro;
@@ -54,6 +55,11 @@ typedef struct {
 } ErrorDirective;
 
 typedef struct {
+    const char *name;
+    int position; /* in the output */
+} MacroUse;
+
+typedef struct {
     Arena *arena;
     Names *names;
     Diagnostics *diagnostics;
@@ -64,6 +70,7 @@ typedef struct {
     LIST(Conditional) conditionals;
     LIST(Replacement) replacements;
     LIST(ErrorDirective) uncertain_errors; /* left to the C compiler, if it gets to run */
+    LIST(MacroUse) uncertain_uses;
     TokenBuffer output, skipped;
     Location last_read; /* of the last token taken from a file */
     int64_t output_size, work, buffered_tokens;
@@ -76,6 +83,7 @@ typedef struct {
 void preprocess(Preprocessor *pp, const SourceText *source);
 Token read_from_file(Preprocessor *pp);
 Scanner *current_scanner(Preprocessor *pp);
+bool is_in_uncertain_branch(const Preprocessor *pp);
 void add_piece(Preprocessor *pp, Piece piece);
 void stop_at_limit(Preprocessor *pp, Location at, const char *message);
 void spend_work(Preprocessor *pp, int64_t amount);

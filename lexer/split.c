@@ -239,6 +239,18 @@ static void read_skipped_text(Splitter *s, const Piece *piece)
             s->unit->has_main = s->host->has_code = true;
 }
 
+static void find_device_macros(Splitter *s)
+{
+    int i = 0;
+    LIST_EACH (use, s->pp->uncertain_uses) {
+        while (i < s->outlines.count && s->host->spans.items[i].end <= use->position)
+            i++;
+        if (i < s->outlines.count && (s->outlines.items[i].kind == OUTLINE_DEVICE ||
+                                      has_any(&s->device_mentions, &s->outlines.items[i])))
+            map_set(s->arena, &s->host->device_macros, use->name, s);
+    }
+}
+
 void split_unit(Preprocessor *pp)
 {
     HostText *host = pp->unit->host;
@@ -252,6 +264,7 @@ void split_unit(Preprocessor *pp)
         if (piece->kind == PIECE_SKIPPED && !piece->tokens->location.file->is_library)
             read_skipped_text(&s, piece);
     choose_host_spans(&s);
+    find_device_macros(&s);
     LIST_EACH (span, host->spans)
         if (span->is_for_host)
             find_operators(&s, host->tokens + span->first, host->tokens + span->end);

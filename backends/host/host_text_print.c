@@ -17,7 +17,8 @@ typedef struct {
     LIST(Cursor) cursors;
     Map inlined; /* files */
     int position;
-    const Span *span; /* that holds the token at `position`, or is just past the last */
+    int added_line_position; /* of the last line that was added inside a conditional, or -1 */
+    const Span *span;        /* that holds the token at `position`, or is just past the last */
 } Printer;
 
 static Cursor *cursor(Printer *p)
@@ -186,6 +187,24 @@ static const Piece *print_include(Printer *p, const Piece *piece)
     return piece;
 }
 
+/* If the C compiler takes a branch that skc skipped, the two sides may disagree about a macro. */
+static void print_directive(Printer *p, const Piece *piece)
+{
+    if (piece->is_uncertain && piece->defined && map_get(&p->host->device_macros, piece->defined)) {
+        print_line_directive(p, piece->offset);
+        text_format(p->out,
+                    "#warning \"device code did not see this definition of %s; "
+                    "give skc the macro that chooses it, with -D\"",
+                    piece->defined);
+        print_line_directive(p, piece->offset);
+        p->added_line_position = p->position;
+    }
+    advance(p, piece->offset + piece->length, true);
+    /* A #line is skipped with its branch, so it is repeated until some text is not. */
+    if (p->added_line_position == p->position)
+        print_line_directive(p, piece->offset + piece->length);
+}
+
 static const Piece *print_piece(Printer *p, const Piece *piece)
 {
     uint32_t end = piece->offset + piece->length;
@@ -198,7 +217,7 @@ static const Piece *print_piece(Printer *p, const Piece *piece)
     case PIECE_REPEAT_INCLUDE:
         advance(p, end, p->cursors.count == 1 && !map_get(&p->inlined, piece->file));
         break;
-    case PIECE_DIRECTIVE: advance(p, end, true); break;
+    case PIECE_DIRECTIVE: print_directive(p, piece); break;
     case PIECE_END_OF_FILE:
         /* The second line end is for a file whose last line is continued. */
         text_put(p->out, "\n");
@@ -212,7 +231,12 @@ static const Piece *print_piece(Printer *p, const Piece *piece)
 void print_rewritten(Text *out, const Rewriter *r, const Map *skipped)
 {
     const HostText *host = r->unit->host;
-    Printer p = {.out = out, .r = r, .host = host, .skipped = skipped, .span = host->spans.items};
+    Printer p = {.out = out,
+                 .r = r,
+                 .host = host,
+                 .skipped = skipped,
+                 .span = host->spans.items,
+                 .added_line_position = -1};
     LIST_PUSH(r->arena, p.cursors, (Cursor){r->unit->file, 0});
     print_line_directive(&p, 0);
     for (int i = 0; i < host->pieces.count; i++) {
