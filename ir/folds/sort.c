@@ -55,46 +55,47 @@ Value *digit_of_key(const Sort *s, Value *key)
 }
 
 /* A view may have any stride. */
-static Place strided_place(Value *stream, Value *index, int size, MemoryType type)
+static Place strided_place(Value *stream, Subscript at, int size, MemoryType type)
 {
-    Place place = row_place(stream, index, size, type, 0);
+    Place place = row_place(stream, at.index, size, type, 0);
+    place.guard = at.exists;
     place.access.is_dense = false;
     return place;
 }
 
-static Place key_place(const Sort *s, Value *stream, Value *index)
+static Place key_place(const Sort *s, Value *stream, Subscript at)
 {
     static const MemoryType TYPES[] = {
         [1] = MEMORY_U8, [2] = MEMORY_U16, [4] = MEMORY_I32, [8] = MEMORY_I64};
-    return strided_place(stream, as_subscript(s->b, index, 1), s->key.size, TYPES[s->key.size]);
+    return strided_place(stream, at, s->key.size, TYPES[s->key.size]);
 }
 
-Value *load_key(const Sort *s, Value *index)
+Value *load_key(const Sort *s, Subscript at)
 {
-    return ir_load(s->b, key_place(s, s->from.keys, index));
+    return ir_load(s->b, key_place(s, s->from.keys, at));
 }
 
-void store_key(const Sort *s, Value *index, Value *key)
+void store_key(const Sort *s, Subscript at, Value *key)
 {
-    ir_store(s->b, key_place(s, s->to.keys, index), key);
+    ir_store(s->b, key_place(s, s->to.keys, at), key);
 }
 
-static Place word_place(const Sort *s, Value *stream, Value *index, Word word)
+static Place word_place(const Sort *s, Value *stream, Subscript at, Word word)
 {
     int size = is_constant(s->value_size) ? (int)s->value_size->facts.low : memory_size(word.type);
-    Place place = strided_place(stream, as_subscript(s->b, index, 1), size, word.type);
+    Place place = strided_place(stream, at, size, word.type);
     place.offset = word.offset;
     return place;
 }
 
-Value *load_word(const Sort *s, Value *index, Word word)
+Value *load_word(const Sort *s, Subscript at, Word word)
 {
-    return ir_load(s->b, word_place(s, s->from.values, index, word));
+    return ir_load(s->b, word_place(s, s->from.values, at, word));
 }
 
-void store_word(const Sort *s, Value *index, Word word, Value *bits)
+void store_word(const Sort *s, Subscript at, Word word, Value *bits)
 {
-    ir_store(s->b, word_place(s, s->to.values, index, word), bits);
+    ir_store(s->b, word_place(s, s->to.values, at, word), bits);
 }
 
 void for_each_word(const Sort *s, void (*move)(const Sort *, Word, void *), void *context)
@@ -171,7 +172,8 @@ static void count_on_cpu(const Sort *s, Spans spans)
     job.filled = one_value(b, spans.counts);
     Value *span = ir_narrow(b, begin_items(b, job, ir_extend(b, spans.count)));
     Value *counters = ir_array(b, (Array){.type = IR_I32, .count = DIGITS, .is_zeroed = true});
-    take_next(b, counters, digit_of_key(s, load_key(s, begin_span(s, spans, span))));
+    take_next(b, counters,
+              digit_of_key(s, load_key(s, (Subscript){.index = begin_span(s, spans, span)})));
     ir_end(b, NO_VALUES);
     Value *digit = begin_digits(b);
     Place place = count_place(b, spans, span, digit);
@@ -199,7 +201,7 @@ static Value *span_offsets(Builder *b, Spans spans, Value *span)
 
 static void move_word(const Sort *s, Word word, void *context)
 {
-    Value **subscripts = context;
+    const Subscript *subscripts = context;
     store_word(s, subscripts[1], word, load_word(s, subscripts[0], word));
 }
 
@@ -217,11 +219,11 @@ void sort_pass_on_cpu(const Sort *s)
     job.filled = filled_by_pass(s);
     Value *span = ir_narrow(b, begin_items(b, job, ir_extend(b, spans.count)));
     Value *offsets = span_offsets(b, spans, span);
-    Value *from = begin_span(s, spans, span);
+    Subscript from = {.index = begin_span(s, spans, span)};
     Value *key = load_key(s, from);
-    Value *to = take_next(b, offsets, digit_of_key(s, key));
+    Subscript to = {.index = take_next(b, offsets, digit_of_key(s, key))};
     store_key(s, to, key);
-    for_each_word(s, move_word, (Value *[]){from, to});
+    for_each_word(s, move_word, (Subscript[]){from, to});
     ir_end(b, NO_VALUES);
     end_items(b);
     release(b, spans.counts);

@@ -38,11 +38,16 @@ void sort_passes(Builder *b, KeyFormat key, Value *value_size, Records records, 
 void sort_pass_on_gpu(const Sort *s);
 void sort_pass_on_cpu(const Sort *s);
 
+typedef struct {
+    Value *index;
+    Value *exists; /* NULL for always; if not, a load gives 0 and a store does nothing */
+} Subscript;
+
 Job sort_job(const Sort *s, const char *suffix, int targets);
 Values filled_by_pass(const Sort *s);
 Value *digit_of_key(const Sort *s, Value *key);
-Value *load_key(const Sort *s, Value *index);
-void store_key(const Sort *s, Value *index, Value *key);
+Value *load_key(const Sort *s, Subscript at);
+void store_key(const Sort *s, Subscript at, Value *key);
 
 /* Part of each value, which is moved as an i32. */
 typedef struct {
@@ -52,7 +57,7 @@ typedef struct {
 
 /* Emits loops that call `move` for words that cover a value. */
 void for_each_word(const Sort *s, void (*move)(const Sort *, Word, void *), void *context);
-Value *load_word(const Sort *s, Value *index, Word word);
-void store_word(const Sort *s, Value *index, Word word, Value *bits);
+Value *load_word(const Sort *s, Subscript at, Word word);
+void store_word(const Sort *s, Subscript at, Word word, Value *bits);
 
 #endif

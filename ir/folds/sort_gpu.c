@@ -42,10 +42,17 @@ static Stretch begin_tiles(const Sort *s, Spans spans, Group group, int tile_siz
     return (Stretch){start, scale_add(b, tile, -tile_size, length)};
 }
 
-/* The subscript at `offset` in the tile, or the span's last. */
-static Value *clamped(Builder *b, Stretch tile, Value *offset)
+/* From `offset` on. A thread then tests constants against the length, which takes no registers. */
+static Stretch rest_of(Builder *b, Stretch stretch, Value *offset)
 {
-    return ir_add(b, tile.start, ir_min(b, offset, ir_with(b, OP_SUB, tile.length, 1)));
+    Value *start = ir_add(b, stretch.start, offset);
+    return (Stretch){start, ir_sub(b, stretch.length, offset)};
+}
+
+static Subscript subscript_in(Builder *b, Stretch stretch, int round, int stride)
+{
+    Value *index = ir_with(b, OP_ADD, stretch.start, (int64_t)round * stride);
+    return (Subscript){index, is_above(b, stretch.length, (int64_t)round * stride)};
 }
 
 static void count_digits(const Sort *s, Spans spans)
@@ -61,14 +68,14 @@ static void count_digits(const Sort *s, Spans spans)
 
     Value *copy = ir_with(b, OP_AND, group.lane, COUNTER_COPIES - 1);
     Stretch tile = begin_tiles(s, spans, group, COUNT_BATCH * GROUP_THREADS);
-    Value *offsets[COUNT_BATCH], *keys[COUNT_BATCH];
-    for (int i = 0; i < COUNT_BATCH; i++) {
-        offsets[i] = ir_with(b, OP_ADD, group.thread, (int64_t)i * GROUP_THREADS);
-        keys[i] = load_key(s, clamped(b, tile, offsets[i]));
-    }
+    Stretch mine = rest_of(b, tile, group.thread);
+    Value *keys[COUNT_BATCH];
+    for (int i = 0; i < COUNT_BATCH; i++)
+        keys[i] = load_key(s, subscript_in(b, mine, i, GROUP_THREADS));
     for (int i = 0; i < COUNT_BATCH; i++) {
         Value *counter = scale_add(b, digit_of_key(s, keys[i]), COUNTER_COPIES, copy);
-        Value *one = ir_select(b, ir_lt(b, offsets[i], tile.length), ir_i32(b, 1), ir_i32(b, 0));
+        Value *exists = subscript_in(b, mine, i, GROUP_THREADS).exists;
+        Value *one = ir_select(b, exists, ir_i32(b, 1), ir_i32(b, 0));
         add_to_shared(b, counters, counter, one);
     }
     ir_end(b, NO_VALUES);
@@ -126,9 +133,8 @@ typedef struct {
     Value *counters; /* for each warp and digit */
     Value *stage;    /* the tile in order, 32 bits at a time */
     Value *shifts;   /* for each digit, from a place in the stage to one in the stream */
-    Stretch tile;
-    Value *offsets[MOST_ROUNDS];      /* of this thread's keys, in the tile as it was */
-    Value *slots[MOST_ROUNDS];        /* of the same keys, in the stage */
+    Stretch arriving, leaving;        /* the tile, from this thread's first key in each order */
+    Value *slots[MOST_ROUNDS];        /* of the keys that this thread loads, in the stage */
     Value *destinations[MOST_ROUNDS]; /* of the keys that this thread takes from the stage */
 } Mover;
 
@@ -235,46 +241,46 @@ static Value *leaving_slot(Builder *b, const Mover *m, int round)
 static void stage_keys(const Sort *s, Mover *m, Value *next)
 {
     Builder *b = s->b;
-    Value *keys[MOST_ROUNDS], *digits[MOST_ROUNDS];
-    Value *first = scale_add(b, m->group.warp, (int64_t)m->rounds * WARP_SIZE, m->group.lane);
-    for (int i = 0; i < m->rounds; i++) {
-        m->offsets[i] = ir_with(b, OP_ADD, first, (int64_t)i * WARP_SIZE);
-        keys[i] = load_key(s, clamped(b, m->tile, m->offsets[i]));
-    }
+    Value *keys[MOST_ROUNDS];
+    for (int i = 0; i < m->rounds; i++)
+        keys[i] = load_key(s, subscript_in(b, m->arriving, i, WARP_SIZE));
     clear_warp_counters(b, m, m->counters);
     if (!m->votes)
         clear_warp_counters(b, m, m->stage);
     warp_barrier(b);
     for (int i = 0; i < m->rounds; i++) {
-        Value *exists = ir_lt(b, m->offsets[i], m->tile.length);
-        digits[i] = ir_select(b, exists, digit_of_key(s, keys[i]), ir_i32(b, DIGITS - 1));
-        m->slots[i] = rank_in_warp(b, m, digits[i]);
+        Value *exists = subscript_in(b, m->arriving, i, WARP_SIZE).exists;
+        Value *digit = ir_select(b, exists, digit_of_key(s, keys[i]), ir_i32(b, DIGITS - 1));
+        /* The rank and the digit wait in one register. */
+        m->slots[i] = scale_add(b, rank_in_warp(b, m, digit), DIGITS, digit);
     }
     group_barrier(b);
     place_digits(s, m, next);
     group_barrier(b);
     for (int i = 0; i < m->rounds; i++) {
-        Value *start = ir_get(b, m->counters, warp_counter(b, m, digits[i]));
-        m->slots[i] = ir_add(b, start, m->slots[i]);
+        Value *digit = ir_with(b, OP_AND, m->slots[i], DIGITS - 1);
+        Value *start = ir_get(b, m->counters, warp_counter(b, m, digit));
+        m->slots[i] = ir_add(b, start, ir_with(b, OP_USHR, m->slots[i], DIGIT_BITS));
     }
     for (int i = 0; i < m->rounds; i++)
         stage_key(b, m, m->slots[i], keys[i]);
     group_barrier(b);
 }
 
+static Subscript destination_of(Builder *b, const Mover *m, int round)
+{
+    Value *exists = subscript_in(b, m->leaving, round, GROUP_THREADS).exists;
+    return (Subscript){m->destinations[round], exists};
+}
+
 static void write_keys(const Sort *s, Mover *m)
 {
     Builder *b = s->b;
-    Value *keys[MOST_ROUNDS];
     for (int i = 0; i < m->rounds; i++) {
-        Value *slot = leaving_slot(b, m, i);
-        keys[i] = staged_key(s, m, slot);
-        m->destinations[i] = ir_add(b, slot, ir_get(b, m->shifts, digit_of_key(s, keys[i])));
-    }
-    for (int i = 0; i < m->rounds; i++) {
-        ir_begin_if(b, ir_lt(b, leaving_slot(b, m, i), m->tile.length));
-        store_key(s, m->destinations[i], keys[i]);
-        ir_end(b, NO_VALUES);
+        Value *key = staged_key(s, m, leaving_slot(b, m, i));
+        Value *first = ir_add(b, m->group.thread, ir_get(b, m->shifts, digit_of_key(s, key)));
+        m->destinations[i] = ir_with(b, OP_ADD, first, (int64_t)i * GROUP_THREADS);
+        store_key(s, destination_of(b, m, i), key);
     }
     group_barrier(b);
 }
@@ -285,16 +291,13 @@ static void move_word(const Sort *s, Word word, void *context)
     const Mover *m = context;
     Value *words[MOST_ROUNDS];
     for (int i = 0; i < m->rounds; i++)
-        words[i] = load_word(s, clamped(b, m->tile, m->offsets[i]), word);
+        words[i] = load_word(s, subscript_in(b, m->arriving, i, WARP_SIZE), word);
     for (int i = 0; i < m->rounds; i++)
         ir_set(b, m->stage, m->slots[i], words[i]);
     group_barrier(b);
     for (int i = 0; i < m->rounds; i++) {
-        Value *slot = leaving_slot(b, m, i);
-        Value *bits = ir_get(b, m->stage, slot);
-        ir_begin_if(b, ir_lt(b, slot, m->tile.length));
-        store_word(s, m->destinations[i], word, bits);
-        ir_end(b, NO_VALUES);
+        Value *bits = ir_get(b, m->stage, leaving_slot(b, m, i));
+        store_word(s, destination_of(b, m, i), word, bits);
     }
     group_barrier(b);
 }
@@ -310,7 +313,7 @@ static void move_records(const Sort *s, Spans spans, int target)
         m.rounds = schedule_option(b, "sort_rounds", 16) / planes;
         m.rounds = batch_of(1, m.rounds, 1, MOST_ROUNDS / planes);
         m.votes = schedule_option(b, "sort_votes", 1);
-        job.resident_groups = schedule_option(b, "sort_resident", 0);
+        job.resident_groups = schedule_option(b, "sort_resident", s->from.values ? 2 : 4);
     }
     m.group = begin_groups(b, job, spans.count);
     int stage_size = planes * m.rounds * GROUP_THREADS, table_size = GROUP_WARPS * DIGITS;
@@ -321,7 +324,10 @@ static void move_records(const Sort *s, Spans spans, int target)
     Value *total = ir_load(b, count_place(b, spans, m.group.thread, spans.count));
     Value *earlier = ir_load(b, count_place(b, spans, m.group.thread, m.group.index));
     Value *next = ir_variable(b, ir_add(b, sum_before(s, m.group, total), earlier));
-    m.tile = begin_tiles(s, spans, m.group, m.rounds * GROUP_THREADS);
+    Value *first = scale_add(b, m.group.warp, (int64_t)m.rounds * WARP_SIZE, m.group.lane);
+    Stretch tile = begin_tiles(s, spans, m.group, m.rounds * GROUP_THREADS);
+    m.arriving = rest_of(b, tile, first);
+    m.leaving = rest_of(b, tile, m.group.thread);
     stage_keys(s, &m, next);
     write_keys(s, &m);
     for_each_word(s, move_word, &m);
