@@ -33,6 +33,9 @@ const char *exported_name(CInterface *c, const Entry *entry);
 /* `name`, changed if C++ or a standard header would not allow it. */
 const char *portable_name(Arena *arena, const char *name);
 
+/* As the stubs spell it; for an array, its innermost element. */
+const char *c_type_name(Arena *arena, const DataType *type);
+
 bool is_stream_parameter(const Parameter *parameter);
 void print_struct_definition(Text *out, CInterface *c, const CType *type);
 void print_prototype(Text *out, CInterface *c, const Entry *entry);
