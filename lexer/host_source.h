@@ -5,12 +5,6 @@
 
 #include "lexer/token.h"
 
-/* Also walks lists that are reached through a pointer to const. */
-#undef LIST_EACH
-#define LIST_EACH(item, list)                                                                      \
-    for (__typeof__(&*(list).items) item = (list).items;                                           \
-         item && item < (list).items + (list).count; item++)
-
 typedef enum {
     PIECE_EXPANSION, /* a macro with its arguments, which became `token_count` tokens */
     PIECE_DIRECTIVE,

@@ -4,8 +4,6 @@
  * yet, so structs reach them by address. */
 #include "backends/host/host_text_rewriter.h"
 
-#include "backends/host/c_interface.h"
-
 static const Entry *entry_at(const Rewriter *r, int index)
 {
     return r->module->entries.items[index];
@@ -70,8 +68,8 @@ static void wrap_arguments(Rewriter *r, const Token *name, const Entry *entry,
         const char *opening = wrapping(r, &entry->parameters.items[i]);
         int before = arguments->marks[first + i], after = arguments->marks[first + i + 1];
         if (*opening) {
-            replace(r, before, "%s%s", printed_text(r, before), opening);
-            replace(r, after, ")%s", printed_text(r, after));
+            replace_token(r, before, "%s%s", printed_text(r, before), opening);
+            replace_token(r, after, ")%s", printed_text(r, after));
         }
     }
 }
@@ -92,8 +90,8 @@ static void rewrite_scan(Rewriter *r, int at, const Arguments *arguments)
         return;
     }
     callee->is_scanned = true;
-    replace(r, at, "sk_scan_with_%s", token_at(r, at + 2)->text);
-    erase(r, at + 2, arguments->marks[1] + 1);
+    replace_token(r, at, "sk_scan_with_%s", token_at(r, at + 2)->text);
+    erase_tokens(r, at + 2, arguments->marks[1] + 1);
     wrap_arguments(r, token_at(r, at), entry_at(r, callee->scan), arguments, 1);
 }
 
@@ -141,8 +139,8 @@ static void rewrite_serial(Rewriter *r, int at, const Arguments *arguments)
                      token_at(r, at)->text);
         return;
     }
-    replace(r, at, is_at(r, at, "streamGatherOp") ? "sk_host_gather" : "sk_host_scatter");
-    replace(r, arguments->marks[3] + 1, "%s", operation);
+    replace_token(r, at, is_at(r, at, "streamGatherOp") ? "sk_host_gather" : "sk_host_scatter");
+    replace_token(r, arguments->marks[3] + 1, "%s", operation);
 }
 
 /* Whether a name that is not being called is an entry, taken as a function pointer. */
@@ -169,7 +167,7 @@ void rewrite_call(Rewriter *r, int at)
         else if (!is_function_pointer(r, at, entry))
             return;
         callee->is_called = true;
-        replace(r, at, "sk_run_entry_%s", name->text);
+        replace_token(r, at, "sk_run_entry_%s", name->text);
     } else if (is_call && token_is(name, "streamScan")) {
         rewrite_scan(r, at, &arguments);
     } else if (is_call && token_is_among(name, " streamGatherOp streamScatterOp ")) {
@@ -193,14 +191,14 @@ static void rewrite_constant(Rewriter *r, int at, const Arguments *arguments, bo
 {
     int width = vector_width(token_at(r, at)), closing = r->run.partners[at + 1];
     if (is_whole_value)
-        erase(r, at, at + 1);
+        erase_tokens(r, at, at + 1);
     else
-        replace(r, at, "((sk_%s)", token_at(r, at)->text);
+        replace_token(r, at, "((sk_%s)", token_at(r, at)->text);
     if (arguments->count == 1)
-        replace(r, at + 1, "{SK_HOST_REPEAT%d(", width);
+        replace_token(r, at + 1, "{SK_HOST_REPEAT%d(", width);
     else
-        replace(r, at + 1, arguments->count ? "{" : "{0");
-    replace(r, closing, "%s}%s", arguments->count == 1 ? ")" : "", is_whole_value ? "" : ")");
+        replace_token(r, at + 1, arguments->count ? "{" : "{0");
+    replace_token(r, closing, "%s}%s", arguments->count == 1 ? ")" : "", is_whole_value ? "" : ")");
 }
 
 void rewrite_constructor(Rewriter *r, int at, bool is_constant, bool is_in_parentheses)
@@ -219,13 +217,13 @@ void rewrite_constructor(Rewriter *r, int at, bool is_constant, bool is_in_paren
                          is_constant && !is_in_parentheses && is_among_at(r, at - 1, " = { , ") &&
                              is_among_at(r, closing + 1, " , ; } "));
     } else if (arguments.count == width && type->text[0] != 'h') {
-        replace(r, at, "sk_make_%s", type->text);
+        replace_token(r, at, "sk_make_%s", type->text);
     } else {
-        replace(r, at, "SK_HOST_CONSTRUCT");
-        replace(r, at + 1, "(sk_%s, SK_HOST_VALUE(", type->text);
+        replace_token(r, at, "SK_HOST_CONSTRUCT");
+        replace_token(r, at + 1, "(sk_%s, SK_HOST_VALUE(", type->text);
         for (int i = 1; i < arguments.count; i++)
-            replace(r, arguments.marks[i], "), SK_HOST_VALUE(");
-        replace(r, closing, "))");
+            replace_token(r, arguments.marks[i], "), SK_HOST_VALUE(");
+        replace_token(r, closing, "))");
     }
 }
 
@@ -243,7 +241,12 @@ static const char *parameter_type(const Rewriter *r, const Parameter *parameter)
         return "sk_stream *";
     if (!is_by_value(parameter))
         return "const void *";
-    return arena_format(r->arena, "%s ", c_type_name(r->arena, parameter->type));
+    static const char *const scalars[] = {
+        "_Bool",   "int8_t",   "uint8_t", "int16_t", "uint16_t", "int32_t",  "uint32_t",
+        "int64_t", "uint64_t", "float",   "double",  "sk_half",  "sk_fixed", "sk_shortfixed"};
+    const DataType *type = parameter->type;
+    return type->count == 1 ? arena_format(r->arena, "%s ", scalars[type->scalar])
+                            : arena_format(r->arena, "sk_%s ", type->name);
 }
 
 static void print_function(Text *out, const Rewriter *r, const char *prefix, int index,

@@ -51,8 +51,8 @@ bool is_at(const Rewriter *r, int at, const char *text);
 bool is_among_at(const Rewriter *r, int at, const char *words);
 int step_over(const Rewriter *r, int at); /* the next token outside any bracket that opens here */
 bool split_arguments(const Rewriter *r, int opening, Arguments *arguments);
-void replace(Rewriter *r, int at, const char *format, ...) PRINTF_LIKE(3);
-void erase(Rewriter *r, int first, int end);
+void replace_token(Rewriter *r, int at, const char *format, ...) PRINTF_LIKE(3);
+void erase_tokens(Rewriter *r, int first, int end);
 const char *printed_text(const Rewriter *r, int at);
 int vector_width(const Token *token); /* 0 unless it names a vector type */
 

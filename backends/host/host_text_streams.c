@@ -182,40 +182,40 @@ static void rewrite_owner(Rewriter *r, const Specifiers *s, const Declarator *d)
 {
     const char *name = token_at(r, d->name)->text, *ending = "";
     if (s->scope == SCOPE_FILE) {
-        replace(r, d->name, "*%s; SK_HOST_AT_START(sk_host_global_%d) { %s", name,
-                r->global_count++, name);
+        replace_token(r, d->name, "*%s; SK_HOST_AT_START(sk_host_global_%d) { %s", name,
+                      r->global_count++, name);
         /* The declaration's own semicolon is left something to end. */
         ending = arena_format(r->arena, "; } extern sk_stream *%s", name);
         r->dynamic_end = d->end;
     } else {
-        replace(r, d->name, "*const %s SK_HOST_SCOPED", name);
+        replace_token(r, d->name, "*const %s SK_HOST_SCOPED", name);
     }
     Arguments bounds;
     bool is_iterator = has_bounds(r, d, &bounds);
-    replace(r, d->opening, " = sk_host_%s(%s, SK_HOST_EXTENTS(%d, ",
-            is_iterator ? "iterator" : "stream", type_code(r, s), d->rank);
+    replace_token(r, d->opening, " = sk_host_%s(%s, SK_HOST_EXTENTS(%d, ",
+                  is_iterator ? "iterator" : "stream", type_code(r, s), d->rank);
     if (!is_iterator) {
-        replace(r, d->closing, "))%s", ending);
+        replace_token(r, d->closing, "))%s", ending);
         return;
     }
-    replace(r, d->closing, "),");
-    erase(r, d->closing + 1, bounds.marks[0]);
-    replace(r, bounds.marks[0], "SK_HOST_VALUE(");
-    replace(r, bounds.marks[1], "), SK_HOST_VALUE(");
-    replace(r, bounds.marks[2], "))%s", ending);
+    replace_token(r, d->closing, "),");
+    erase_tokens(r, d->closing + 1, bounds.marks[0]);
+    replace_token(r, bounds.marks[0], "SK_HOST_VALUE(");
+    replace_token(r, bounds.marks[1], "), SK_HOST_VALUE(");
+    replace_token(r, bounds.marks[2], "))%s", ending);
 }
 
 /* A pointer to a stream takes the address of one that is declared with extents, which is const. */
 static void rewrite_handle(Rewriter *r, const Specifiers *s, const Declarator *d)
 {
     bool is_pointer = is_at(r, d->first, "*") || is_at(r, d->first, "(");
-    erase(r, d->opening, d->closing + 1);
-    replace(r, d->first, "*%s%s", is_pointer ? "const " : "", printed_text(r, d->first));
+    erase_tokens(r, d->opening, d->closing + 1);
+    replace_token(r, d->first, "*%s%s", is_pointer ? "const " : "", printed_text(r, d->first));
     if (is_at(r, d->closing, ">="))
-        replace(r, d->closing, "=");
+        replace_token(r, d->closing, "=");
     else if (!d->value && d->name == d->first && s->scope == SCOPE_BLOCK && !s->is_extern &&
              !s->is_typedef && d->end == d->closing + 1 && d->opening == d->name + 1)
-        replace(r, d->closing, " = 0");
+        replace_token(r, d->closing, " = 0");
 }
 
 static const char *stream_specifiers(const Specifiers *s)
@@ -232,11 +232,11 @@ static void restate_specifiers(Rewriter *r, const Specifiers *s, const Declarato
 {
     bool is_stream = d->closing > 0;
     if (d->first == s->end && is_stream) {
-        erase(r, s->first, s->end);
-        replace(r, s->first, "%s", stream_specifiers(s));
+        erase_tokens(r, s->first, s->end);
+        replace_token(r, s->first, "%s", stream_specifiers(s));
     } else if (is_stream != follows_stream || (is_stream && s->scope == SCOPE_FILE)) {
-        replace(r, d->first - 1, "; %s ",
-                is_stream ? stream_specifiers(s) : spell_specifiers(r, s, false));
+        replace_token(r, d->first - 1, "; %s ",
+                      is_stream ? stream_specifiers(s) : spell_specifiers(r, s, false));
     }
 }
 
@@ -331,12 +331,12 @@ void rewrite_view(Rewriter *r, int dot)
                      is_domain ? "two corners" : "1 to 4 extents");
         return;
     }
-    replace(r, start, "sk_host_%s(SK_HOST_SPACE, %s", method->text, printed_text(r, start));
-    replace(r, dot, ", ");
-    replace(r, dot + 1, is_domain ? "SK_HOST_VALUE" : "SK_HOST_EXTENTS");
+    replace_token(r, start, "sk_host_%s(SK_HOST_SPACE, %s", method->text, printed_text(r, start));
+    replace_token(r, dot, ", ");
+    replace_token(r, dot + 1, is_domain ? "SK_HOST_VALUE" : "SK_HOST_EXTENTS");
     if (is_domain)
-        replace(r, arguments.marks[1], "), SK_HOST_VALUE(");
+        replace_token(r, arguments.marks[1], "), SK_HOST_VALUE(");
     else
-        replace(r, dot + 2, "(%d, ", arguments.count);
-    replace(r, arguments.marks[arguments.count], "))");
+        replace_token(r, dot + 2, "(%d, ", arguments.count);
+    replace_token(r, arguments.marks[arguments.count], "))");
 }

@@ -64,7 +64,7 @@ bool split_arguments(const Rewriter *r, int opening, Arguments *arguments)
     return true;
 }
 
-void replace(Rewriter *r, int at, const char *format, ...)
+void replace_token(Rewriter *r, int at, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -73,7 +73,7 @@ void replace(Rewriter *r, int at, const char *format, ...)
     va_end(arguments);
 }
 
-void erase(Rewriter *r, int first, int end)
+void erase_tokens(Rewriter *r, int first, int end)
 {
     for (int at = first; at < end && at < r->run.count; at++)
         r->run.replacements[at] = "";

@@ -139,7 +139,7 @@ static bool drop_stray_declaration(Rewriter *r, int at)
         map_get(&r->unit->host->declared, token->text) ||
         !(is_supplied_function(token) || map_get(&r->callees, token->text)))
         return false;
-    erase(r, at, name + 4);
+    erase_tokens(r, at, name + 4);
     return true;
 }
 
@@ -150,7 +150,7 @@ static void shorten_octal(Rewriter *r, int at)
     const char *suffix = token->text + digits;
     if (token->text[0] != '0' || valid == digits || suffix[strspn(suffix, "uUlL")])
         return;
-    replace(r, at, "%.*s", (int)valid, token->text);
+    replace_token(r, at, "%.*s", (int)valid, token->text);
     report_warning(r->diagnostics, token->location,
                    "'%c' is not an octal digit, so this is read as %s", token->text[valid],
                    printed_text(r, at));
@@ -161,15 +161,15 @@ static void modernise_main(Walk *w, int at, int first)
 {
     Rewriter *r = w->r;
     if (w->is_in_void_main && is_at(r, at, "return") && is_at(r, at + 1, ";"))
-        replace(r, at, "return 0");
+        replace_token(r, at, "return 0");
     if (w->scopes.count > 1 || current(w)->kind != SCOPE_FILE || !is_at(r, at, "main") ||
         !is_at(r, at + 1, "("))
         return;
     w->is_in_void_main = at == first || is_at(r, at - 1, "void");
     if (at == first)
-        replace(r, at, "int main");
+        replace_token(r, at, "int main");
     else if (w->is_in_void_main)
-        replace(r, at - 1, "int");
+        replace_token(r, at - 1, "int");
 }
 
 static void begin_declaration(Walk *w, int at)
@@ -196,8 +196,8 @@ static void rewrite_word(Walk *w, int at)
     if (!vector_width(token_at(r, at))) {
         rewrite_call(r, at);
     } else if (is_at(r, at - 1, "unsigned") && !is_among_at(r, at + 1, " = ; , ")) {
-        erase(r, at - 1, at);
-        replace(r, at, "sk_u%s", token_at(r, at)->text);
+        erase_tokens(r, at - 1, at);
+        replace_token(r, at, "sk_u%s", token_at(r, at)->text);
     } else {
         bool is_constant = current(w)->is_in_function ? at < w->static_end : at >= r->dynamic_end;
         rewrite_constructor(r, at, is_constant, current(w)->kind == SCOPE_PARAMETERS);
