@@ -109,6 +109,10 @@ void for_each_word(const Sort *s, void (*move)(const Sort *, Word, void *), void
         if (is_integer_constant(counts[i], 0))
             continue;
         MemoryType type = i ? MEMORY_U8 : MEMORY_I32;
+        if (is_integer_constant(counts[i], 1)) {
+            move(s, (Word){type, none}, context);
+            continue;
+        }
         Value *turn = loop_index(ir_begin_for(b, counts[i], NO_VALUES));
         move(s, (Word){type, ir_with(b, OP_MUL, turn, memory_size(type))}, context);
         ir_end(b, NO_VALUES);

@@ -310,10 +310,12 @@ static void move_records(const Sort *s, Spans spans, int target)
     Job job = sort_job(s, "move", target);
     job.filled = filled_by_pass(s);
     if (target == TARGET_CUDA) {
-        m.rounds = schedule_option(b, "sort_rounds", 16) / planes;
+        /* A loop over the words of a value keeps two addresses for each round. */
+        bool is_light = is_constant(s->value_size) && s->value_size->facts.high <= 4 && planes == 1;
+        m.rounds = schedule_option(b, "sort_rounds", is_light ? 16 : 8);
         m.rounds = batch_of(1, m.rounds, 1, MOST_ROUNDS / planes);
         m.votes = schedule_option(b, "sort_votes", 1);
-        job.resident_groups = schedule_option(b, "sort_resident", s->from.values ? 2 : 4);
+        job.resident_groups = schedule_option(b, "sort_resident", s->from.values ? 3 : 4);
     }
     m.group = begin_groups(b, job, spans.count);
     int stage_size = planes * m.rounds * GROUP_THREADS, table_size = GROUP_WARPS * DIGITS;
