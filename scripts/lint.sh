@@ -5,6 +5,8 @@ set -u
 cd "$(dirname "$0")/.."
 PATH=$PWD/build/tools/bin:$PATH
 flags=(-std=c11 -D_GNU_SOURCE -I. "-I${BUILD:-build}/generated" -Iruntime/include)
+flags+=(-DHAVE_PNG -DHAVE_JPEG)
+flags+=(-isystem "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')")
 status=0
 
 mapfile -t files < <(git ls-files --cached --others --exclude-standard -- "$@" |

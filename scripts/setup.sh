@@ -33,6 +33,10 @@ needs_to_test() {
     need python3-venv module ensurepip
     need python3-setuptools module setuptools
     need python3-wheel module wheel
+    need python3-pip module pip
+    need python3-dev file '/usr/include/python3*/Python.h'
+    need libopenmpi-dev program mpicc
+    need openmpi-bin program mpirun
     need opencl-headers header CL/cl.h
     need pocl-opencl-icd file '/etc/OpenCL/vendors/*.icd'
     need oclgrind program oclgrind
@@ -49,6 +53,7 @@ needs_to_lint() {
     need clang-tidy program clang-tidy
     need git program git
     need python3-venv module ensurepip
+    need python3-dev file '/usr/include/python3*/Python.h'
 }
 
 install_missing() {
