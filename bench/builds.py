@@ -73,7 +73,7 @@ def build_all(wanted: Iterable[str], arch: str, cflags: str) -> dict[str, Path |
     def build(name: str) -> Path | str:
         try:
             return peer(name, arch) if name in PEER_KINDS else program(name, cflags)
-        except BenchError as error:
+        except (BenchError, OSError) as error:
             return str(error)
 
     names = sorted(set(wanted), key=lambda name: name not in PEER_KINDS)  # the slowest first

@@ -91,7 +91,7 @@ def extents_of(shape: tuple[int, ...]) -> Any:
 
 class Runtime:
     def __init__(self, build: Path) -> None:
-        self.library = ctypes.CDLL(str(build / "libsk.so"), ctypes.RTLD_GLOBAL)
+        self.library = ctypes.CDLL(str(build / "lib/libsk.so"), ctypes.RTLD_GLOBAL)
         self.library.sk_last_error.restype = c_char_p
         for name in ("sk_struct_type", "sk_context_peak_bytes", "sk_stream_count"):
             getattr(self.library, name).restype = c_uint64
