@@ -171,8 +171,8 @@ static void add_declarators(Arena *arena, Outline *outline)
 Outline read_outline(Arena *arena, Diagnostics *diagnostics, const Token *first)
 {
     Outline outline = {.kind = OUTLINE_HOST, .first = first, .end = skip_enclosure(first)};
-    if (token_is(first, ";"))
-        return (Outline){.kind = OUTLINE_EMPTY, .first = first, .end = first + 1};
+    for (const Token *token = first; token_is(token, ";"); token++)
+        outline = (Outline){.kind = OUTLINE_EMPTY, .first = first, .end = token + 1};
     if (outline.end)
         return outline;
     find_end(&outline, diagnostics);

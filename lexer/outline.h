@@ -9,7 +9,7 @@ typedef enum {
     OUTLINE_TYPE,     /* a typedef, or the definition of a struct, union or enum */
     OUTLINE_CONSTANT, /* a const variable with its value */
     OUTLINE_HOST,
-    OUTLINE_EMPTY, /* a lone semicolon */
+    OUTLINE_EMPTY, /* lone semicolons */
 } OutlineKind;
 
 typedef struct {

@@ -207,7 +207,8 @@ static void run_plain_directive(Preprocessor *pp, const Token *line)
 {
     if (token_is(line, "define")) {
         map_set(pp->arena, &pp->unit->host->macros, line[1].text, pp);
-        if (expect_macro_name(pp, line) && define_macro(pp, line + 1) && is_feature_test(line + 1))
+        if (expect_macro_name(pp, line) && define_macro(pp, line + 1) &&
+            is_feature_test(line + 1) && !pp->has_unseen_include)
             LIST_PUSH(pp->arena, pp->unit->host->feature_tests, spell_line(pp, line + 1));
     } else if (token_is(line, "undef")) {
         if (expect_macro_name(pp, line))

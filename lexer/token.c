@@ -4,8 +4,8 @@
 bool token_is_among(const Token *token, const char *words)
 {
     size_t length = strlen(token->text);
-    for (const char *at = words; length && (at = strstr(at + 1, token->text));)
-        if (at[-1] == ' ' && at[length] == ' ')
+    for (const char *at = words; length && (at = strchr(at + 1, token->text[0]));)
+        if (at[-1] == ' ' && !strncmp(at, token->text, length) && at[length] == ' ')
             return true;
     return false;
 }

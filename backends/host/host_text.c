@@ -71,6 +71,9 @@ void print_host_text(Text *out, Diagnostics *diagnostics, const Unit *unit, cons
     print_short_names(out, &r);
     LIST_EACH (definition, host->given_macros)
         print_default_macro(out, *definition);
+    /* They have done their work, and the C library may have changed their values. */
+    LIST_EACH (definition, host->feature_tests)
+        text_format(out, "#undef %.*s\n", (int)strcspn(*definition, " ("), *definition);
     print_rewritten(out, &r, &skipped);
     arena_destroy(arena);
 }

@@ -59,6 +59,10 @@ static void print_brook_headers(Text *out, const Rewriter *r)
     for (int i = 0; i < COUNT_OF(library_names); i++)
         if (has(r, &r->unit->host->declared, library_names[i]))
             text_format(out, "#define %s sk_hidden_%s\n", library_names[i], library_names[i]);
+    text_put(out,
+             "#ifdef __clang__\n#pragma clang diagnostic ignored "
+             "\"-Wincompatible-library-redeclaration\"\n"
+             "#else\n#pragma GCC diagnostic ignored \"-Wbuiltin-declaration-mismatch\"\n#endif\n");
     text_put(out, "#include <assert.h>\n#include <math.h>\n#include <stdio.h>\n"
                   "#include <stdlib.h>\n#include <string.h>\n");
     for (int i = 0; i < COUNT_OF(library_names); i++)

@@ -106,8 +106,13 @@ static bool has_changes(const Printer *p, int end)
 }
 
 /* The C compiler must not expand a second time a macro that names itself. */
-static void print_unexpandable(Printer *p, const char *name, uint32_t offset)
+static void print_unexpandable(Printer *p, const Token *token, uint32_t offset)
 {
+    const char *name = token->text;
+    if (token_is(token + 1, "(") && !is_among_at(p->r, p->position - 1, " . -> ")) {
+        text_format(p->out, " (%s) ", name);
+        return;
+    }
     text_format(p->out, "\n#pragma push_macro(\"%s\")\n#undef %s\n%s\n#pragma pop_macro(\"%s\")",
                 name, name, name, name);
     print_line_directive(p, offset);
@@ -122,7 +127,7 @@ static void print_expansion(Printer *p, const Piece *piece)
         if (is_dropped(p))
             continue;
         if (token->never_expands && !p->r->run.replacements[p->position])
-            print_unexpandable(p, token->text, piece->offset);
+            print_unexpandable(p, token, piece->offset);
         else
             text_format(p->out, " %s ", printed_text(p->r, p->position));
     }
