@@ -25,3 +25,5 @@ lint:
 	@scripts/setup.sh lint
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	@BUILD=$(BUILD) scripts/lint.sh
+
+include $(wildcard tests/fuzz/build.mk)
