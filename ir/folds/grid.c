@@ -219,22 +219,28 @@ Group begin_groups(Builder *b, Job job, Value *count)
     return group;
 }
 
-static Value *begin_cpu_items(Builder *b, Job job, Value *count)
+Batches plan_batches(Builder *b, Job job, Value *count)
 {
     Value *item_work = ir_with(b, OP_MAX, ir_binary(b, OP_DIV, job.work, count), 1);
-    Value *batch = ir_divide_up(b, ir_i64(b, CPU_GROUP_WORK), item_work);
-    batch = ir_max(b, batch, divide_up_by(b, count, INT32_MAX));
-    Op *launch = begin_job(b, job, ir_divide_up(b, count, batch));
-    Value *first = ir_mul(b, ir_extend(b, launch_group(launch)), batch);
-    Value *length = ir_narrow(b, ir_min(b, batch, ir_sub(b, count, first)));
+    Value *size = ir_divide_up(b, ir_i64(b, CPU_GROUP_WORK), item_work);
+    size = ir_max(b, size, divide_up_by(b, count, INT32_MAX));
+    return (Batches){count, size, ir_narrow(b, ir_divide_up(b, count, size))};
+}
+
+Value *begin_batch(Builder *b, Batches batches, const Op *launch)
+{
+    Value *first = ir_mul(b, ir_extend(b, launch_group(launch)), batches.size);
+    Value *length = ir_narrow(b, ir_min(b, batches.size, ir_sub(b, batches.items, first)));
     Op *loop = ir_begin_for(b, length, NO_VALUES);
     return ir_add(b, first, ir_extend(b, loop_index(loop)));
 }
 
 Value *begin_items(Builder *b, Job job, Value *count)
 {
-    if (job.targets == TARGET_CPU)
-        return begin_cpu_items(b, job, count);
+    if (job.targets == TARGET_CPU) {
+        Batches batches = plan_batches(b, job, count);
+        return begin_batch(b, batches, begin_job(b, job, batches.groups));
+    }
     Op *launch = begin_job(b, job, divide_up_by(b, count, GROUP_THREADS));
     Value *thread = ir_extend(b, launch_thread(launch));
     Value *item = scale_add(b, ir_extend(b, launch_group(launch)), GROUP_THREADS, thread);

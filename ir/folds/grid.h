@@ -94,6 +94,17 @@ Group begin_groups(Builder *b, Job job, Value *count);
 Value *begin_items(Builder *b, Job job, Value *count);
 void end_items(Builder *b);
 
+/* On the CPU, a group takes a batch of items. */
+typedef struct {
+    Value *items, *size; /* i64 */
+    Value *groups;
+} Batches;
+
+Batches plan_batches(Builder *b, Job job, Value *count);
+
+/* Opens a loop over the items of the open launch's group. */
+Value *begin_batch(Builder *b, Batches batches, const Op *launch);
+
 Value *shared_array(Builder *b, IrType type, int count);
 void add_to_shared(Builder *b, Value *array, Value *index, Value *value); /* atomically */
 void group_barrier(Builder *b);
