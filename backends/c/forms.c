@@ -126,6 +126,7 @@ static const Form FORMS[] = {
     {OP_FROM_HALF, IN_SCALAR | IN_X86, OF_ANY, "@@from_half($0)"},
     {OP_TO_HALF, IN_SCALAR | IN_X86, OF_ANY, "@@to_half($0)"},
     {OP_NEAREST_INDEX, IN_ALL, OF_ANY, "@@nearest($0)"},
+    {OP_PICK, IN_LANES, OF_32, "@pick($0, $1)"},
     {OP_ASSUME, IN_ALL, OF_ANY, "$0"},
     {OP_ADDRESS, IN_SCALAR, OF_ANY, "$0"},
 };

@@ -60,6 +60,11 @@ const Helper LANE_HELPERS[] = {
     {"select", IN_LANES, OF_ANY, 0, "$A", "$M mask, $A a, $A b",
      "return @blend(__builtin_convertvector(mask, $S), a, b);"},
 
+    {"pick", IN_X86, OF_ANY, 16, "$A", "$A a, $I b", X86_2("vpermilps")},
+    {"pick", IN_X86, OF_ANY, 0, "$A", "$A b, $I a", X86_2("vpermps")},
+    {"pick", IN_NEON, OF_ANY, 0, "$A", "$A a, $I b",
+     "$A r = {0};\nfor (int i = 0; i < $N; i++)\n    r[i] = a[b[i] % $N];\nreturn r;"},
+
     {"abs", IN_LANES, OF_FLOAT, 0, "$A", "$A a", "return ($A)(($U)a & INT$B_MAX);"},
     {"abs", IN_LANES, OF_ANY, 0, "$A", "$A a", "return @max(a, -a);"},
     CHOICE("min", "vpminsd", "smin", "($S)a < ($S)b"),

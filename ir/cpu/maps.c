@@ -1,8 +1,49 @@
-/* Chooses how a map runs on the CPU. */
+/* Chooses how a map runs on the CPU. Every instruction set gets its own launches, and the host
+ * picks by what the processor has. */
+#include "ir/schedule/maps.h"
 #include "ir/cpu/cpu.h"
+#include "ir/cpu/grid.h"
+#include "ir/streams.h"
+
+/* Past this many ops, copies for each instruction set take the C compiler too long. */
+enum { LARGEST_BODY = 6000 };
+
+static const char *obstacle(const Op *map)
+{
+    if (map->as.operation.vout_count)
+        return "it pushes";
+    if (region_size(map->regions[0]) > LARGEST_BODY)
+        return "it is too large";
+    return obstacle_to_widening(map->regions[0]);
+}
 
 Value *expand_map_for_cpu(Builder *b, const Op *map)
 {
-    (void)map;
-    return ir_bool(b, false);
+    const char *why_not = obstacle(map);
+    if (why_not)
+        explain(b->function, map->location, "on the CPU, not vectorised: %s", why_not);
+    if (why_not || !schedule_option(b, "cpu_lanes", 1))
+        return ir_bool(b, false);
+
+    Specialised special =
+        specialise(b, map, (Assumptions){.allows_x_repeat = true, .collapses = true});
+    b->location = map->location;
+    LaneJob job = {.map = special.draft, .overwritten = overwritten_streams(b->arena, map)};
+    job.work = estimate_work(b, job.map);
+    const Product *product = find_product(b, job.map);
+    int bytes = lane_bytes(b->arena, job.map->regions[0]);
+    Variants variants = {.b = b};
+    for (job.set = INSTRUCTION_SETS; job.set < INSTRUCTION_SETS + INSTRUCTION_SET_COUNT;
+         job.set++) {
+        job.lanes = job.set->bytes / bytes;
+        Value *applies = ir_with(b, OP_EQ, ir_device(b, DEVICE_SIMD), job.set->simd);
+        applies = ir_and(b, applies, special.holds);
+        if (product) {
+            begin_variant(&variants, ir_and(b, applies, product_suits(b, product, &job)));
+            end_variant(&variants, tile_product(b, product, &job));
+        }
+        begin_variant(&variants, applies);
+        end_variant(&variants, walk_rows(b, &job));
+    }
+    return variants.done;
 }

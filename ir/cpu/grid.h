@@ -1,0 +1,36 @@
+/* What the CPU's schedules of a map share. */
+#ifndef IR_CPU_GRID_H
+#define IR_CPU_GRID_H
+
+#include "ir/cpu/widen.h"
+
+/* A specialised map, and the instructions to run it with. */
+typedef struct {
+    const Op *map;
+    const InstructionSet *set;
+    int lanes;
+    Value *work;
+    Values overwritten;
+} LaneJob;
+
+/* Opens a launch with a group for each cell of a box, and gives the group's cell. */
+Widener *begin_cells(Builder *b, const LaneJob *job, const char *variant, Value *const counts[AXES],
+                     Value *cell[AXES]);
+
+/* `rows` by `vectors` instances from `position`, row by row. Each has `extra` arguments more for
+ * the caller to set. */
+Instance *patch_instances(Widener *w, Value *const position[AXES], int rows, int vectors,
+                          int extra);
+
+/* A host bool: whether no input of the map repeats along x. */
+Value *has_dense_rows(Builder *b, const Op *map);
+
+/* Each returns a bool: whether it ran. */
+Value *walk_rows(Builder *b, const LaneJob *job);
+
+typedef struct Product Product;
+Product *find_product(Builder *b, const Op *map); /* or NULL */
+Value *product_suits(Builder *b, const Product *product, const LaneJob *job);
+Value *tile_product(Builder *b, const Product *product, const LaneJob *job);
+
+#endif

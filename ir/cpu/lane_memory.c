@@ -1,0 +1,487 @@
+/* Accesses across lanes, cheapest first: one scalar for all; neighbouring elements, as whole
+ * vectors that are then sorted into fields; neighbours with repeats, as at a clamped edge; anything
+ * else, gathered. A lane that is masked off touches no memory. Bytes and shorts in an element of
+ * whole words move as those words. */
+#include "ir/cpu/widen.h"
+
+#include <stdlib.h>
+
+enum { MAX_WORDS = 4 };
+
+/* Lane l is at pointer + l * step * element_size + offsets[l]. */
+typedef struct {
+    Value *pointer, *mask;
+    Value *offsets; /* or NULL */
+    int step, element_size;
+    /* For neighbours with repeats: the element of each lane, and how many the row has, both
+     * counting from `pointer`. */
+    Value *neighbours, *available;
+} Address;
+
+typedef struct SharedLoad {
+    const Op *op;
+    struct SharedLoad *next;
+} SharedLoad;
+
+static bool is_uniform(Lanes lanes)
+{
+    return !lanes.value->lanes && !lanes.step;
+}
+
+static Value *advance(Builder *b, Value *pointer, Value *index, Value *bytes)
+{
+    return ir_ternary(b, OP_ADVANCE, pointer, index, bytes);
+}
+
+static Value *scaled(Builder *b, Value *x, int factor)
+{
+    return factor == 1 ? x : ir_with(b, OP_MUL, x, factor);
+}
+
+static void add_offsets(Widener *w, Address *address, Value *offsets)
+{
+    address->offsets = address->offsets ? ir_add(w->b, address->offsets, offsets) : offsets;
+}
+
+/* Offsets are i32s, so the axes up to `last` must span less than 2 GiB. */
+static void assume_small_span(Widener *w, Value *stream, int last)
+{
+    Builder *b = w->b;
+    Value *span = ir_i64(b, 0);
+    for (int axis = 0; axis <= last; axis++) {
+        Value *extent = ir_extend(b, ir_extent(b, stream, axis));
+        Value *stride = ir_unary(b, OP_ABS, ir_query(b, stream, STREAM_STRIDE, axis));
+        span = ir_add(b, span, ir_mul(b, ir_with(b, OP_SUB, extent, 1), stride));
+    }
+    w->condition = ir_and(b, w->condition, ir_with(b, OP_LT, span, INT32_MAX));
+}
+
+static void locate_in_row(Widener *w, Address *address, Value *stream, Lanes x, int *offset)
+{
+    Builder *b = w->b;
+    Value *extent = ir_extent(b, stream, 0);
+    int size = address->element_size;
+    if (is_uniform(x) && is_integer_constant(x.value, 0))
+        return;
+    if (x.least) {
+        address->pointer = advance(b, address->pointer, x.least, ir_i32(b, size));
+        Value *neighbours = ir_sub(b, x.value, x.least);
+        address->neighbours = address->offsets ? NULL : neighbours;
+        address->available = ir_sub(b, extent, x.least);
+        add_offsets(w, address, scaled(b, neighbours, size));
+    } else if (x.value->lanes || llabs((int64_t)x.step * size) > INT32_MAX / MAX_LANES) {
+        assume_small_span(w, stream, 0);
+        add_offsets(w, address, scaled(b, lane_operand(w, x), size));
+    } else {
+        int64_t constant;
+        Value *rest = split_constant(x.value, &constant);
+        bool is_near = constant * size > INT16_MIN && constant * size < INT16_MAX;
+        *offset += is_near ? (int)constant * size : 0;
+        if (rest || !is_near)
+            address->pointer =
+                advance(b, address->pointer, is_near ? rest : x.value, ir_i32(b, size));
+        address->step = x.step;
+    }
+}
+
+/* Adds to `offset` the constant part of the address, but for Access.offset. */
+static Address locate(Widener *w, const Instance *instance, const Op *op, Lanes x, int *offset)
+{
+    Builder *b = w->b;
+    Value *stream = op->operands[ACCESS_STREAM];
+    Address address = {.pointer = ir_op(b, OP_ADDRESS, IR_POINTER, VALUES(stream), NULL),
+                       .element_size = op->as.access.element_size};
+    address.mask =
+        both(w, instance->mask, lane_operand(w, lanes_of(instance, op->operands[ACCESS_GUARD])));
+    for (int axis = AXES - 1; axis > 0; axis--) {
+        Lanes at = lanes_of(instance, op->operands[ACCESS_X + axis]);
+        Value *stride = ir_query(b, stream, STREAM_STRIDE, axis);
+        if (is_uniform(at)) {
+            address.pointer = advance(b, address.pointer, ir_extend(b, at.value), stride);
+            continue;
+        }
+        assume_small_span(w, stream, axis);
+        Value *index = lane_operand(w, at);
+        add_offsets(w, &address, ir_mul(b, index, ir_narrow(b, stride)));
+    }
+    locate_in_row(w, &address, stream, x, offset);
+    if (instance->may_be_idle)
+        address.neighbours = NULL;
+    Lanes within = lanes_of(instance, op->operands[ACCESS_OFFSET]);
+    if (is_uniform(within)) {
+        address.pointer = advance(b, address.pointer, within.value, ir_i32(b, 1));
+    } else {
+        add_offsets(w, &address, lane_operand(w, within));
+        address.neighbours = NULL;
+    }
+    return address;
+}
+
+static Value *all_offsets(Widener *w, const Address *address)
+{
+    Value *steps =
+        lane_operand(w, (Lanes){ir_i32(w->b, 0), address->step * address->element_size, NULL});
+    return !address->offsets ? steps
+           : address->step   ? ir_add(w->b, address->offsets, steps)
+                             : address->offsets;
+}
+
+static Attributes memory_attributes(MemoryType type, int offset)
+{
+    Attributes as = {0};
+    as.access.type = type;
+    as.access.offset = offset;
+    return as;
+}
+
+static bool is_same_load(const Op *op, Opcode code, Values operands, const Attributes *as)
+{
+    bool is_same = op->code == code && op->parent->is_open &&
+                   op->as.access.type == as->access.type &&
+                   op->as.access.offset == as->access.offset;
+    for (int i = 0; i < operands.count && is_same; i++)
+        is_same = op->operands[i] == operands.items[i];
+    return is_same;
+}
+
+/* LOAD_LANES or GATHER. `is_stable` if no store can change what it reads. */
+static Value *emit_load(Widener *w, Opcode code, Values operands, MemoryType type, int offset,
+                        bool is_stable)
+{
+    Builder *b = w->b;
+    Attributes as = memory_attributes(type, offset);
+    const Value *key = operands.items[code == OP_GATHER ? 2 : 0];
+    SharedLoad *known = map_get(&w->loads, key);
+    for (const SharedLoad *load = known; load && is_stable; load = load->next)
+        if (is_same_load(load->op, code, operands, &as))
+            return load->op->results[0];
+    Op *op = ir_emit(b, code, operands, &as, 1, memory_value_type(type), w->lanes);
+    if (is_stable)
+        map_set(b->arena, &w->loads, key,
+                arena_copy(b->arena, &(SharedLoad){op, known}, sizeof(SharedLoad)));
+    return op->results[0];
+}
+
+static Value *permute(Widener *w, Value *first, Value *second, const Attributes *indices)
+{
+    return ir_op(w->b, OP_PERMUTE, first->type, VALUES(first, second), indices);
+}
+
+/* Lane l is word sources[l] of the vectors laid end to end. */
+static Value *pick_words(Widener *w, Value *const *vectors, int count, const int *sources)
+{
+    Value *picked = vectors[0];
+    for (int k = 1; k < count; k++) {
+        Attributes as = {0};
+        for (int l = 0; l < w->lanes; l++) {
+            int vector = sources[l] / w->lanes, lane = sources[l] % w->lanes;
+            as.bytes[l] = (char)(vector == k ? w->lanes + lane : k == 1 ? lane : l);
+        }
+        picked = permute(w, picked, vectors[k], &as);
+    }
+    return picked;
+}
+
+/* Every `count`th word of the vectors, starting with `first`. */
+static Value *deinterleave(Widener *w, Value *const *vectors, int count, int first)
+{
+    if (count == 4) {
+        Value *halves[2];
+        for (int i = 0; i < 2; i++)
+            halves[i] = deinterleave(w, &vectors[i + i], 2, first % 2);
+        return deinterleave(w, halves, 2, first / 2);
+    }
+    int sources[MAX_LANES];
+    for (int l = 0; l < w->lanes; l++)
+        sources[l] = first + l * count;
+    return pick_words(w, vectors, count, sources);
+}
+
+/* The vector numbered `part` of those that hold the fields' words in turn. */
+static Value *interleave(Widener *w, Value *const *fields, int count, int part)
+{
+    if (count == 4) {
+        Value *halves[2];
+        for (int i = 0; i < 2; i++)
+            halves[i] = interleave(w, (Value *[]){fields[i], fields[i + 2]}, 2, part / 2);
+        return interleave(w, halves, 2, part % 2);
+    }
+    int sources[MAX_LANES];
+    for (int l = 0; l < w->lanes; l++) {
+        int word = part * w->lanes + l;
+        sources[l] = word % count * w->lanes + word / count;
+    }
+    return pick_words(w, fields, count, sources);
+}
+
+static Value *part_mask(Widener *w, Value *mask, int count, int part)
+{
+    Attributes as = {0};
+    for (int l = 0; l < w->lanes; l++)
+        as.bytes[l] = (char)((part * w->lanes + l) / count);
+    return mask->lanes && count > 1 ? permute(w, mask, mask, &as) : mask;
+}
+
+static bool is_part_of_word(const Op *op)
+{
+    const Access *access = &op->as.access;
+    return memory_size(access->type) < 4 && access->element_size % 4 == 0 &&
+           access->offset % memory_size(access->type) == 0 &&
+           is_integer_constant(op->operands[ACCESS_OFFSET], 0);
+}
+
+/* How many words of `type` an element is, if its lanes can move as whole vectors; else 0. */
+static int contiguous_words(const Address *address, const Op *op, MemoryType type)
+{
+    int size = memory_size(type), count = address->element_size / size;
+    bool fits = address->element_size % size == 0 &&
+                (is_part_of_word(op) || op->as.access.offset % size == 0) &&
+                count <= (size < 4 ? 1 : MAX_WORDS);
+    bool is_whole = count == 1 || is_integer_constant(op->operands[ACCESS_OFFSET], 0);
+    return fits && is_whole && address->step == 1 && !address->offsets ? count : 0;
+}
+
+static Value *bitcast(Builder *b, IrType type, Value *x)
+{
+    return x->type == type ? x : ir_convert(b, OP_BITCAST, type, x);
+}
+
+static Value *load_words(Widener *w, const Address *address, const Op *op, MemoryType type,
+                         int row_offset, int field_offset)
+{
+    bool is_stable = op->code == OP_LOAD;
+    int size = memory_size(type), count = contiguous_words(address, op, type);
+    if (count) {
+        Value *parts[MAX_WORDS];
+        for (int i = 0; i < count; i++) {
+            Value *mask = part_mask(w, address->mask, count, i);
+            parts[i] = emit_load(w, OP_LOAD_LANES, VALUES(address->pointer, mask), type,
+                                 row_offset + i * w->lanes * size, is_stable);
+        }
+        return deinterleave(w, parts, count, field_offset / size);
+    }
+    if (address->neighbours && size == 4 && address->element_size == 4 && is_stable &&
+        op->operands[ACCESS_GUARD] == ir_bool(w->b, true)) {
+        Value *mask = lanes_below(w, address->available);
+        Value *row = emit_load(w, OP_LOAD_LANES, VALUES(address->pointer, mask), type, 0, true);
+        return ir_op(w->b, OP_PICK, row->type, VALUES(row, address->neighbours), NULL);
+    }
+    Value *offsets = all_offsets(w, address);
+    return emit_load(w, OP_GATHER, VALUES(address->pointer, address->mask, offsets), type,
+                     row_offset + field_offset, is_stable);
+}
+
+static Value *part_of_word(Builder *b, Value *word, MemoryType type, int byte)
+{
+    int bits = 8 * memory_size(type), above = 32 - bits - 8 * byte;
+    if (type == MEMORY_I8 || type == MEMORY_I16)
+        return ir_with(b, OP_SHR, ir_with(b, OP_SHL, word, above), 32 - bits);
+    Value *shifted = byte ? ir_with(b, OP_USHR, word, 8L * byte) : word;
+    return above ? ir_with(b, OP_AND, shifted, (1 << bits) - 1) : shifted;
+}
+
+static Value *load_scalar(Widener *w, const Instance *instance, const Op *op, Value *pointer,
+                          int offset)
+{
+    Builder *b = w->b;
+    Lanes guard = lanes_of(instance, op->operands[ACCESS_GUARD]);
+    Place place = {.stream = pointer, .guard = guard.value, .access = op->as.access};
+    place.access.offset += offset;
+    place.access.role = ROLE_MEMORY;
+    if (guard.value->lanes || instance->may_be_idle)
+        place.guard = any_lane(w, both(w, instance->mask, guard.value));
+    Value *value = op->code == OP_LOAD ? ir_load(b, place) : ir_read(b, place);
+    return guard.value->lanes ? ir_select(b, guard.value, value, ir_zero(b, value->type)) : value;
+}
+
+static Value *load_at(Widener *w, const Instance *instance, const Op *op, Lanes x)
+{
+    const Access *access = &op->as.access;
+    int offset = 0;
+    Address address = locate(w, instance, op, x, &offset);
+    if (!address.offsets && !address.step)
+        return load_scalar(w, instance, op, address.pointer, offset);
+    if (!is_part_of_word(op))
+        return load_words(w, &address, op, access->type, offset, access->offset);
+    Value *word = load_words(w, &address, op, MEMORY_I32, offset, access->offset & -4);
+    return part_of_word(w->b, word, access->type, access->offset % 4);
+}
+
+Value *repeats_along_x(Builder *b, const Op *access)
+{
+    if (access->as.access.is_dense)
+        return ir_bool(b, false);
+    return ir_with(b, OP_EQ, ir_query(b, access->operands[ACCESS_STREAM], STREAM_STRIDE, 0), 0);
+}
+
+static Value *load(Widener *w, const Instance *instance, const Op *op)
+{
+    Builder *b = w->b;
+    Lanes x = lanes_of(instance, op->operands[ACCESS_X]);
+    if (op->as.access.is_dense || w->is_dense)
+        return load_at(w, instance, op, x);
+    Lanes first = {.value = ir_i32(b, 0)};
+    bool is_vector = variation_of(w->variation, op->results[0]) & BY_LANE;
+    Value *value = NULL;
+    ir_begin_if(b, repeats_along_x(b, op));
+    for (int side = 0; side < 2; side++) {
+        if (side)
+            ir_next_region(b, VALUES(value));
+        value = load_at(w, instance, op, side ? x : first);
+        value = is_vector ? as_vector(w, (Lanes){.value = value}) : value;
+    }
+    return ir_end(b, VALUES(value))[0];
+}
+
+void widen_load(Widener *w, Instance *instance, const Op *op)
+{
+    bind(w, instance, op->results[0], (Lanes){.value = load(w, instance, op)});
+}
+
+/* The words of the element, if the held stores write each of its bytes just once. */
+static bool assemble_words(Widener *w, const Instance *instance, MemoryType type, int count,
+                           Value **words)
+{
+    Builder *b = w->b;
+    int size = memory_size(type);
+    uint64_t written = 0;
+    LIST_EACH (store, w->stores) {
+        const Access *access = &(*store)->as.access;
+        int bytes = memory_size(access->type), at = access->offset / size;
+        uint64_t bits = (((uint64_t)1 << bytes) - 1) << access->offset;
+        if ((bytes != size && (size != 4 || !is_part_of_word(*store))) || (written & bits) ||
+            access->offset % bytes)
+            return false;
+        written |= bits;
+        Value *value = as_vector(w, lanes_of(instance, (*store)->operands[ACCESS_VALUE]));
+        if (bytes < size) {
+            value = ir_with(b, OP_AND, value, (1 << 8 * bytes) - 1);
+            value = access->offset % 4 ? ir_with(b, OP_SHL, value, access->offset % 4 * 8L) : value;
+        }
+        value = bitcast(b, memory_value_type(type), value);
+        words[at] = words[at] ? ir_or(b, words[at], value) : value;
+    }
+    return written == ((uint64_t)1 << count * size) - 1;
+}
+
+static void store_vector(Widener *w, Value *pointer, Value *mask, Value *value, Attributes as)
+{
+    bool may_stream =
+        w->streams_past_cache && is_integer_constant(mask, 1) && memory_size(as.access.type) >= 4;
+    if (may_stream) {
+        ir_begin_if(w->b, w->streams_past_cache);
+        ir_effect(w->b, OP_STREAM_LANES, VALUES(pointer, value), &as);
+        ir_next_region(w->b, NO_VALUES);
+    }
+    ir_effect(w->b, OP_STORE_LANES, VALUES(pointer, mask, value), &as);
+    if (may_stream)
+        ir_end(w->b, NO_VALUES);
+}
+
+void widen_stores(Widener *w, Instance *instance)
+{
+    const Op *first = w->stores.items[0];
+    int offset = 0;
+    Address address =
+        locate(w, instance, first, lanes_of(instance, first->operands[ACCESS_X]), &offset);
+    MemoryType type = is_part_of_word(first) ? MEMORY_I32 : first->as.access.type;
+    int count = contiguous_words(&address, first, type);
+    Value *words[MAX_WORDS] = {0};
+    if (count && assemble_words(w, instance, type, count, words)) {
+        for (int i = 0; i < count; i++) {
+            Value *mask = part_mask(w, address.mask, count, i);
+            store_vector(w, address.pointer, mask, interleave(w, words, count, i),
+                         memory_attributes(type, offset + i * w->lanes * memory_size(type)));
+        }
+        return;
+    }
+    Value *offsets = all_offsets(w, &address);
+    LIST_EACH (store, w->stores) {
+        Attributes as =
+            memory_attributes((*store)->as.access.type, offset + (*store)->as.access.offset);
+        Value *value = as_vector(w, lanes_of(instance, (*store)->operands[ACCESS_VALUE]));
+        ir_effect(w->b, OP_SCATTER, VALUES(address.pointer, address.mask, offsets, value), &as);
+    }
+}
+
+static MemoryType lane_memory_type(IrType type)
+{
+    return type == IR_BOOL ? MEMORY_I32 : memory_type_of(type);
+}
+
+/* A local array has each element's lanes side by side. Its bools are i32s. */
+static Lanes declare_array(Widener *w, Array array)
+{
+    if (array.space == SPACE_TABLE)
+        return (Lanes){.value = ir_array(w->b, array)};
+    array.type = memory_value_type(lane_memory_type(array.type));
+    array.count *= w->lanes;
+    Value *storage = ir_array(w->b, array);
+    return (Lanes){ir_op(w->b, OP_ARRAY_ADDRESS, IR_POINTER, VALUES(storage), NULL),
+                   w->lanes * type_size(array.type), NULL};
+}
+
+static Value *get_from_table(Widener *w, const Instance *instance, Value *table, Lanes index)
+{
+    Builder *b = w->b;
+    if (is_uniform(index) && !instance->may_be_idle)
+        return ir_get(b, table, index.value);
+    const Array *array = &table->op->as.array;
+    Value *safe = ir_with(b, OP_UMIN, lane_operand(w, index), array->count - 1);
+    if (is_uniform(index))
+        return ir_get(b, table, safe);
+    MemoryType type = memory_type_of(array->type);
+    Value *pointer = ir_op(b, OP_ARRAY_ADDRESS, IR_POINTER, VALUES(ir_array(b, *array)), NULL);
+    Value *offsets = scaled(b, safe, memory_size(type));
+    return emit_load(w, OP_GATHER, VALUES(pointer, ir_bool(b, true), offsets), type, 0, false);
+}
+
+static Value *access_array(Widener *w, const Instance *instance, const Op *op, Lanes array)
+{
+    Builder *b = w->b;
+    Lanes index = lanes_of(instance, op->operands[1]);
+    Value *value = NULL;
+    if (op->code == OP_SET) {
+        value = as_vector(w, lanes_of(instance, op->operands[2]));
+        if (value->type == IR_BOOL)
+            value = ir_select(b, value, ir_i32(b, 1), ir_i32(b, 0));
+    }
+    MemoryType type = lane_memory_type(value ? value->type : op->results[0]->type);
+    Attributes as = memory_attributes(type, 0);
+    if (!is_uniform(index) || instance->may_be_idle) {
+        Value *offsets = scaled(b, lane_operand(w, index), array.step);
+        offsets = ir_add(b, offsets, scaled(b, w->lane_index, memory_size(type)));
+        if (!value)
+            return emit_load(w, OP_GATHER, VALUES(array.value, instance->mask, offsets), type, 0,
+                             false);
+        ir_effect(b, OP_SCATTER, VALUES(array.value, instance->mask, offsets, value), &as);
+        return NULL;
+    }
+    Value *pointer = advance(b, array.value, index.value, ir_i32(b, array.step));
+    Value *every = ir_bool(b, true);
+    if (!value) /* Nothing in the region sets an array that it is given. */
+        return emit_load(w, OP_LOAD_LANES, VALUES(pointer, every), type, 0, !op->operands[0]->op);
+    if (instance->mask != every) {
+        Value *old = emit_load(w, OP_LOAD_LANES, VALUES(pointer, every), type, 0, false);
+        value = ir_select(b, instance->mask, value, old);
+    }
+    ir_effect(b, OP_STORE_LANES, VALUES(pointer, every, value), &as);
+    return NULL;
+}
+
+void widen_array_op(Widener *w, Instance *instance, const Op *op)
+{
+    if (op->code == OP_ARRAY) {
+        bind(w, instance, op->results[0], declare_array(w, op->as.array));
+        return;
+    }
+    Lanes array = lanes_of(instance, op->operands[0]);
+    Value *value =
+        array.step ? access_array(w, instance, op, array)
+                   : get_from_table(w, instance, array.value, lanes_of(instance, op->operands[1]));
+    if (!value)
+        return;
+    if (value->type != op->results[0]->type)
+        value = ir_with(w->b, OP_NE, value, 0);
+    bind(w, instance, op->results[0], (Lanes){.value = value});
+}

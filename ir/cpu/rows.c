@@ -1,0 +1,205 @@
+/* The usual schedule: a group takes a stretch of a few rows. In the interior it moves a patch of
+ * whole vectors along them, with no masks or edge rules; the rows of a patch share what a stencil
+ * loads and what its fused stages compute. Whatever is left goes a masked vector at a time. */
+#include "ir/cpu/grid.h"
+#include "ir/schedule/partition.h"
+#include "ir/schedule/specialise.h"
+#include "ir/streams.h"
+
+enum {
+    SMALL_BODY = 120,  /* ops; up to this, a patch is two vectors wide */
+    LARGE_BODY = 1200, /* past this, masks cost too little to be worth a second copy */
+    LARGEST_PATCH = 3000,
+    GROUP_WORK = 1 << 21,
+    SHORTEST_STRETCH = 64,
+    LONGEST_STRETCH = 4096,
+    CACHED_BYTES = 24 << 20, /* a larger output will be gone from the cache before it is read */
+};
+
+typedef struct {
+    const LaneJob *job;
+    Value *const *extents;
+    Interior interior;
+    int rows, vectors; /* of a patch; no rows if there is none */
+    Value *is_dense, *streams_past_cache;
+} Walk;
+
+/* How many rows apart the loads of one stream are, where they follow y. */
+static int stencil_height(const Op *map)
+{
+    int64_t least = 0, most = 0, offset;
+    REGION_WALK (op, map->regions[0]) {
+        if (op->code != OP_LOAD ||
+            split_constant(op->operands[ACCESS_Y], &offset) != map->regions[0]->arguments.items[1])
+            continue;
+        least = offset < least ? offset : least;
+        most = offset > most ? offset : most;
+    }
+    return most - least < 64 ? (int)(most - least) + 1 : 1;
+}
+
+static void choose_patch(Builder *b, Walk *walk)
+{
+    const Region *body = walk->interior.draft->regions[0];
+    int size = region_size(body), height = stencil_height(walk->interior.draft);
+    bool has_array = false, has_loop = false;
+    REGION_WALK (op, body) {
+        has_array |= op->code == OP_ARRAY && op->as.array.space != SPACE_TABLE;
+        has_loop |= is_loop(op);
+    }
+    int rows = height == 1 || has_array ? 1 : height < 7 ? 4 : 8;
+    while (rows > 1 && rows * size > LARGEST_PATCH)
+        rows /= 2;
+    int vectors = size <= SMALL_BODY && !has_array && (rows == 1 || !has_loop) ? 2 : 1;
+    if (size > LARGE_BODY && !walk->interior.edge_count)
+        rows = 0;
+    walk->rows = schedule_option(b, "cpu_rows", rows);
+    walk->vectors = schedule_option(b, "cpu_vectors", vectors);
+    if (walk->rows < 0 || walk->rows > MAX_LANES || walk->vectors < 1 || walk->vectors > MAX_LANES)
+        walk->rows = 0;
+}
+
+/* Writing past the cache saves reading what is about to be replaced. */
+static Value *should_stream(Builder *b, const LaneJob *job)
+{
+    int bytes = 0;
+    Value *is_apart = ir_bool(b, true);
+    Map seen = {0};
+    REGION_WALK (op, job->map->regions[0]) {
+        if (!is_access(op) || map_get(&seen, op->operands[ACCESS_STREAM]))
+            continue;
+        Value *stream = op->operands[ACCESS_STREAM];
+        map_set(b->arena, &seen, stream, op);
+        if (op->code != OP_LOAD && !contains_value(job->overwritten, stream))
+            return NULL;
+        bytes += op->code == OP_STORE ? op->as.access.element_size : 0;
+        for (int i = 0; i < job->overwritten.count && op->code == OP_LOAD; i++) {
+            Value *overlaps = ir_binary(b, OP_OVERLAPS, stream, job->overwritten.items[i]);
+            is_apart = ir_and(b, is_apart, ir_not(b, overlaps));
+        }
+    }
+    if (!bytes || job->overwritten.count > 1)
+        return NULL;
+    Value *least = ir_i64(b, schedule_option(b, "cpu_cached_bytes", CACHED_BYTES) / bytes);
+    return ir_and(b, is_apart, ir_lt(b, least, element_count(b, job->map->operands)));
+}
+
+static Value *round_up(Builder *b, Value *x, int multiple)
+{
+    return ir_with(b, OP_MUL, ir_divide_up(b, x, ir_i32(b, multiple)), multiple);
+}
+
+static Value *within(Builder *b, Value *x, const Value *extent)
+{
+    return ir_assume(b, x, 0, extent->facts.high - 1);
+}
+
+/* Runs the patches that fit between x = position[0] and `end`. Gives where they start, and how many
+ * elements of a row they cover. */
+static void run_patches(Widener *w, const Walk *walk, Value *const position[AXES], Value *end,
+                        Value **start, Value **covered)
+{
+    Builder *b = w->b;
+    const Interior *box = &walk->interior;
+    int width = walk->vectors * w->lanes;
+    Value *is_inside = walk->is_dense;
+    for (int axis = 1; axis < AXES; axis++) {
+        Value *next = ir_with(b, OP_ADD, position[axis], axis == 1 ? walk->rows : 1);
+        is_inside = ir_and(b, is_inside, ir_le(b, box->lo[axis], position[axis]));
+        is_inside = ir_and(b, is_inside, ir_le(b, next, box->hi[axis]));
+    }
+    *start = ir_max(b, position[0], round_up(b, box->lo[0], width));
+    Value *room = ir_with(b, OP_MAX, ir_sub(b, ir_min(b, end, box->hi[0]), *start), 0);
+    Value *count = ir_select(b, is_inside, ir_with(b, OP_UDIV, room, width), ir_i32(b, 0));
+    *covered = ir_with(b, OP_MUL, count, width);
+
+    /* Loads that do not depend on x leave the loop, but must not leave the interior. */
+    ir_begin_if(b, ir_with(b, OP_NE, count, 0));
+    Value *at[AXES] = {NULL, within(b, position[1], walk->extents[1]), position[2], position[3]};
+    Op *loop = ir_begin_for(b, count, NO_VALUES);
+    at[0] = ir_add(b, *start, ir_with(b, OP_MUL, loop_index(loop), width));
+    at[0] = within(b, at[0], walk->extents[0]);
+    w->is_dense = true;
+    w->streams_past_cache = walk->streams_past_cache;
+    widen_region(w, box->draft->regions[0], patch_instances(w, at, walk->rows, walk->vectors, 0),
+                 walk->rows * walk->vectors);
+    w->is_dense = false;
+    w->streams_past_cache = NULL;
+    ir_end(b, NO_VALUES);
+    ir_end(b, NO_VALUES);
+}
+
+/* Runs `rows` rows from `position` up to x = `end`, but for `covered` elements from `start`. */
+static void run_rest(Widener *w, const Walk *walk, Value *const position[AXES], int rows,
+                     Value *end, Value *start, Value *covered)
+{
+    Builder *b = w->b;
+    Value *left = ir_assume(b, ir_sub(b, ir_sub(b, end, position[0]), covered), 0, LONGEST_STRETCH);
+    Value *vectors = ir_divide_up(b, left, ir_i32(b, w->lanes));
+    Value *y = ir_add(b, position[1], loop_index(ir_begin_for(b, ir_i32(b, rows), NO_VALUES)));
+    Value *has_any = ir_with(b, OP_NE, left, 0);
+    ir_begin_if(b, ir_and(b, has_any, ir_binary(b, OP_ULT, y, walk->extents[1])));
+    Value *at[AXES] = {NULL, within(b, y, walk->extents[1]), position[2], position[3]};
+    Op *loop = ir_begin_for(b, vectors, NO_VALUES);
+    Value *x = ir_add(b, position[0], ir_with(b, OP_MUL, loop_index(loop), w->lanes));
+    x = ir_add(b, x, ir_select(b, ir_lt(b, x, start), ir_i32(b, 0), covered));
+    at[0] = within(b, x, walk->extents[0]);
+    Instance *instance = patch_instances(w, at, 1, 1, 0);
+    instance->mask = ir_name(lanes_below(w, ir_sub(b, end, x)), "present");
+    widen_region(w, walk->job->map->regions[0], instance, 1);
+    for (int open = 0; open < 3; open++)
+        ir_end(b, NO_VALUES);
+}
+
+/* The elements of a row that make a fair amount of work for a group. */
+static Value *choose_stretch(Builder *b, const LaneJob *job, int width)
+{
+    Value *cost = ir_binary(b, OP_UDIV, job->work, element_count(b, job->map->operands));
+    Value *fair = ir_binary(b, OP_UDIV, ir_i64(b, GROUP_WORK), ir_with(b, OP_MAX, cost, 1));
+    fair = ir_with(b, OP_MAX, ir_with(b, OP_MIN, fair, LONGEST_STRETCH), SHORTEST_STRETCH);
+    Value *patches = ir_with(b, OP_UDIV, ir_narrow(b, fair), width);
+    return ir_assume(b, ir_with(b, OP_MUL, ir_with(b, OP_MAX, patches, 1), width), 1,
+                     LONGEST_STRETCH);
+}
+
+Value *walk_rows(Builder *b, const LaneJob *job)
+{
+    Walk walk = {.job = job, .extents = job->map->operands, .interior = partition(b, job->map, 1)};
+    choose_patch(b, &walk);
+    walk.is_dense = has_dense_rows(b, job->map);
+    walk.streams_past_cache = walk.rows ? should_stream(b, job) : NULL;
+    int rows = walk.rows ? walk.rows : 1;
+    if (job->set == INSTRUCTION_SETS)
+        explain(b->function, job->map->location,
+                "on the CPU, vectorised along x; a patch is %d vectors by %d rows",
+                walk.rows ? walk.vectors : 1, rows);
+
+    /* Steps of `rows` start above the domain, so that one starts where the interior does. A group
+     * takes several if rows are short. */
+    Value *stretch = choose_stretch(b, job, (walk.rows ? walk.vectors : 1) * job->lanes);
+    Value *top = ir_sub(b, round_up(b, walk.interior.lo[1], rows), walk.interior.lo[1]);
+    top = ir_assume(b, top, 0, rows - 1);
+    Value *steps = ir_divide_up(b, ir_add(b, walk.extents[1], top), ir_i32(b, rows));
+    Value *band = ir_with(b, OP_MAX, ir_binary(b, OP_UDIV, stretch, walk.extents[0]), 1);
+    Value *counts[AXES] = {NULL, NULL, walk.extents[2], walk.extents[3]}, *position[AXES];
+    counts[0] = ir_divide_up(b, walk.extents[0], stretch);
+    counts[1] = ir_divide_up(b, steps, band);
+
+    Widener *w = begin_cells(b, job, "rows", counts, position);
+    position[0] = within(b, ir_mul(b, position[0], stretch), walk.extents[0]);
+    Value *end = ir_min(b, ir_add(b, position[0], stretch), walk.extents[0]);
+    Value *step = ir_mul(b, position[1], band);
+    Op *loop = ir_begin_for(b, ir_min(b, band, ir_sub(b, steps, step)), NO_VALUES);
+    position[1] = ir_sub(b, ir_with(b, OP_MUL, ir_add(b, step, loop_index(loop)), rows), top);
+    Value *start = end, *covered = ir_i32(b, 0);
+    if (walk.rows)
+        run_patches(w, &walk, position, end, &start, &covered);
+    run_rest(w, &walk, position, rows, end, start, covered);
+    ir_end(b, NO_VALUES);
+    if (walk.streams_past_cache) {
+        ir_begin_if(b, walk.streams_past_cache);
+        ir_effect(b, OP_FENCE, NO_VALUES, NULL);
+        ir_end(b, NO_VALUES);
+    }
+    return end_lane_launch(w);
+}

@@ -1,0 +1,82 @@
+/* Runs scalar code for many elements at once, one in each SIMD lane. Several instances, each a
+ * vector of elements, go through the code together: they share its loops and branches, and whatever
+ * they compute alike is computed once. */
+#ifndef IR_CPU_WIDEN_H
+#define IR_CPU_WIDEN_H
+
+#include "ir/cpu/variation.h"
+#include "ir/rewrite.h"
+
+/* What a scalar stands for across the lanes. */
+typedef struct {
+    Value *value; /* a SIMD value, or the scalar of lane 0 */
+    int step;     /* of a scalar i32: what each lane adds to the one before. Of an array, which is a
+                   * pointer: the bytes from each element's lanes to the next's */
+    Value *least; /* of a SIMD i32, or NULL: a scalar that no lane exceeds by the number of lanes,
+                   * nor is below */
+} Lanes;
+
+typedef struct {
+    Lanes *arguments; /* of the region; lane 0's must be valid even if no lane is to run */
+    Value *mask;      /* the lanes that run, or NULL for all */
+    Lanes *yields;    /* set by widen_region */
+    /* The rest is the widener's. */
+    Map lanes;
+    bool may_be_idle; /* under divergent control, with perhaps no lane running */
+} Instance;
+
+typedef struct {
+    int simd; /* an sk_simd */
+    int bytes, registers;
+} InstructionSet;
+
+enum { INSTRUCTION_SET_COUNT = 3, MAX_LANES = 16 };
+extern const InstructionSet INSTRUCTION_SETS[INSTRUCTION_SET_COUNT];
+
+typedef struct Widener {
+    Builder *b;
+    int lanes;
+    Op *launch;
+    Value *lane_index;
+    Value *condition;          /* on the host: all that the code so far assumes */
+    Value *streams_past_cache; /* a bool, or NULL: whether whole vectors are stored that way */
+    bool is_dense;             /* the caller has tested that no input repeats along x */
+    Map loads;                 /* for sharing */
+    /* Of the region being widened. */
+    const Variation *variation;
+    Instance *instances;
+    int instance_count;
+    LIST(const Op *) stores; /* to one element, held back to be written together */
+} Widener;
+
+/* Why a region cannot be widened, in the user's terms, or NULL if it can. */
+const char *obstacle_to_widening(const Region *region);
+
+/* The bytes that a lane needs: 8 if a 64-bit value depends on an argument, else 4. */
+int lane_bytes(Arena *arena, const Region *region);
+
+/* Brackets a CPU launch with SIMD values. It runs only if its streams are as the code assumed;
+ * ending it returns a bool that says so. */
+Widener *begin_lane_launch(Builder *b, const char *name, const InstructionSet *set, int lanes,
+                           Value *groups, Value *work, Values overwritten);
+Value *end_lane_launch(Widener *w);
+
+/* Emits a region of a specialised draft (see specialise.h). */
+void widen_region(Widener *w, const Region *region, Instance *instances, int count);
+
+Value *repeats_along_x(Builder *b, const Op *access); /* a host bool */
+Value *as_vector(Widener *w, Lanes lanes);
+Value *extract_lane(Widener *w, Value *vector, Value *lane);
+Value *lanes_below(Widener *w, Value *count); /* a mask */
+
+/* Between widen.c and lane_memory.c. */
+Lanes lanes_of(const Instance *instance, Value *value);
+void bind(Widener *w, Instance *instance, const Value *value, Lanes lanes);
+Value *lane_operand(Widener *w, Lanes lanes); /* for a pure op, which takes scalars too */
+Value *both(Widener *w, Value *x, Value *y);
+Value *any_lane(Widener *w, Value *mask);
+void widen_load(Widener *w, Instance *instance, const Op *op);
+void widen_stores(Widener *w, Instance *instance);
+void widen_array_op(Widener *w, Instance *instance, const Op *op);
+
+#endif
