@@ -15,7 +15,7 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 ISPC_TARGETS = {
     "avx2": ["avx2-i32x8", "avx2-i32x16"],
-    "avx512": ["avx512skx-x16", "avx512skx-x32"],
+    "avx512": ["avx512skx-i32x16", "avx512skx-i32x8"],
     "neon": ["neon-i32x4", "neon-i32x8"],
 }
 HALIDE_TARGETS = {

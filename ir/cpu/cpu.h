@@ -8,4 +8,10 @@
  * a bool: whether one of them ran. If not, the caller must run the map some other way. */
 Value *expand_map_for_cpu(Builder *b, const Op *map);
 
+/* Promises that no turn of a counted loop in a CPU launch reads or writes what another writes. */
+void mark_independent(Op *loop);
+
+/* The pass that vectorises such loops, where their accesses are specialised. */
+void widen_loops(Function *function);
+
 #endif

@@ -23,17 +23,17 @@ typedef struct SharedLoad {
     struct SharedLoad *next;
 } SharedLoad;
 
-static bool is_uniform(Lanes lanes)
+static bool lanes_agree(Lanes lanes)
 {
     return !lanes.value->lanes && !lanes.step;
 }
 
-static Value *advance(Builder *b, Value *pointer, Value *index, Value *bytes)
+static Value *advance_pointer(Builder *b, Value *pointer, Value *index, Value *bytes)
 {
     return ir_ternary(b, OP_ADVANCE, pointer, index, bytes);
 }
 
-static Value *scaled(Builder *b, Value *x, int factor)
+static Value *scale_index(Builder *b, Value *x, int factor)
 {
     return factor == 1 ? x : ir_with(b, OP_MUL, x, factor);
 }
@@ -61,17 +61,17 @@ static void locate_in_row(Widener *w, Address *address, Value *stream, Lanes x, 
     Builder *b = w->b;
     Value *extent = ir_extent(b, stream, 0);
     int size = address->element_size;
-    if (is_uniform(x) && is_integer_constant(x.value, 0))
+    if (lanes_agree(x) && is_integer_constant(x.value, 0))
         return;
     if (x.least) {
-        address->pointer = advance(b, address->pointer, x.least, ir_i32(b, size));
+        address->pointer = advance_pointer(b, address->pointer, x.least, ir_i32(b, size));
         Value *neighbours = ir_sub(b, x.value, x.least);
         address->neighbours = address->offsets ? NULL : neighbours;
         address->available = ir_sub(b, extent, x.least);
-        add_offsets(w, address, scaled(b, neighbours, size));
+        add_offsets(w, address, scale_index(b, neighbours, size));
     } else if (x.value->lanes || llabs((int64_t)x.step * size) > INT32_MAX / MAX_LANES) {
         assume_small_span(w, stream, 0);
-        add_offsets(w, address, scaled(b, lane_operand(w, x), size));
+        add_offsets(w, address, scale_index(b, lane_operand(w, x), size));
     } else {
         int64_t constant;
         Value *rest = split_constant(x.value, &constant);
@@ -79,7 +79,7 @@ static void locate_in_row(Widener *w, Address *address, Value *stream, Lanes x, 
         *offset += is_near ? (int)constant * size : 0;
         if (rest || !is_near)
             address->pointer =
-                advance(b, address->pointer, is_near ? rest : x.value, ir_i32(b, size));
+                advance_pointer(b, address->pointer, is_near ? rest : x.value, ir_i32(b, size));
         address->step = x.step;
     }
 }
@@ -91,13 +91,13 @@ static Address locate(Widener *w, const Instance *instance, const Op *op, Lanes 
     Value *stream = op->operands[ACCESS_STREAM];
     Address address = {.pointer = ir_op(b, OP_ADDRESS, IR_POINTER, VALUES(stream), NULL),
                        .element_size = op->as.access.element_size};
-    address.mask =
-        both(w, instance->mask, lane_operand(w, lanes_of(instance, op->operands[ACCESS_GUARD])));
+    address.mask = both_masks(w, instance->mask,
+                              lane_operand(w, lanes_of(instance, op->operands[ACCESS_GUARD])));
     for (int axis = AXES - 1; axis > 0; axis--) {
         Lanes at = lanes_of(instance, op->operands[ACCESS_X + axis]);
         Value *stride = ir_query(b, stream, STREAM_STRIDE, axis);
-        if (is_uniform(at)) {
-            address.pointer = advance(b, address.pointer, ir_extend(b, at.value), stride);
+        if (lanes_agree(at)) {
+            address.pointer = advance_pointer(b, address.pointer, ir_extend(b, at.value), stride);
             continue;
         }
         assume_small_span(w, stream, axis);
@@ -108,8 +108,8 @@ static Address locate(Widener *w, const Instance *instance, const Op *op, Lanes 
     if (instance->may_be_idle)
         address.neighbours = NULL;
     Lanes within = lanes_of(instance, op->operands[ACCESS_OFFSET]);
-    if (is_uniform(within)) {
-        address.pointer = advance(b, address.pointer, within.value, ir_i32(b, 1));
+    if (lanes_agree(within)) {
+        address.pointer = advance_pointer(b, address.pointer, within.value, ir_i32(b, 1));
     } else {
         add_offsets(w, &address, lane_operand(w, within));
         address.neighbours = NULL;
@@ -145,8 +145,8 @@ static bool is_same_load(const Op *op, Opcode code, Values operands, const Attri
 }
 
 /* LOAD_LANES or GATHER. `is_stable` if no store can change what it reads. */
-static Value *emit_load(Widener *w, Opcode code, Values operands, MemoryType type, int offset,
-                        bool is_stable)
+static Value *emit_lane_load(Widener *w, Opcode code, Values operands, MemoryType type, int offset,
+                             bool is_stable)
 {
     Builder *b = w->b;
     Attributes as = memory_attributes(type, offset);
@@ -255,20 +255,21 @@ static Value *load_words(Widener *w, const Address *address, const Op *op, Memor
         Value *parts[MAX_WORDS];
         for (int i = 0; i < count; i++) {
             Value *mask = part_mask(w, address->mask, count, i);
-            parts[i] = emit_load(w, OP_LOAD_LANES, VALUES(address->pointer, mask), type,
-                                 row_offset + i * w->lanes * size, is_stable);
+            parts[i] = emit_lane_load(w, OP_LOAD_LANES, VALUES(address->pointer, mask), type,
+                                      row_offset + i * w->lanes * size, is_stable);
         }
         return deinterleave(w, parts, count, field_offset / size);
     }
     if (address->neighbours && size == 4 && address->element_size == 4 && is_stable &&
         op->operands[ACCESS_GUARD] == ir_bool(w->b, true)) {
         Value *mask = lanes_below(w, address->available);
-        Value *row = emit_load(w, OP_LOAD_LANES, VALUES(address->pointer, mask), type, 0, true);
+        Value *row =
+            emit_lane_load(w, OP_LOAD_LANES, VALUES(address->pointer, mask), type, 0, true);
         return ir_op(w->b, OP_PICK, row->type, VALUES(row, address->neighbours), NULL);
     }
     Value *offsets = all_offsets(w, address);
-    return emit_load(w, OP_GATHER, VALUES(address->pointer, address->mask, offsets), type,
-                     row_offset + field_offset, is_stable);
+    return emit_lane_load(w, OP_GATHER, VALUES(address->pointer, address->mask, offsets), type,
+                          row_offset + field_offset, is_stable);
 }
 
 static Value *part_of_word(Builder *b, Value *word, MemoryType type, int byte)
@@ -289,7 +290,7 @@ static Value *load_scalar(Widener *w, const Instance *instance, const Op *op, Va
     place.access.offset += offset;
     place.access.role = ROLE_MEMORY;
     if (guard.value->lanes || instance->may_be_idle)
-        place.guard = any_lane(w, both(w, instance->mask, guard.value));
+        place.guard = any_lane(w, both_masks(w, instance->mask, guard.value));
     Value *value = op->code == OP_LOAD ? ir_load(b, place) : ir_read(b, place);
     return guard.value->lanes ? ir_select(b, guard.value, value, ir_zero(b, value->type)) : value;
 }
@@ -335,7 +336,7 @@ static Value *load(Widener *w, const Instance *instance, const Op *op)
 
 void widen_load(Widener *w, Instance *instance, const Op *op)
 {
-    bind(w, instance, op->results[0], (Lanes){.value = load(w, instance, op)});
+    bind_lanes(w, instance, op->results[0], (Lanes){.value = load(w, instance, op)});
 }
 
 /* The words of the element, if the held stores write each of its bytes just once. */
@@ -424,16 +425,16 @@ static Lanes declare_array(Widener *w, Array array)
 static Value *get_from_table(Widener *w, const Instance *instance, Value *table, Lanes index)
 {
     Builder *b = w->b;
-    if (is_uniform(index) && !instance->may_be_idle)
+    if (lanes_agree(index) && !instance->may_be_idle)
         return ir_get(b, table, index.value);
     const Array *array = &table->op->as.array;
     Value *safe = ir_with(b, OP_UMIN, lane_operand(w, index), array->count - 1);
-    if (is_uniform(index))
+    if (lanes_agree(index))
         return ir_get(b, table, safe);
     MemoryType type = memory_type_of(array->type);
     Value *pointer = ir_op(b, OP_ARRAY_ADDRESS, IR_POINTER, VALUES(ir_array(b, *array)), NULL);
-    Value *offsets = scaled(b, safe, memory_size(type));
-    return emit_load(w, OP_GATHER, VALUES(pointer, ir_bool(b, true), offsets), type, 0, false);
+    Value *offsets = scale_index(b, safe, memory_size(type));
+    return emit_lane_load(w, OP_GATHER, VALUES(pointer, ir_bool(b, true), offsets), type, 0, false);
 }
 
 static Value *access_array(Widener *w, const Instance *instance, const Op *op, Lanes array)
@@ -448,31 +449,58 @@ static Value *access_array(Widener *w, const Instance *instance, const Op *op, L
     }
     MemoryType type = lane_memory_type(value ? value->type : op->results[0]->type);
     Attributes as = memory_attributes(type, 0);
-    if (!is_uniform(index) || instance->may_be_idle) {
-        Value *offsets = scaled(b, lane_operand(w, index), array.step);
-        offsets = ir_add(b, offsets, scaled(b, w->lane_index, memory_size(type)));
+    if (!lanes_agree(index) || instance->may_be_idle) {
+        Value *offsets = scale_index(b, lane_operand(w, index), array.step);
+        offsets = ir_add(b, offsets, scale_index(b, w->lane_index, memory_size(type)));
         if (!value)
-            return emit_load(w, OP_GATHER, VALUES(array.value, instance->mask, offsets), type, 0,
-                             false);
+            return emit_lane_load(w, OP_GATHER, VALUES(array.value, instance->mask, offsets), type,
+                                  0, false);
         ir_effect(b, OP_SCATTER, VALUES(array.value, instance->mask, offsets, value), &as);
         return NULL;
     }
-    Value *pointer = advance(b, array.value, index.value, ir_i32(b, array.step));
+    Value *pointer = advance_pointer(b, array.value, index.value, ir_i32(b, array.step));
     Value *every = ir_bool(b, true);
     if (!value) /* Nothing in the region sets an array that it is given. */
-        return emit_load(w, OP_LOAD_LANES, VALUES(pointer, every), type, 0, !op->operands[0]->op);
+        return emit_lane_load(w, OP_LOAD_LANES, VALUES(pointer, every), type, 0,
+                              !op->operands[0]->op);
     if (instance->mask != every) {
-        Value *old = emit_load(w, OP_LOAD_LANES, VALUES(pointer, every), type, 0, false);
+        Value *old = emit_lane_load(w, OP_LOAD_LANES, VALUES(pointer, every), type, 0, false);
         value = ir_select(b, instance->mask, value, old);
     }
     ir_effect(b, OP_STORE_LANES, VALUES(pointer, every, value), &as);
     return NULL;
 }
 
+/* One array for all the lanes, declared outside the region. */
+static Value *access_common_array(Widener *w, const Instance *instance, const Op *op, Value *array)
+{
+    Builder *b = w->b;
+    Lanes index = lanes_of(instance, op->operands[1]);
+    if (op->code == OP_GET && lanes_agree(index))
+        return ir_get(b, array, index.value);
+    MemoryType type = memory_type_of(array->op->as.array.type);
+    Value *pointer = ir_op(b, OP_ARRAY_ADDRESS, IR_POINTER, VALUES(array), NULL);
+    bool is_contiguous = index.step == 1;
+    Value *operands[4] = {pointer, instance->mask};
+    int count = 2;
+    if (is_contiguous)
+        operands[0] = advance_pointer(b, pointer, index.value, ir_i32(b, memory_size(type)));
+    else
+        operands[count++] = scale_index(b, lane_operand(w, index), memory_size(type));
+    if (op->code == OP_GET)
+        return emit_lane_load(w, is_contiguous ? OP_LOAD_LANES : OP_GATHER,
+                              (Values){operands, count, 0}, type, 0, false);
+    Value *value = as_vector(w, lanes_of(instance, op->operands[2]));
+    operands[count++] = as_number(b, value);
+    Attributes as = memory_attributes(type, 0);
+    ir_effect(b, is_contiguous ? OP_STORE_LANES : OP_SCATTER, (Values){operands, count, 0}, &as);
+    return NULL;
+}
+
 void widen_array_op(Widener *w, Instance *instance, const Op *op)
 {
     if (op->code == OP_ARRAY) {
-        bind(w, instance, op->results[0], declare_array(w, op->as.array));
+        bind_lanes(w, instance, op->results[0], declare_array(w, op->as.array));
         return;
     }
     Lanes array = lanes_of(instance, op->operands[0]);
@@ -483,5 +511,5 @@ void widen_array_op(Widener *w, Instance *instance, const Op *op)
         return;
     if (value->type != op->results[0]->type)
         value = ir_with(w->b, OP_NE, value, 0);
-    bind(w, instance, op->results[0], (Lanes){.value = value});
+    bind_lanes(w, instance, op->results[0], (Lanes){.value = value});
 }

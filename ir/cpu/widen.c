@@ -93,7 +93,7 @@ Lanes lanes_of(const Instance *instance, Value *value)
     return lanes ? *lanes : (Lanes){.value = value};
 }
 
-void bind(Widener *w, Instance *instance, const Value *value, Lanes lanes)
+void bind_lanes(Widener *w, Instance *instance, const Value *value, Lanes lanes)
 {
     ir_name(lanes.value, value->name);
     map_set(w->b->arena, &instance->lanes, value, arena_copy(w->b->arena, &lanes, sizeof lanes));
@@ -128,7 +128,7 @@ Value *lanes_below(Widener *w, Value *count)
     return ir_lt(w->b, w->lane_index, count);
 }
 
-Value *both(Widener *w, Value *x, Value *y)
+Value *both_masks(Widener *w, Value *x, Value *y)
 {
     return is_integer_constant(x, 1) ? y : is_integer_constant(y, 1) ? x : ir_and(w->b, x, y);
 }
@@ -262,7 +262,7 @@ static Value **receive(Widener *w, Value **passed, const Value *holder, const Va
 {
     int copies = copies_of(w, holder);
     for (int i = 0; i < w->instance_count; i++)
-        bind(w, &w->instances[i], value, (Lanes){.value = passed[i % copies]});
+        bind_lanes(w, &w->instances[i], value, (Lanes){.value = passed[i % copies]});
     return passed + copies;
 }
 
@@ -348,7 +348,8 @@ static void widen_divergent_if(Widener *w, const Op *op)
         EACH_INSTANCE(instance, w)
         {
             Value *condition = operand_in(w, instance, op->operands[0]);
-            instance->mask = both(w, instance->mask, side ? ir_not(w->b, condition) : condition);
+            instance->mask =
+                both_masks(w, instance->mask, side ? ir_not(w->b, condition) : condition);
             instance->may_be_idle = w->instance_count > 1;
         }
         widen_side(w, op, op->regions[side]);
@@ -360,8 +361,8 @@ static void widen_divergent_if(Widener *w, const Op *op)
             Value *condition = operand_in(w, instance, op->operands[0]);
             Value *taken = operand_in(w, instance, op->regions[0]->yields.items[i]);
             Value *other = operand_in(w, instance, op->regions[1]->yields.items[i]);
-            bind(w, instance, op->results[i],
-                 (Lanes){.value = ir_select(w->b, condition, taken, other)});
+            bind_lanes(w, instance, op->results[i],
+                       (Lanes){.value = ir_select(w->b, condition, taken, other)});
         }
     }
 }
@@ -396,7 +397,7 @@ static Values loop_state(Widener *w, const Op *op, Value *turn, Value *condition
         Value *test = operand_in(w, instance, condition);
         if (op->code == OP_FOR)
             test = ir_binary(w->b, OP_ULT, turn, test);
-        instance->mask = as_vector(w, (Lanes){.value = both(w, instance->mask, test)});
+        instance->mask = as_vector(w, (Lanes){.value = both_masks(w, instance->mask, test)});
     }
     LIST_PUSH(w->b->arena, state, any_instance(w));
     LIST_PUSH(w->b->arena, state, turn);
@@ -438,8 +439,8 @@ static void widen_divergent_loop(Widener *w, const Op *op)
     {
         instance->mask = ir_name(*passed++, "running");
         instance->may_be_idle = w->instance_count > 1;
-        bind(w, instance, body->arguments.items[0],
-             (Lanes){.value = is_for ? turn : ir_bool(b, true)});
+        bind_lanes(w, instance, body->arguments.items[0],
+                   (Lanes){.value = is_for ? turn : ir_bool(b, true)});
     }
     for (int i = first; i < op->result_count; i++)
         passed = receive(w, passed, loop_carried(op, i), loop_carried(op, i));
@@ -455,7 +456,7 @@ static void widen_divergent_loop(Widener *w, const Op *op)
     for (int i = first; i < op->result_count; i++)
         passed = receive(w, passed, loop_carried(op, i), op->results[i]);
     for (int i = 0; i < w->instance_count && !is_for; i++)
-        bind(w, &w->instances[i], op->results[0], (Lanes){.value = ir_bool(b, false)});
+        bind_lanes(w, &w->instances[i], op->results[0], (Lanes){.value = ir_bool(b, false)});
 }
 
 static void widen_control(Widener *w, const Op *op)
@@ -487,7 +488,7 @@ static void flush_stores(Widener *w)
 static void widen_op(Widener *w, Instance *instance, const Op *op)
 {
     if (op_has(op, PURE))
-        bind(w, instance, op->results[0], widen_pure(w, instance, op));
+        bind_lanes(w, instance, op->results[0], widen_pure(w, instance, op));
     else if (is_access(op))
         widen_load(w, instance, op);
     else
@@ -537,7 +538,7 @@ void widen_region(Widener *w, const Region *region, Instance *instances, int cou
         instance->lanes = (Map){0};
         instance->mask = instance->mask ? instance->mask : ir_bool(w->b, true);
         for (int i = 0; i < region->arguments.count; i++)
-            bind(w, instance, region->arguments.items[i], instance->arguments[i]);
+            bind_lanes(w, instance, region->arguments.items[i], instance->arguments[i]);
     }
     widen_ops(w, region);
     EACH_INSTANCE(instance, w)

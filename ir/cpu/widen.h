@@ -71,9 +71,9 @@ Value *lanes_below(Widener *w, Value *count); /* a mask */
 
 /* Between widen.c and lane_memory.c. */
 Lanes lanes_of(const Instance *instance, Value *value);
-void bind(Widener *w, Instance *instance, const Value *value, Lanes lanes);
+void bind_lanes(Widener *w, Instance *instance, const Value *value, Lanes lanes);
 Value *lane_operand(Widener *w, Lanes lanes); /* for a pure op, which takes scalars too */
-Value *both(Widener *w, Value *x, Value *y);
+Value *both_masks(Widener *w, Value *x, Value *y);
 Value *any_lane(Widener *w, Value *mask);
 void widen_load(Widener *w, Instance *instance, const Op *op);
 void widen_stores(Widener *w, Instance *instance);
