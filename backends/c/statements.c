@@ -107,7 +107,7 @@ static void print_loop(Printer *p, const Op *op)
             line(p, "%s %s = 0;", type, name);
         line(p, "sk_turn_%d: if (!(%s)) goto sk_end_%d;", label, test, label);
     } else if (first) {
-        if (op->as.unroll && p->dialect->where == IN_OPENCL)
+        if (op->as.unroll > 0 && p->dialect->where == IN_OPENCL)
             line(p, "#pragma unroll %d", op->as.unroll);
         line(p, "for (%s %s = 0; %s; %s++) {", type, name, test, name);
     } else {

@@ -55,7 +55,8 @@ int lane_bytes(Arena *arena, const Region *region)
             if ((type == IR_I64 || type == IR_F64) && variation_of(variation, op->results[i]))
                 return 8;
         }
-        if (op->code == OP_STORE && memory_size(op->as.access.type) == 8)
+        bool stores = op->code == OP_STORE || op->code == OP_SET;
+        if (stores && type_size(op->operands[op->operand_count - 1]->type) == 8)
             return 8;
     }
     for (int i = 0; i < region->yields.count; i++)
@@ -173,7 +174,7 @@ static bool has_headroom(const Value *least)
 static Value *find_least(Widener *w, const Op *op, const Lanes *operands)
 {
     Value *least = least_of(operands[0]);
-    if (!least || op->operand_count < 2 || operands[1].value->lanes || operands[1].step)
+    if (!least || op->operand_count < 2 || !lanes_agree(operands[1]))
         return NULL;
     Value *second = operands[1].value;
     if (!has_headroom(least))

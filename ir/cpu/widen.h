@@ -69,7 +69,7 @@ Value *as_vector(Widener *w, Lanes lanes);
 Value *extract_lane(Widener *w, Value *vector, Value *lane);
 Value *lanes_below(Widener *w, Value *count); /* a mask */
 
-/* Between widen.c and lane_memory.c. */
+/* Among the widener's files. */
 Lanes lanes_of(const Instance *instance, Value *value);
 void bind_lanes(Widener *w, Instance *instance, const Value *value, Lanes lanes);
 Value *lane_operand(Widener *w, Lanes lanes); /* for a pure op, which takes scalars too */
@@ -78,5 +78,14 @@ Value *any_lane(Widener *w, Value *mask);
 void widen_load(Widener *w, Instance *instance, const Op *op);
 void widen_stores(Widener *w, Instance *instance);
 void widen_array_op(Widener *w, Instance *instance, const Op *op);
+
+bool lanes_agree(Lanes lanes);
+Value *advance_pointer(Builder *b, Value *pointer, Value *index, Value *bytes);
+Value *scale_index(Builder *b, Value *x, int factor);
+Attributes memory_attributes(MemoryType type, int offset);
+
+/* LOAD_LANES or GATHER. `is_stable` if no store can change what it reads. */
+Value *emit_lane_load(Widener *w, Opcode code, Values operands, MemoryType type, int offset,
+                      bool is_stable);
 
 #endif
