@@ -49,7 +49,7 @@ Values written_streams(Arena *arena, const Op *op)
 
 bool is_own_position(const Op *operation, const Value *subscript, int axis)
 {
-    if (defined_by(subscript, OP_REPEAT_INDEX) || defined_by(subscript, OP_RESIZE_INDEX))
+    while (defined_by(subscript, OP_REPEAT_INDEX) || defined_by(subscript, OP_RESIZE_INDEX))
         subscript = subscript->op->operands[0];
     return subscript == operation->regions[0]->arguments.items[axis] ||
            (is_integer_constant(subscript, 0) && operation->operands[axis]->facts.high <= 1);

@@ -8,7 +8,8 @@
 static void expand_map(Builder *b, const Op *map)
 {
     Variants variants = {.b = b};
-    if (!b->function->module->options->plain) {
+    if (!b->function->module->options->plain &&
+        !is_integer_constant(element_count(b, map->operands), 1)) {
         Value *scattered = expand_scatter(b, map);
         ir_begin_if(b, ir_device(b, DEVICE_IS_CPU));
         variants.done = scattered;

@@ -9,11 +9,23 @@ typedef struct {
     bool only_optimises; /* left out at -O0 */
 } Pass;
 
+// clang-format off
 static const Pass PASSES[] = {
-    {"simplify", simplify, false}, {"reports", lower_reports, false}, {"isolate", isolate, false},
-    {"expand", expand, false},     {"warps", emulate_warps, false},   {"promote", promote, false},
-    {"pack", pack, true},          {"flatten", flatten, false},       {"legalise", legalise, false},
+    {"simplify", simplify, false},
+    {"checks", hoist_checks, false},
+    {"reports", lower_reports, false},
+    {"fuse", fuse, true},
+    {"defer", defer_reads, true},
+    {"release", release_early, false},
+    {"isolate", isolate, false},
+    {"expand", expand, false},
+    {"warps", emulate_warps, false},
+    {"promote", promote, false},
+    {"pack", pack, true},
+    {"flatten", flatten, false},
+    {"legalise", legalise, false},
 };
+// clang-format on
 
 const char *pass_name(int index)
 {

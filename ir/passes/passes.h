@@ -17,11 +17,20 @@ void simplify(Function *function);
 /* Just the first of those, for the variables that schedules use. */
 void promote(Function *function);
 
+/* A pipeline's shape checks go ahead of its launches. */
+void hoist_checks(Function *function);
+
 /* PRINT and ASSERT become writes to a log that the host reads. */
 void lower_reports(Function *function);
 
 /* Producers into their consumers, and siblings. */
 void fuse(Function *function);
+
+/* Reduced values stay on the device until the host needs them. */
+void defer_reads(Function *function);
+
+/* Temporaries end at their last use. */
+void release_early(Function *function);
 
 /* Snapshots of what a stream operation both reads and writes; the flags of Parameter. */
 void isolate(Function *function);

@@ -15,6 +15,7 @@ typedef struct {
     Value *holds, *is_collapsed;
     Map assumed;    /* conditions already in `holds` */
     Map other_uses; /* values with a use that is not a subscript left to a stride of 0 */
+    Map gathered;   /* streams read away from the position, which are never written in place */
 } Specialiser;
 
 static void assume(Builder *b, Specialiser *s, Value *condition)
@@ -127,6 +128,8 @@ static void specialise_access(Rewriter *r, const Op *op)
         assume(b, s, ir_not(b, ir_query(b, place.stream, STREAM_IS_ITERATOR, 0)));
         place.access.role = ROLE_INPUT;
     }
+    if (place.access.role == ROLE_INPUT && map_get(&s->gathered, op->operands[ACCESS_STREAM]))
+        place.access.role = ROLE_MEMORY;
     for (int axis = 0; axis < AXES; axis++) {
         if (!can_repeat_by_stride(b, s, op, ACCESS_X + axis))
             continue;
@@ -208,6 +211,8 @@ static void note_uses(Builder *b, Specialiser *s, const Region *region)
     LIST_EACH (yield, region->yields)
         map_set(b->arena, &s->other_uses, *yield, *yield);
     REGION_EACH (op, region) {
+        if (op->code == OP_LOAD && !is_own_element(s->operation, op))
+            map_set(b->arena, &s->gathered, op->operands[ACCESS_STREAM], op);
         for (int i = 0; i < op->operand_count; i++)
             if (is_input_index(op->operands[i]) && !can_repeat_by_stride(b, s, op, i))
                 map_set(b->arena, &s->other_uses, op->operands[i], op);
@@ -218,7 +223,7 @@ static void note_uses(Builder *b, Specialiser *s, const Region *region)
 
 static bool is_position(const Op *operation, const Value *value)
 {
-    if (is_input_index(value))
+    while (is_input_index(value))
         value = value->op->operands[0];
     return !value->op && value->region == operation->regions[0];
 }

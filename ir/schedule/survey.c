@@ -1,23 +1,36 @@
 #include "ir/schedule/survey.h"
 #include "ir/streams.h"
 
+#include <math.h>
+
 enum { MAX_DEPTH = 16 };
 
 /* Whether `subscript` is built from positions by sums, constant factors and edge rules. */
 static bool is_regular(const Variance *variance, const Value *subscript, int depth)
 {
     const Op *op = subscript->op;
+    /* Only whole float offsets turn into integer ones. */
+    if (is_float(subscript->type) && !(varies(variance, subscript) & VARIES_POSITION))
+        return is_constant(subscript) && subscript->number == rint(subscript->number);
     if (!(varies(variance, subscript) & (VARIES_POSITION | VARIES_STATE)))
         return true;
     if (!op || depth == 0)
-        return !op && subscript->region->owner->code == OP_MAP;
-    bool is_edge = (op->code >= OP_CLAMP_INDEX && op->code <= OP_ASSUME) || op->code == OP_MIN ||
-                   op->code == OP_MAX;
+        return !op && is_stream_operation(subscript->region->owner);
+    bool is_edge = (op->code >= OP_NEAREST_INDEX && op->code <= OP_ASSUME) || op->code == OP_ITOF ||
+                   op->code == OP_MIN || op->code == OP_MAX;
     if (!is_edge && op->code != OP_ADD && op->code != OP_SUB &&
         !(op->code == OP_MUL && is_constant(op->operands[1])))
         return false;
     for (int i = 0; i < op->operand_count; i++)
         if (!is_regular(variance, op->operands[i], depth - 1))
+            return false;
+    return true;
+}
+
+bool is_regular_access(const Variance *variance, const Op *access)
+{
+    for (int i = ACCESS_X; i <= ACCESS_W; i++)
+        if (!is_regular(variance, access->operands[i], MAX_DEPTH))
             return false;
     return true;
 }
@@ -46,10 +59,7 @@ static void survey_access(Builder *b, Survey *s, const Variance *variance, const
 {
     int along = varies(variance, op->operands[ACCESS_X]), across = row_variance(variance, op),
         size = op->as.access.element_size;
-    bool regular = true;
-    for (int i = ACCESS_X; i <= ACCESS_W; i++)
-        regular &= is_regular(variance, op->operands[i], MAX_DEPTH);
-    if (!regular) {
+    if (!is_regular_access(variance, op)) {
         s->irregular_load = s->irregular_load ? s->irregular_load : op;
         return;
     }

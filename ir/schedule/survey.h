@@ -20,6 +20,9 @@ typedef struct {
 /* `map` is a specialised draft. */
 Survey survey_map(Builder *b, const Op *map, const Variance *variance);
 
+/* Whether each subscript is a position plus an offset, through any edge rule. */
+bool is_regular_access(const Variance *variance, const Op *access);
+
 /* Whether `op` is a load that walks its rows with y, and down them with x. */
 bool is_transposing(const Variance *variance, const Op *op);
 

@@ -1,0 +1,393 @@
+/* Producers into consumers. The last candidate goes first, so that the branches of a diamond have
+ * already met in one consumer, and share the work, when their common producer is judged. */
+#include "ir/fusion/fusion.h"
+#include "ir/schedule/survey.h"
+#include "ir/streams.h"
+
+/* In ops. A stencil's border, and all of a small image, recomputes without sharing; and a load in a
+ * loop or at a computed place is repeated an unknown number of times. */
+enum {
+    MAX_RECOMPUTED = 640,
+    MAX_REPEATED = 10,
+    MAX_DUPLICATED = 24,
+    MAX_IN_REDUCTION = 400,
+    MAX_FUSED = 6000,
+    MAX_STREAMS = 48
+};
+
+typedef LIST(Op *) Ops;
+
+typedef struct {
+    Op *producer;
+    Values outputs;
+    Ops consumers;
+} Fusion;
+
+static bool only_stores(const Op *map, Values outputs)
+{
+    REGION_WALK (op, map->regions[0])
+        if ((op_has(op, EFFECT) && op->code != OP_SET && op->code != OP_DEBUG_SET &&
+             op->code != OP_DEBUG_VARIABLE &&
+             !(op->code == OP_STORE && contains_value(outputs, op->operands[ACCESS_STREAM]))) ||
+            op->code == OP_READ)
+            return false;
+    return true;
+}
+
+static bool overwrites(Arena *arena, const Op *op, const Value *stream)
+{
+    return op->code == OP_MAP && contains_value(overwritten_streams(arena, op), stream);
+}
+
+/* Whether nothing outside `region`, and no later turn of it, reads what it leaves in `stream`. */
+static bool dies_with_region(Arena *arena, const Region *region, Value *stream)
+{
+    for (const Region *inner = region; inner != stream->region; inner = inner->owner->parent) {
+        const Op *owner = inner->owner;
+        if (owner->code == OP_IF ||
+            (is_loop(owner) &&
+             contains_value((Values){owner->operands, owner->operand_count, 0}, stream)))
+            return false;
+        REGION_EACH (op, owner->parent)
+            if (op != owner && contains_value(used_streams(arena, op), stream))
+                return false;
+        if (contains_value(inner->yields, stream))
+            return false;
+    }
+    if (region == stream->region)
+        return !contains_value(region->yields, stream);
+    REGION_EACH (op, region)
+        if (contains_value(used_streams(arena, op), stream))
+            return overwrites(arena, op, stream) &&
+                   !contains_value(loaded_streams(arena, op), stream);
+    return true;
+}
+
+/* Whether `stream` is known by another name: a view of it, or a variable that was swapped. */
+static bool has_other_names(const Value *stream)
+{
+    REGION_WALK (op, stream->region) {
+        bool renames =
+            op->code == OP_DOMAIN || op->code == OP_RESHAPE || op->code == OP_SET || is_loop(op);
+        if (renames && contains_value((Values){op->operands, op->operand_count, 0}, stream))
+            return true;
+        for (int i = 0; i < op->region_count; i++)
+            if (contains_value(op->regions[i]->yields, stream))
+                return true;
+    }
+    return false;
+}
+
+static bool only_loads(const Op *operation, const Value *stream, bool may_store)
+{
+    for (int i = 0; i < operation->region_count; i++) {
+        REGION_WALK (op, operation->regions[i]) {
+            if (!is_access(op) || op->operands[ACCESS_STREAM] != stream ||
+                (may_store && op->code == OP_STORE))
+                continue;
+            if (op->code != OP_LOAD || op->as.access.role == ROLE_OUTPUT ||
+                !is_constant(op->operands[ACCESS_OFFSET]))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Whether the consumer would overwrite, other than in place, what the producer reads for it. */
+static bool disturbs_inputs(Arena *arena, const Fusion *f, const Op *consumer, Value *output)
+{
+    Values written = written_streams(arena, consumer), inputs = loaded_streams(arena, f->producer);
+    LIST_EACH (target, written)
+        if (any_alias(VALUES(*target), inputs) &&
+            !(consumer->code == OP_MAP && loads_only_in_place(f->producer, *target) &&
+              loads_only_in_place(consumer, output)))
+            return true;
+    return false;
+}
+
+/* Adds the readers of one output. Returns why it must be stored, or NULL. */
+static const char *find_consumers(Arena *arena, Fusion *f, Value *output)
+{
+    Values inputs = loaded_streams(arena, f->producer);
+    bool inputs_changed = false;
+    if (has_other_names(output))
+        return "it is viewed or swapped";
+    for (Op *op = f->producer->next; op; op = op->next) {
+        if (contains_value(used_streams(arena, op), output)) {
+            bool ends = overwrites(arena, op, output);
+            if (!is_stream_operation(op) || !only_loads(op, output, ends))
+                return "it is used in a loop or branch, copied, or updated in part";
+            if (contains_value(loaded_streams(arena, op), output)) {
+                if (inputs_changed || disturbs_inputs(arena, f, op, output))
+                    return "what it is made from changes before it is read";
+                bool is_listed = false;
+                LIST_EACH (consumer, f->consumers)
+                    is_listed |= *consumer == op;
+                if (!is_listed)
+                    LIST_PUSH(arena, f->consumers, op);
+            }
+            if (ends)
+                return NULL;
+        }
+        Values changed = op->code == OP_RELEASE ? NO_VALUES : written_streams(arena, op);
+        inputs_changed |= any_alias(changed, inputs);
+    }
+    return dies_with_region(arena, f->producer->parent, output)
+               ? NULL
+               : "it is needed after the enclosing loop or branch";
+}
+
+static bool is_in_loop(const Op *op, const Op *operation)
+{
+    for (const Op *owner = op->parent->owner; owner != operation; owner = owner->parent->owner)
+        if (is_loop(owner))
+            return true;
+    return false;
+}
+
+static bool same_subscripts(const Op *a, const Op *b)
+{
+    for (int i = ACCESS_X; i <= ACCESS_W; i++)
+        if (a->operands[i] != b->operands[i])
+            return false;
+    return true;
+}
+
+typedef struct {
+    int size, places;
+    bool has_loop, transposes, is_repeated, is_shifted;
+} Cost;
+
+static Cost weigh(Arena *arena, const Function *function, const Op *operation)
+{
+    Variance variance = find_variance(arena, function, operation);
+    Cost cost = {0};
+    REGION_WALK (op, operation->regions[0]) {
+        bool is_free =
+            op->code == OP_REPEAT_INDEX || op->code == OP_RESIZE_INDEX || op->code == OP_STORE;
+        cost.size += is_free ? 0 : op->code == OP_DIV || op->code == OP_SQRT ? 8 : 1;
+        cost.has_loop |= is_loop(op);
+        cost.transposes |= is_transposing(&variance, op);
+    }
+    return cost;
+}
+
+static bool repeats_rows(const Fusion *f, const Op *consumer)
+{
+    for (int axis = 0; axis < AXES; axis++)
+        if (is_integer_constant(f->producer->operands[axis], 1) &&
+            !is_integer_constant(consumer->operands[axis], 1))
+            return true;
+    return false;
+}
+
+static Cost weigh_reads(Arena *arena, const Function *function, const Fusion *f, const Op *consumer)
+{
+    Cost cost = weigh(arena, function, consumer);
+    Variance variance = find_variance(arena, function, consumer);
+    Ops places = {0};
+    for (int i = 0; i < consumer->region_count; i++) {
+        REGION_WALK (op, consumer->regions[i]) {
+            if (op->code != OP_LOAD || !contains_value(f->outputs, op->operands[ACCESS_STREAM]))
+                continue;
+            bool is_new = true, is_own = i == 0 && is_own_element(consumer, op);
+            for (int k = 0; k < places.count && k < MAX_RECOMPUTED; k++)
+                is_new &= !same_subscripts(places.items[k], op);
+            if (is_new)
+                LIST_PUSH(arena, places, op);
+            cost.is_shifted |= !is_own;
+            cost.is_repeated |= i > 0 || is_in_loop(op, consumer) ||
+                                (!is_own && !is_regular_access(&variance, op)) ||
+                                repeats_rows(f, consumer);
+        }
+    }
+    cost.places = places.count;
+    return cost;
+}
+
+static const char *judge_cost(Arena *arena, const Function *function, const Fusion *f)
+{
+    Cost own = weigh(arena, function, f->producer);
+    LIST_EACH (each, f->consumers) {
+        const Op *consumer = *each;
+        Cost reads = weigh_reads(arena, function, f, consumer);
+        bool is_once = !reads.is_shifted && !reads.is_repeated && f->consumers.count == 1;
+        if (own.has_loop &&
+            !(is_once && !reads.has_loop &&
+              (consumer->code == OP_MAP || loaded_streams(arena, f->producer).count < 2)))
+            return "its loop is faster as a launch of its own";
+        if (reads.is_repeated && own.size > MAX_REPEATED)
+            return "each element is read many times or at computed places, and costs more to "
+                   "compute than to load";
+        if (own.transposes && !reads.is_repeated && !(is_once && consumer->code == OP_MAP))
+            return "transposing is faster as a launch of its own";
+        if ((reads.is_shifted && reads.places * own.size > MAX_RECOMPUTED) ||
+            (f->consumers.count > 1 && own.size > MAX_DUPLICATED) ||
+            (consumer->code != OP_MAP && reads.is_shifted &&
+             reads.places * own.size > MAX_IN_REDUCTION))
+            return "computing it again for each reader would cost more than storing it";
+        if (reads.size + reads.places * own.size > MAX_FUSED ||
+            used_streams(arena, consumer).count + used_streams(arena, f->producer).count >
+                MAX_STREAMS)
+            return "the fused kernel would be too large, or take too many streams";
+    }
+    return NULL;
+}
+
+typedef struct {
+    const Region *region; /* where it was inlined */
+    Value *guard, *at[AXES];
+    StoredValues stored;
+} Instance;
+
+typedef struct {
+    Fusion fusion;
+    Rewriter *host;
+    LIST(Instance) instances;
+} Inliner;
+
+static bool capture_store(Rewriter *r, Op *op)
+{
+    if (op->code == OP_STORE)
+        note_store(r, op, r->context);
+    return op->code == OP_STORE;
+}
+
+static StoredValues inline_producer(const Inliner *inliner, const Place *place)
+{
+    Builder *b = inliner->host->b;
+    StoredValues stored = {0};
+    Rewriter r = {.b = b, .hook = capture_store, .context = &stored, .outer = inliner->host};
+    bool is_guarded = !is_integer_constant(place->guard, 1);
+    if (is_guarded)
+        ir_begin_if(b, place->guard);
+    inline_region(&r, inliner->fusion.producer->regions[0], place->at);
+    if (!is_guarded)
+        return stored;
+    Values inside = {0}, outside = {0};
+    LIST_EACH (each, stored) {
+        LIST_PUSH(b->arena, inside, each->value);
+        LIST_PUSH(b->arena, outside, ir_zero(b, each->value->type));
+    }
+    ir_next_region(b, inside);
+    Value **results = ir_end(b, outside);
+    for (int i = 0; i < stored.count; i++)
+        stored.items[i].value = results[i];
+    return stored;
+}
+
+static bool substitute_load(Rewriter *r, Op *op)
+{
+    Inliner *inliner = r->context;
+    if (op->code != OP_LOAD ||
+        !contains_value(inliner->fusion.outputs, op->operands[ACCESS_STREAM]))
+        return false;
+    Place place = rewritten_place(r, op);
+    const Instance *found = NULL;
+    LIST_EACH (instance, inliner->instances) {
+        bool matches = instance->region->is_open && instance->guard == place.guard;
+        for (int axis = 0; axis < AXES; axis++)
+            matches &= instance->at[axis] == place.at[axis];
+        found = matches ? instance : found;
+    }
+    StoredValues stored = found ? found->stored : inline_producer(inliner, &place);
+    if (!found)
+        LIST_PUSH(r->b->arena, inliner->instances,
+                  (Instance){r->b->region,
+                             place.guard,
+                             {place.at[0], place.at[1], place.at[2], place.at[3]},
+                             stored});
+    replace(r, op->results[0], find_stored(stored, op));
+    return true;
+}
+
+static bool apply_fusion(Rewriter *r, Op *op)
+{
+    Inliner *inliner = r->context;
+    const Fusion *f = &inliner->fusion;
+    inliner->host = r;
+    /* The producer's inputs must now outlive it; the release pass places these again. */
+    if (op == f->producer || op->code == OP_RELEASE)
+        return op == f->producer || defined_by(op->operands[0], OP_TEMPORARY);
+    LIST_EACH (consumer, f->consumers) {
+        if (*consumer != op)
+            continue;
+        Rewriter inner = {.b = r->b, .hook = substitute_load, .context = inliner, .outer = r};
+        op->as.operation.name = joined_name(r->b->function, f->producer, op);
+        copy_op(&inner, op);
+        replace_all(r, op->results, rewritten_all(&inner, op->results, op->result_count).items,
+                    op->result_count);
+        return true;
+    }
+    return false;
+}
+
+/* Whether a stream that the producer reads is released, under another name, before it is needed. */
+static bool loses_input(Arena *arena, const Fusion *f)
+{
+    Values inputs = loaded_streams(arena, f->producer);
+    for (const Op *op = f->producer->next; op; op = op->next)
+        if (op->code == OP_RELEASE && !defined_by(op->operands[0], OP_TEMPORARY) &&
+            any_alias(VALUES(op->operands[0]), inputs))
+            LIST_EACH (consumer, f->consumers)
+                for (const Op *later = op; later; later = later->next)
+                    if (later == *consumer)
+                        return true;
+    return false;
+}
+
+static bool is_candidate(Arena *arena, Fusion *f)
+{
+    if (f->producer->code != OP_MAP || f->producer->result_count)
+        return false;
+    f->outputs = written_streams(arena, f->producer);
+    LIST_EACH (output, f->outputs)
+        if (!defined_by(*output, OP_TEMPORARY))
+            return false;
+    return f->outputs.count > 0;
+}
+
+static const char *judge(Arena *arena, const Function *function, Fusion *f)
+{
+    if (!only_stores(f->producer, overwritten_streams(arena, f->producer)))
+        return "the kernel scatters, reports, or leaves part of it unwritten";
+    LIST_EACH (output, f->outputs) {
+        const char *obstacle = find_consumers(arena, f, *output);
+        if (obstacle)
+            return obstacle;
+    }
+    return loses_input(arena, f) ? "what it is made from ends before it is read"
+                                 : judge_cost(arena, function, f);
+}
+
+bool fuse_a_producer(Function *function)
+{
+    Arena *arena = arena_create();
+    Ops maps = {0};
+    REGION_WALK (op, function->body)
+        if (op->code == OP_MAP)
+            LIST_PUSH(arena, maps, op);
+    const char **obstacles = NEW_ARRAY(arena, const char *, maps.count);
+    bool fused = false;
+    for (int i = maps.count - 1; i >= 0 && !fused; i--) {
+        Inliner inliner = {.fusion = {.producer = maps.items[i]}};
+        Fusion *f = &inliner.fusion;
+        if (!is_candidate(arena, f))
+            continue;
+        obstacles[i] = judge(arena, function, f);
+        fused = !obstacles[i];
+        if (!fused)
+            continue;
+        LIST_EACH (consumer, f->consumers)
+            explain(function, f->producer->location,
+                    "'%s' is fused into '%s': its result is never stored",
+                    f->producer->as.operation.name, (*consumer)->as.operation.name);
+        rewrite_function(function, apply_fusion, &inliner);
+    }
+    for (int i = 0; i < maps.count && !fused; i++)
+        if (obstacles[i])
+            explain(function, maps.items[i]->location, "the result of '%s' is stored: %s",
+                    maps.items[i]->as.operation.name, obstacles[i]);
+    arena_destroy(arena);
+    return fused;
+}
