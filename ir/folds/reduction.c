@@ -2,6 +2,8 @@
  * combinations is longer than about a hundred, so rounding errors grow as in a tree. */
 #include "ir/folds/reduction.h"
 
+#include "ir/schedule/specialise.h"
+
 enum {
     LOOP_BATCH = 64,
     CPU_PART = LOOP_BATCH * 64,
@@ -20,7 +22,8 @@ Value *source_size(const Reduction *r)
 Job reduction_job(const Reduction *r, const char *suffix, int targets, Parts parts)
 {
     Value *work = fold_work(&r->fold, source_size(r));
-    return (Job){r->fold.name, suffix, targets, work, one_value(r->fold.b, parts.row), 0};
+    int resident = targets == TARGET_CPU ? 0 : schedule_option(r->fold.b, "fold_resident", 0);
+    return (Job){r->fold.name, suffix, targets, work, one_value(r->fold.b, parts.row), resident};
 }
 
 Parts new_parts(const Reduction *r, Value *count)
