@@ -15,6 +15,7 @@ struct Arena {
     Block *blocks;
     char *free;
     size_t left, block_size;
+    LIST(void *) adopted;
 };
 
 void *checked_realloc(void *memory, size_t size)
@@ -49,12 +50,19 @@ void arena_destroy(Arena *arena)
 {
     if (!arena)
         return;
+    LIST_EACH (memory, arena->adopted)
+        free(*memory);
     while (arena->blocks) {
         Block *block = arena->blocks;
         arena->blocks = block->previous;
         free(block);
     }
     free(arena);
+}
+
+void arena_adopt(Arena *arena, void *memory)
+{
+    LIST_PUSH(arena, arena->adopted, memory);
 }
 
 static char *add_block(Arena *arena, size_t size)

@@ -14,6 +14,9 @@ typedef struct Arena Arena;
 Arena *arena_create(void);
 void arena_destroy(Arena *arena);
 
+/* Has a block from malloc freed with the arena. */
+void arena_adopt(Arena *arena, void *memory);
+
 /* Zeroed, and aligned for any scalar or pointer. */
 void *arena_allocate(Arena *arena, size_t size);
 void *arena_copy(Arena *arena, const void *data, size_t size);

@@ -1,5 +1,6 @@
 /* The pipeline, from the lowered IR to what the printers read. */
 #include "ir/passes/passes.h"
+#include "ir/cpu/cpu.h"
 
 #include <string.h>
 
@@ -19,6 +20,7 @@ static const Pass PASSES[] = {
     {"release", release_early, false},
     {"isolate", isolate, false},
     {"expand", expand, false},
+    {"widen", widen_loops, true},
     {"warps", emulate_warps, false},
     {"promote", promote, false},
     {"pack", pack, true},
