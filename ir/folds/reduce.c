@@ -99,7 +99,8 @@ static Values first_pass_on_gpu(Builder *b, const Op *draft)
 static Values first_pass_on_cpu(Builder *b, const Op *draft)
 {
     Cases cases = {.b = b};
-    Specialised dense = specialise(b, draft, (Assumptions){.collapses = true});
+    Specialised dense =
+        specialise(b, draft, (Assumptions){.allows_x_repeat = true, .collapses = true});
     Reduction r = reduction_of(b, dense.draft), columns = r;
     Value *has_long_rows = has_rows(&r, SHORTEST_CPU_ROW, SHORTEST_CPU_ROW);
     if (r.fold.commutes && begin_case(&cases, ir_and(b, dense.holds, has_long_rows)))

@@ -1,9 +1,17 @@
 /* First passes for the CPU. Both keep a row of independent totals and add a stretch of the source
  * to it at each step, so the innermost loop is a plain map that SIMD units can run. */
+#include "ir/cpu/cpu.h"
 #include "ir/folds/element.h"
 #include "ir/folds/reduction.h"
 
 enum { STEPS = 128, ROW_TOTALS_BYTES = 256, COLUMN_TOTALS_BYTES = 8192 };
+
+static Value *begin_lanes(Builder *b, Value *count)
+{
+    Op *loop = ir_begin_for(b, count, NO_VALUES);
+    mark_independent(loop);
+    return loop_index(loop);
+}
 
 /* Starts or extends the first `count` totals with the elements from `start` along x. */
 static void add_stretch(const Reduction *r, Values totals, Value *const start[AXES], Value *count,
@@ -11,7 +19,7 @@ static void add_stretch(const Reduction *r, Values totals, Value *const start[AX
 {
     const Fold *f = &r->fold;
     Builder *b = f->b;
-    Value *lane = loop_index(ir_begin_for(b, count, NO_VALUES));
+    Value *lane = begin_lanes(b, count);
     Value *x = as_subscript(b, ir_add(b, start[0], lane), 1);
     Values tuple = fold_element(f, (Value *[]){x, start[1], start[2], start[3]});
     if (!is_first)
@@ -28,7 +36,7 @@ static Values combine_totals(const Fold *f, Values totals, Value *count)
     count = loop_carried(ir_begin_while(b, VALUES(goes_on, count)), 1);
     Value *half = ir_with(b, OP_USHR, count, 1);
     count = ir_sub(b, count, half);
-    Value *lane = loop_index(ir_begin_for(b, half, NO_VALUES));
+    Value *lane = begin_lanes(b, half);
     Values left = get_tuple(f, totals, lane);
     Values right = get_tuple(f, totals, ir_add(b, count, lane));
     set_tuple(f, totals, lane, combine(f, left, right));
