@@ -64,7 +64,7 @@ Parts interleave_rows(const Reduction *r)
     inner[0] = ir_with(b, OP_MUL, inner[0], piece_length);
     Value *length = ir_with(b, OP_MIN, ir_sub(b, r->block[0], inner[0]), piece_length);
     source_position(r, target, inner, 1, start);
-    Values totals = tuple_array(f, SPACE_PRIVATE, width);
+    Values totals = tuple_array(f, SPACE_SHARED, width);
     Value *used = ir_with(b, OP_MIN, length, width), *first = start[0];
     add_stretch(r, totals, start, used, true);
 
@@ -99,7 +99,7 @@ Parts sweep_columns(const Reduction *r)
     Value *used = ir_with(b, OP_MIN, ir_sub(b, r->target[0], target[0]), width);
     Value *skipped = ir_with(b, OP_MUL, part, STEPS);
     source_position(r, target, (Value *[]){zero, skipped, zero, zero}, 1, start);
-    Values totals = tuple_array(f, SPACE_PRIVATE, width);
+    Values totals = tuple_array(f, SPACE_SHARED, width);
     add_stretch(r, totals, start, used, true);
 
     Value *height = ir_with(b, OP_MIN, ir_sub(b, r->block[1], skipped), STEPS);

@@ -1,0 +1,21 @@
+# The library's sorts come from the compiler. Their file keeps its date unless its text changes.
+SORT_GENERATOR := $(BUILD)/generate_sort
+SORT_KERNELS := $(BUILD)/generated/sort_kernels.c
+
+$(SORT_GENERATOR): $(BUILD)/objects/tools/generate_sort.o $(BUILD)/libskc.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lm -o $@
+
+$(SORT_KERNELS).new: $(SORT_GENERATOR)
+	@mkdir -p $(@D)
+	$< >$@
+
+$(SORT_KERNELS): $(SORT_KERNELS).new
+	@cmp -s $< $@ || cp $< $@
+
+$(BUILD)/objects/sort_kernels.o: $(SORT_KERNELS) runtime/sort_kernels.h runtime/include/sk_abi.h
+	$(CC) $(C_STANDARD) $(WARNINGS) -I. -Iruntime/include $(CPPFLAGS) $(CFLAGS) -fPIC -fno-lto \
+	    -c $< -o $@
+
+$(BUILD)/objects/libsk.o: $(BUILD)/objects/sort_kernels.o
+
+-include $(BUILD)/objects/tools/generate_sort.d
