@@ -48,7 +48,8 @@ static bool mirrors(Mirror *m, const Value *x, const Value *y)
     if (!x->op || !y->op)
         return !x->op && !y->op && y->index == (x->index + count / 2) % count;
     const Op *p = x->op, *q = y->op;
-    if (p->code != q->code || !op_has(p, PURE) || memcmp(p->as.bytes, q->as.bytes, sizeof p->as))
+    if (p->code != q->code || !op_has(p, PURE) ||
+        memcmp(p->as.bytes, q->as.bytes, sizeof p->as) != 0)
         return false;
     if (p == q && selects_extreme(p) && mirrors(m, p->operands[1], p->operands[2]))
         return true;

@@ -84,7 +84,7 @@ static Values scan_batch(Batch *batch)
     Values *totals = shuffle_tuples(f, sums, batch->rounds, ir_or(b, batch->lane, last_rank));
     Values *lefts = width > 1 ? shuffle_tuples(f, sums, batch->rounds, left_lane) : NULL;
     for (int round = 0; round < batch->rounds; round++, tuples += width) {
-        if (width == 1) {
+        if (!lefts) {
             tuples[0] = round ? combine(f, totals[round - 1], sums[round]) : sums[round];
         } else {
             Values before = lefts[round];

@@ -68,8 +68,10 @@ static bool can_privatise(const Region *body, const Op *add)
         if (op->code != OP_ATOMIC_ADD || op->as.access.type != access.type ||
             is_used(body, op->results[0]))
             return false;
+        if (access.type != MEMORY_F32)
+            continue;
         REGION_WALK (other, body)
-            if (access.type == MEMORY_F32 && other->code == OP_ATOMIC_ADD &&
+            if (other->code == OP_ATOMIC_ADD &&
                 other->operands[ACCESS_STREAM] == op->operands[ACCESS_STREAM] &&
                 may_add_again(op, other))
                 return false;
