@@ -64,6 +64,17 @@ Values inline_draft(Builder *b, const Region *region, Value *const *arguments)
     return yields;
 }
 
+void unroll_loop(Rewriter *r, const Op *loop, int turns)
+{
+    Values carried = rewritten_all(r, loop->operands + 1, loop->result_count);
+    for (int turn = 0; turn < turns; turn++) {
+        replace(r, loop_index(loop), ir_i32(r->b, turn));
+        replace_all(r, loop->regions[0]->arguments.items + 1, carried.items, carried.count);
+        carried = inline_region(r, loop->regions[0], NULL);
+    }
+    replace_all(r, loop->results, carried.items, carried.count);
+}
+
 static bool is_cheap_and_pure(const Op *branch)
 {
     int count = 0;

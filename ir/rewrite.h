@@ -41,6 +41,9 @@ void copy_op(Rewriter *r, Op *op);
  * the caller has replaced the arguments. */
 Values inline_region(Rewriter *r, const Region *region, Value *const *arguments);
 
+/* Emits a counted loop as `turns` copies of its body. */
+void unroll_loop(Rewriter *r, const Op *loop, int turns);
+
 /* One side of an if, in which its condition is known. */
 Values inline_branch(Rewriter *r, const Op *branch, bool taken);
 

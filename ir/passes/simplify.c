@@ -156,13 +156,7 @@ static bool unroll(Rewriter *r, const Op *loop)
     if (turns > 1 && (turns * unrolled_size(loop->regions[0]) > MAX_UNROLLED_OPS ||
                       b->op_count > progress->allowance))
         return false;
-    Values carried = rewritten_all(r, loop->operands + 1, loop->result_count);
-    for (int turn = 0; turn < turns; turn++) {
-        replace(r, loop_index(loop), ir_i32(b, turn));
-        replace_all(r, loop->regions[0]->arguments.items + 1, carried.items, carried.count);
-        carried = inline_region(r, loop->regions[0], NULL);
-    }
-    replace_all(r, loop->results, carried.items, carried.count);
+    unroll_loop(r, loop, (int)turns);
     return true;
 }
 

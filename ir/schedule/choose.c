@@ -1,4 +1,5 @@
 /* The heuristics for maps on a GPU, tuned on an H100. --schedule overrides each number by name. */
+#include "ir/schedule/footprint.h"
 #include "ir/schedule/maps.h"
 #include "ir/schedule/stage.h"
 #include "ir/schedule/survey.h"
@@ -216,6 +217,13 @@ static void schedule_product(Variants *variants, const Op *map, const Survey *s,
         tiles.width = tiles.height = side;
         add_tiles(variants, map, sharing, tiles, fills_device(b, map, 64, 64, 0.75),
                   "middling matrices");
+        Tiles tall = tiles, flat = tiles;
+        tall.name = "tall";
+        tall.threads_x = flat.threads_y = 8;
+        flat.name = "flat";
+        tall.threads_y = flat.threads_x = 32;
+        add_tiles(variants, map, sharing, tall, fills_device(b, map, 32, 128, 0.75), "few columns");
+        add_tiles(variants, map, sharing, flat, fills_device(b, map, 128, 32, 0.75), "few rows");
     }
     tiles.name = "small";
     tiles.width = tiles.height = 2;
@@ -281,6 +289,24 @@ static bool schedule_shared_loop(Variants *variants, const Op *map, const Op *si
     return sharing.kind != SHARING_NONE;
 }
 
+/* Footprints of 3, 5 and 7 get code of their own, whether the argument is the radius or the side.
+ */
+static void schedule_common_footprints(Variants *variants, const Op *map)
+{
+    Builder *b = variants->b;
+    for (int side = 3; side <= 7; side += 2) {
+        Specialised fixed = fix_footprint(b, map, side / 2, side);
+        fixed = fixed.draft ? fixed : fix_footprint(b, map, side, side);
+        if (!fixed.draft)
+            continue;
+        explain(b->function, map->location, "GPU: a footprint of %d has its own stencil", side);
+        Variants inner = {.b = b, .done = ir_bool(b, false)};
+        begin_variant(variants, fixed.holds);
+        schedule_for_gpu(&inner, fixed.draft);
+        end_variant(variants, inner.done);
+    }
+}
+
 void schedule_for_gpu(Variants *variants, const Op *map)
 {
     Builder *b = variants->b;
@@ -291,6 +317,8 @@ void schedule_for_gpu(Variants *variants, const Op *map)
     if (s.size == 0 || s.size > MAX_STENCIL_OPS ||
         (!s.array_in_memory && schedule_shared_loop(variants, map, simple, &s)))
         return;
+    if (s.is_stencil && s.has_counted_loop && !s.divergent_loop && !s.irregular_load)
+        schedule_common_footprints(variants, map);
     int side = s.transposing_load && !s.array_in_memory ? schedule_transpose(variants, map) : 0;
     if (side)
         explain(b->function, s.transposing_load->location,

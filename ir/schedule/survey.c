@@ -79,7 +79,7 @@ static void survey_access(Builder *b, Survey *s, const Variance *variance, const
     }
     for (int i = ACCESS_X; i <= ACCESS_W; i++)
         s->is_stencil |= use->first->operands[i] != op->operands[i];
-    s->is_stencil |= ((along | across) & VARIES_TURN) && (across & VARIES_Y);
+    s->is_stencil |= ((along | across) & VARIES_TURN) && (!across || (across & VARIES_Y));
     if (use->rows.count < 64 && !contains_value(use->rows, op->operands[ACCESS_Y]))
         LIST_PUSH(b->arena, use->rows, op->operands[ACCESS_Y]);
     s->rows = s->rows > use->rows.count ? s->rows : use->rows.count;
