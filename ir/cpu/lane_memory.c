@@ -333,9 +333,28 @@ static Value *load(Widener *w, const Instance *instance, const Op *op)
     return ir_end(b, VALUES(value))[0];
 }
 
+/* There is no SIMD atomic, so the lanes take turns. */
+static Value *add_lane_by_lane(Widener *w, const Instance *instance, const Op *op)
+{
+    Builder *b = w->b;
+    Value *operands[ACCESS_VALUE + 1];
+    for (int i = 0; i <= ACCESS_VALUE; i++)
+        operands[i] = lane_operand(w, lanes_of(instance, op->operands[i]));
+    operands[ACCESS_GUARD] = both_masks(w, instance->mask, operands[ACCESS_GUARD]);
+    IrType type = op->results[0]->type;
+    Value *zeros = as_vector(w, (Lanes){.value = ir_zero(b, type)});
+    Op *loop = ir_begin_for(b, ir_i32(b, w->lanes), VALUES(zeros));
+    for (int i = 0; i <= ACCESS_VALUE; i++)
+        operands[i] = extract_lane(w, operands[i], loop_index(loop));
+    Value *old = ir_op(b, op->code, type, (Values){operands, ACCESS_VALUE + 1, 0}, &op->as);
+    Value *is_its_turn = ir_eq(b, w->lane_index, loop_index(loop));
+    return ir_end(b, VALUES(ir_select(b, is_its_turn, old, loop_carried(loop, 0))))[0];
+}
+
 void widen_load(Widener *w, Instance *instance, const Op *op)
 {
-    bind_lanes(w, instance, op->results[0], (Lanes){.value = load(w, instance, op)});
+    Value *value = (op->code == OP_ATOMIC_ADD ? add_lane_by_lane : load)(w, instance, op);
+    bind_lanes(w, instance, op->results[0], (Lanes){.value = value});
 }
 
 /* The words of the element, if the held stores write each of its bytes just once. */
