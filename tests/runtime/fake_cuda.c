@@ -1,0 +1,291 @@
+/* A libcuda.so.1 with one GPU. With FAKE_STUB it is the toolkit's stub. With FAKE_PTX_FOLDER it
+ * saves the PTX that it is given. */
+#include "fake_device.h"
+#include "runtime/cuda_api.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DECLARE(name, ...) CUresult name(__VA_ARGS__);
+CUDA_FUNCTIONS(DECLARE)
+
+enum { UNKNOWN_ERROR = 999, MOST_EVENTS = 64, MOST_PINNED = 16 };
+
+#define MAY_FAIL(result)                                                                           \
+    if (fake_fails())                                                                              \
+    return result
+#define IN_CONTEXT(result)                                                                         \
+    REQUIRE(depth > 0 && stack[depth - 1] == &primary);                                            \
+    MAY_FAIL(result)
+
+struct CUctx_st {
+    int unused;
+};
+struct CUfunc_st {
+    char name[16];
+    size_t block_size;
+};
+struct CUmod_st {
+    struct CUfunc_st function;
+};
+struct CUevent_st {
+    long work;
+};
+
+static struct CUctx_st primary;
+static _Thread_local CUcontext stack[8];
+static _Thread_local int depth;
+static struct CUevent_st events[MOST_EVENTS];
+static void *pinned[MOST_PINNED];
+static int event_count, pinned_count;
+
+CUresult cuInit(unsigned flags)
+{
+    REQUIRE(flags == 0);
+    MAY_FAIL(UNKNOWN_ERROR);
+    return getenv("FAKE_STUB") ? CUDA_ERROR_STUB_LIBRARY : CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult result, const char **text)
+{
+    *text = result == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "a planned failure";
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count)
+{
+    MAY_FAIL(UNKNOWN_ERROR);
+    *count = 1;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int index)
+{
+    MAY_FAIL(UNKNOWN_ERROR);
+    *device = index;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int size, CUdevice device)
+{
+    MAY_FAIL(UNKNOWN_ERROR);
+    snprintf(name, (size_t)size, "Fake GPU %d", device);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
+{
+    MAY_FAIL(UNKNOWN_ERROR);
+    *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0 : 9;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device)
+{
+    MAY_FAIL(UNKNOWN_ERROR);
+    *bytes = FAKE_MEMORY;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
+{
+    MAY_FAIL(CUDA_ERROR_OUT_OF_MEMORY);
+    *context = &primary;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context)
+{
+    *context = depth ? stack[depth - 1] : NULL;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext context)
+{
+    REQUIRE(depth < 2);
+    MAY_FAIL(UNKNOWN_ERROR);
+    stack[depth++] = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext *context)
+{
+    REQUIRE(depth > 0);
+    *context = stack[--depth];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
+{
+    IN_CONTEXT(CUDA_ERROR_OUT_OF_MEMORY);
+    *address = fake_allocate(size);
+    return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address)
+{
+    fake_free(address);
+    IN_CONTEXT(UNKNOWN_ERROR);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostAlloc(void **bytes, size_t size, unsigned flags)
+{
+    IN_CONTEXT(CUDA_ERROR_OUT_OF_MEMORY);
+    REQUIRE(pinned_count < MOST_PINNED);
+    *bytes = pinned[pinned_count++] = malloc(size);
+    return CUDA_SUCCESS;
+}
+
+static bool is_pinned(const void *bytes)
+{
+    for (int i = 0; i < pinned_count; i++)
+        if (pinned[i] == bytes)
+            return true;
+    return false;
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char byte, size_t size, CUstream stream)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    REQUIRE(byte == 0);
+    fake_queue_copy(fake_bytes(target, size), NULL, size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr target, const void *source, size_t size, CUstream stream)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    REQUIRE(is_pinned(source));
+    fake_queue_copy(fake_bytes(target, size), source, size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoHAsync_v2(void *target, CUdeviceptr source, size_t size, CUstream stream)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    REQUIRE(is_pinned(target));
+    fake_queue_copy(target, fake_bytes(source, size), size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    REQUIRE(target + size <= source || source + size <= target);
+    fake_queue_copy(fake_bytes(target, size), fake_bytes(source, size), size);
+    return CUDA_SUCCESS;
+}
+
+static void save_ptx(const char *name, const char *ptx)
+{
+    char path[4096];
+    if (!getenv("FAKE_PTX_FOLDER"))
+        return;
+    snprintf(path, sizeof path, "%s/%s.ptx", getenv("FAKE_PTX_FOLDER"), name);
+    FILE *file = fopen(path, "w");
+    REQUIRE(file && fputs(ptx, file) >= 0 && fclose(file) == 0);
+}
+
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *ptx, unsigned count,
+                            CUjit_option *options, void **values)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    const char *entry = strstr(ptx, ".entry ");
+    *module = calloc(1, sizeof **module);
+    REQUIRE(entry && *module);
+    CUfunction function = &(*module)->function;
+    REQUIRE(sscanf(entry, ".entry %15[^(](.param .align 8 .b8 block[%zu])", function->name,
+                   &function->block_size) == 2);
+    save_ptx(function->name, ptx);
+    fake_state.programs++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module)
+{
+    free(module);
+    fake_state.programs--;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    REQUIRE(strcmp(name, module->function.name) == 0);
+    *function = &module->function;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    *value = 1024;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned groups_y, unsigned groups_z,
+                        unsigned threads, unsigned threads_y, unsigned threads_z, unsigned shared,
+                        CUstream stream, void **parameters, void **extra)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    REQUIRE(!parameters && extra[0] == (void *)1 && extra[2] == (void *)2 && !extra[4]);
+    REQUIRE(*(size_t *)extra[3] == function->block_size);
+    fake_queue_kernel(function->name, extra[1], function->block_size, (long)groups * threads);
+    fake_state.last_stream = stream;
+    return CUDA_SUCCESS;
+}
+
+static CUresult wait_through(long work)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    fake_run_through(work);
+    fake_state.waits++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream)
+{
+    return wait_through(fake_last_queued());
+}
+
+CUresult cuStreamQuery(CUstream stream)
+{
+    return wait_through(fake_last_queued());
+}
+
+CUresult cuEventSynchronize(CUevent event)
+{
+    return wait_through(event->work);
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    REQUIRE(event->work == fake_last_queued());
+    fake_state.awaiting_stream = stream;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags)
+{
+    IN_CONTEXT(CUDA_ERROR_OUT_OF_MEMORY);
+    REQUIRE(event_count < MOST_EVENTS);
+    *event = &events[event_count++];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    event->work = fake_last_queued();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    *milliseconds = (float)(end->work - start->work);
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,42 @@
+/* The device behind the fake CUDA driver and OpenCL loader. It is as late as the specifications
+ * allow: queued work runs only when something waits for it. New memory is dirty, the host cannot
+ * follow a device address, and misuse aborts. */
+#ifndef TESTS_RUNTIME_FAKE_DEVICE_H
+#define TESTS_RUNTIME_FAKE_DEVICE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define FAKE_MEMORY ((size_t)256 << 20)
+#define REQUIRE(condition) ((condition) ? (void)0 : fake_abort(#condition))
+
+/* Tests reach this through dlsym. */
+typedef struct {
+    long calls_until_failure; /* the call that counts this down to 0 fails */
+    long buffers, programs;   /* that are alive */
+    long allocations, fills, waits;
+    void *last_stream, *awaiting_stream;
+} FakeState;
+
+extern FakeState fake_state;
+
+_Noreturn void fake_abort(const char *broken_rule);
+
+/* Counts a driver call, and says whether it is the one to fail. */
+bool fake_fails(void);
+
+uint64_t fake_allocate(size_t size); /* 0 if the device is full */
+void fake_free(uint64_t address);
+
+/* Fails unless the bytes are within one allocation. */
+char *fake_bytes(uint64_t address, size_t size);
+
+/* These return the work's number. A NULL source fills with zeros. */
+long fake_queue_copy(void *target, const void *source, size_t size);
+long fake_queue_kernel(const char *name, const void *block, size_t size, long threads);
+
+long fake_last_queued(void);
+void fake_run_through(long number);
+
+#endif

@@ -1,0 +1,217 @@
+"""libsk apart from the compiler: on real devices, and on fake drivers under sanitizers."""
+
+import atexit
+import functools
+import json
+import os
+import shutil
+import tempfile
+import unittest
+from pathlib import Path
+
+import harness
+from harness import BUILD, ROOT
+
+HERE = Path(__file__).parent
+WORK = Path(tempfile.mkdtemp(prefix="sk-runtime-"))
+atexit.register(shutil.rmtree, WORK, ignore_errors=True)
+CC = [os.environ.get("CC", "cc"), "-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-Wall", "-Werror"]
+CC += ["-I", ROOT, "-I", ROOT / "runtime/include"]
+LIBS = ["-lm", "-lpthread", "-ldl"]
+ASAN = "address,undefined"
+FAKES = {"cuda": "libcuda.so.1", "opencl": "libOpenCL.so.1"}
+ALLOCATORS = ["malloc", "calloc", "posix_memalign", "mmap", "pthread_create"]
+
+
+def sanitizing(sanitizers):
+    return [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"] if sanitizers else []
+
+
+@functools.cache
+def library(sanitizers):
+    """The built library, or a sanitized one whose transfers take many chunks."""
+    if not sanitizers:
+        return [BUILD / "lib/libsk.a"]
+    folder = WORK / sanitizers
+    folder.mkdir()
+    sources = sorted((ROOT / "runtime").glob("*.c"))
+    harness.run(
+        *CC, "-O0", *sanitizing(sanitizers), "-DCHUNK_SIZE=4096", "-c", *sources, cwd=folder
+    )
+    harness.run("ar", "rcs", "libsk.a", *sorted(folder.glob("*.o")), cwd=folder)
+    return [folder / "libsk.a"]
+
+
+@functools.cache
+def program(name, sanitizers=""):
+    path = WORK / f"{name}-{sanitizers}"
+    wraps = [f"-Wl,--wrap={function}" for function in ALLOCATORS if name == "faults"]
+    sources = [HERE / f"{name}.c", HERE / "entries.c", *library(sanitizers)]
+    harness.run(*CC, *sanitizing(sanitizers), *sources, *wraps, *LIBS, "-o", path)
+    return path
+
+
+@functools.cache
+def fake_drivers():
+    """The environment in which the fakes stand in for both drivers."""
+    for backend, name in FAKES.items():
+        sources = [HERE / f"fake_{backend}.c", HERE / "fake_device.c"]
+        harness.run(*CC, "-shared", "-fPIC", "-Wl,-Bsymbolic", *sources, "-o", WORK / name)
+    return {"LD_LIBRARY_PATH": WORK}
+
+
+class RealDevices(harness.TestCase):
+    def test_api(self):
+        for backend in harness.backends():
+            with self.subTest(backend):
+                result = self.command(program("api"), backend=backend)
+                self.assertEqual(result.stdout, f"passed on {backend}\n")
+
+    def test_threads_fork_and_flush_to_zero(self):
+        for backend in harness.backends():
+            for test in ("threads", "fork", "flush"):
+                with self.subTest(backend=backend, test=test):
+                    self.command(program("hosts"), test, backend=backend, env={"SK_THREADS": 3})
+
+    def test_idle_workers_sleep(self):
+        self.command(program("hosts"), "sleep", backend="cpu", env={"SK_THREADS": 4})
+
+    def test_unusable_settings_are_errors(self):
+        for name, value, words in [
+            ("SK_BACKEND", "metal", "SK_BACKEND is 'metal'"),
+            ("SK_DEVICE", "7", "there is no cpu device 7"),
+            ("SK_DEVICE", "first", "SK_DEVICE is 'first'"),
+            ("SK_THREADS", "0", "SK_THREADS is '0'"),
+            ("SK_THREADS", "2x", "SK_THREADS is '2x'"),
+            ("SK_THREADS", "99999999999999999999", "from 1 to 1024"),
+            ("SK_PROFILE", "missing/trace.json", "cannot write 'missing/trace.json'"),
+        ]:
+            result = self.command(
+                program("hosts"), "plain", backend="cpu", env={name: value}, status=1
+            )
+            self.assertIn(words, result.stderr)
+
+    def test_profile_counts_kernels_and_transfers(self):
+        for backend in harness.backends():
+            result = self.command(program("hosts"), "plain", backend=backend, env={"SK_PROFILE": 1})
+            rows = {line.split()[0]: line.split()[1:3] for line in result.stderr.splitlines()[1:]}
+            names = ("test_add", "streamRead", "streamWrite")
+            self.assertEqual(rows, {name: [f"{backend}:0", "2"] for name in names})
+
+    def test_trace_is_json_in_a_decimal_comma_locale(self):
+        env = decimal_comma_locale(self) | {"SK_PROFILE": "trace.json"}
+        result = self.command(program("hosts"), "plain", backend="cpu", env=env)
+        self.assertEqual((result.stdout, result.stderr), ("0,5\n", ""))
+        events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+        spans = [event for event in events if event["ph"] == "X"]
+        self.assertEqual([s["name"] for s in spans], ["streamRead", "test_add", "streamWrite"] * 2)
+        self.assertEqual([s["args"]["bytes"] for s in spans], [400, 800, 400] * 2)
+        self.assertEqual(spans, sorted(spans, key=lambda span: span["ts"]))
+
+
+def decimal_comma_locale(test):
+    """Builds a locale whose decimal point is a comma, and gives the environment that selects it."""
+    numbers = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    characters = "".join(f"<U{code:04X}> \\x{code:02x}\n" for code in range(128))
+    test.write("numbers", numbers)
+    test.write("ascii", f"<code_set_name> ASCII\nCHARMAP\n{characters}END CHARMAP\n")
+    # localedef warns, with status 1, of each category that is left out.
+    test.command("localedef", "-c", "-f", "./ascii", "-i", "./numbers", "./comma", status=None)
+    return {"LOCPATH": test.folder, "LC_ALL": "", "LANG": "C", "LC_NUMERIC": "comma"}
+
+
+class FakeDrivers(harness.TestCase):
+    def test_api_under_sanitizers(self):
+        for backend in ("cpu", *FAKES):
+            with self.subTest(backend):
+                self.command(program("api", ASAN), backend=backend, env=fake_drivers())
+
+    def test_each_call_and_allocation_fails_in_turn(self):
+        for backend in ("cpu", *FAKES):
+            with self.subTest(backend):
+                driver = [WORK / FAKES[backend]] if backend in FAKES else []
+                env = fake_drivers() | {"SK_THREADS": 2}
+                result = self.command(program("faults", ASAN), *driver, backend=backend, env=env)
+                calls, allocations = map(int, result.stdout.split())
+                self.assertGreater(allocations, 10)
+                self.assertGreaterEqual(calls, 80 if driver else 0)
+
+    def test_threads_do_not_race(self):
+        # ThreadSanitizer before GCC 14 cannot start under wide address randomisation.
+        fixed = ["setarch", "-R"]
+        prefix = fixed if self.command(*fixed, "true", status=None).returncode == 0 else []
+        for backend in ("cpu", *FAKES):
+            with self.subTest(backend):
+                env = fake_drivers() | {"SK_THREADS": 4}
+                self.command(
+                    *prefix, program("hosts", "thread"), "threads", backend=backend, env=env
+                )
+
+    def devices(self, **env):
+        env = fake_drivers() | {"SK_BACKEND": ""} | env
+        return self.command(program("hosts"), "devices", env=env).stdout.splitlines()
+
+    def test_default_is_cuda_then_an_opencl_gpu(self):
+        self.assertEqual(
+            self.devices(), ["cuda 0 default []", "opencl 0 []", "opencl 1 []", "cpu 0 []"]
+        )
+        without_cuda = self.devices(FAKE_STUB=1)
+        self.assertIn("cuda -1 [libcuda.so.1 is the toolkit's stub, not a driver]", without_cuda)
+        self.assertIn("opencl 1 default []", without_cuda)
+        self.assertIn("opencl 0 default []", self.devices(SK_BACKEND="opencl", SK_DEVICE=0))
+
+    def test_missing_back_end_is_an_error(self):
+        env = fake_drivers() | {"FAKE_STUB": 1}
+        result = self.command(program("hosts"), "plain", backend="cuda", env=env, status=1)
+        self.assertIn("the cuda back end is not available", result.stderr)
+
+    def test_inexact_device_runs_and_says_so_once(self):
+        env = fake_drivers() | {"FAKE_INEXACT": 1}
+        result = self.command(program("hosts"), "plain", backend="opencl", env=env)
+        self.assertEqual(result.stderr.count("lacks float subnormals"), 1)
+
+    @harness.needs("ptxas")
+    def test_the_librarys_own_ptx_assembles(self):
+        env = fake_drivers() | {"FAKE_PTX_FOLDER": self.folder}
+        self.command(program("api"), backend="cuda", env=env)
+        for name in ("sk_copy", "sk_fetch"):
+            self.command(harness.find_tool("ptxas"), "-arch=sm_75", f"{name}.ptx")
+
+
+class Interfaces(harness.TestCase):
+    def check_declarations(self, header, *flags):
+        self.command(*CC, *flags, "-include", header, "-fsyntax-only", HERE / "declarations.c")
+
+    @unittest.skipUnless(Path("/usr/local/cuda/include/cuda.h").exists(), harness.NO_GPU)
+    def test_declarations_match_cuda_h(self):
+        self.check_declarations("/usr/local/cuda/include/cuda.h")
+
+    @unittest.skipUnless(Path("/usr/include/CL/cl.h").exists(), "needs the OpenCL headers")
+    def test_declarations_match_cl_h(self):
+        self.check_declarations("CL/cl.h", "-DCL_TARGET_OPENCL_VERSION=120")
+
+    def test_only_sk_names_are_exported(self):
+        for name, table in (("libsk.so", "-D"), ("libsk.a", "-g")):
+            listing = self.command("nm", "--defined-only", table, BUILD / "lib" / name).stdout
+            symbols = [line.split()[2] for line in listing.splitlines() if len(line.split()) == 3]
+            self.assertIn("sk_invoke", symbols)
+            self.assertEqual([symbol for symbol in symbols if not symbol.startswith("sk_")], [])
+
+    @harness.needs("c++")
+    def test_header_is_strict_c_and_cpp(self):
+        text = """#define SK_SHORT_NAMES
+            #include <stdlib.h>
+            #include <sk.h>
+            int main(void) { float3 v = sk_make_float3(1, 2, 3); return sizeof v != 12; }
+            """
+        strict = [
+            "-pedantic",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            "-fsyntax-only",
+            "-I",
+            BUILD / "include",
+        ]
+        self.command("cc", "-std=c11", *strict, self.write("use.c", text))
+        self.command("c++", "-std=c++11", *strict, self.write("use.cpp", text))
