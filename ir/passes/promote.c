@@ -143,9 +143,9 @@ static bool promote_op(Rewriter *r, Op *op)
 
 static bool is_simple_access(const Op *op)
 {
-    const Value *index = op->operands[1];
     if (op->code != OP_GET && op->code != OP_SET)
         return false;
+    const Value *index = op->operands[1];
     const Value *element = op->code == OP_GET ? op->results[0] : op->operands[2];
     return op->result_count + op->operand_count == 3 && !element->lanes && !index->lanes &&
            (is_constant(index) || op->operands[0]->op->as.array.count <= MAX_SELECTED_ELEMENTS);
@@ -156,7 +156,7 @@ void promote(Function *function)
     Arena *arena = arena_create();
     Promotion promotion = {0};
     REGION_WALK (op, function->body)
-        if (op->operand_count > 1 && op->operands[0]->type == IR_ARRAY && !is_simple_access(op))
+        if (op->operand_count > 0 && op->operands[0]->type == IR_ARRAY && !is_simple_access(op))
             map_set(arena, &promotion.stays_in_memory, op->operands[0], op);
     rewrite_function(function, promote_op, &promotion);
     arena_destroy(arena);
