@@ -60,4 +60,7 @@ const Token *skip_brackets(const Token *opening);
 /* An identifier that is not one of C's keywords, or GCC's. */
 bool token_is_name(const Token *token);
 
+/* 0 unless it names a vector type. */
+int vector_width(const Token *token);
+
 #endif

@@ -8,6 +8,7 @@ typedef enum {
     OUTLINE_DEVICE,
     OUTLINE_TYPE,     /* a typedef, or the definition of a struct, union or enum */
     OUTLINE_CONSTANT, /* a const variable with its value */
+    OUTLINE_SUPPLIED, /* a Brook program's own typedef of a vector */
     OUTLINE_HOST,
     OUTLINE_EMPTY, /* lone semicolons */
 } OutlineKind;

@@ -357,8 +357,7 @@ void preprocess(Preprocessor *pp, const SourceText *source)
         pp->output.count = host->pieces.count = 0;
     host->token_count = pp->output.count;
     append(&pp->output, (Token){.text = "", .location = {source->file, source->file->length, 0}});
-    host->tokens =
-        arena_copy(pp->arena, pp->output.items, sizeof(Token) * (size_t)pp->output.count);
-    free(pp->output.items);
+    host->tokens = pp->output.items;
+    arena_adopt(pp->arena, pp->output.items);
     free(pp->skipped.items);
 }

@@ -133,6 +133,16 @@ static void check_first_word(Splitter *s, const Outline *outline)
                      first->text, suggestion.best);
 }
 
+/* Headers that Brook programs share with plain C spell out `typedef struct float4 {...} float4;`.
+ */
+static bool redeclares_vector(const Outline *outline)
+{
+    const Token *first = outline->first;
+    return outline->end - first >= 5 && token_is(first, "typedef") &&
+           token_is(first + 1, "struct") && vector_width(outline->end - 2) &&
+           !token_is(outline->end - 3, ",");
+}
+
 static void deal(Splitter *s, const Outline *outline)
 {
     for (const Token *token = outline->first; token < outline->end; token++)
@@ -144,7 +154,7 @@ static void deal(Splitter *s, const Outline *outline)
         map_set(s->arena, &s->shared_names, *name, s);
     if (outline->kind == OUTLINE_HOST)
         check_first_word(s, outline);
-    else if (outline->kind != OUTLINE_EMPTY)
+    else if (outline->kind != OUTLINE_EMPTY && outline->kind != OUTLINE_SUPPLIED)
         add_declaration(s, outline);
     s->host->has_code |= outline->kind == OUTLINE_HOST || outline->variables.count;
     LIST_EACH (name, outline->variables)
@@ -170,7 +180,7 @@ static bool is_from_library(const Outline *outline)
 
 static bool is_for_host(const Splitter *s, const Outline *outline)
 {
-    if (outline->kind == OUTLINE_DEVICE || outline->kind == OUTLINE_EMPTY)
+    if (outline->kind == OUTLINE_DEVICE || outline->kind == OUTLINE_SUPPLIED)
         return false;
     if (is_from_library(outline))
         return has_any(&s->host->mentioned, outline) && !has_any(&s->host->declared, outline);
@@ -257,6 +267,9 @@ void split_unit(Preprocessor *pp)
     Splitter s = {.pp = pp, .arena = pp->arena, .unit = pp->unit, .host = host};
     for (const Token *token = host->tokens; token->kind != TOKEN_END;) {
         Outline outline = read_outline(s.arena, pp->diagnostics, token);
+        if (pp->unit->is_brook && redeclares_vector(&outline))
+            outline =
+                (Outline){.kind = OUTLINE_SUPPLIED, .first = outline.first, .end = outline.end};
         deal(&s, &outline);
         token = outline.end;
     }

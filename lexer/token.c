@@ -36,3 +36,17 @@ bool token_is_name(const Token *token)
                                   "__attribute__ __extension__ __typeof__ __asm__ __inline__ "
                                   "__inline __restrict __restrict__ __thread ");
 }
+
+int vector_width(const Token *token)
+{
+    char scalar[sizeof "shortfixed4"] = "";
+    size_t length = strnlen(token->text, sizeof scalar);
+    if (token->kind != TOKEN_IDENTIFIER || length == sizeof scalar ||
+        !strchr("234", token->text[length - 1]))
+        return 0;
+    memcpy(scalar, token->text, length - 1);
+    bool is_scalar = token_is_among(&(Token){.text = scalar},
+                                    " bool char uchar short ushort int uint long ulong float "
+                                    "double half fixed shortfixed ");
+    return is_scalar ? token->text[length - 1] - '0' : 0;
+}

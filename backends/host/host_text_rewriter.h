@@ -54,7 +54,6 @@ bool split_arguments(const Rewriter *r, int opening, Arguments *arguments);
 void replace_token(Rewriter *r, int at, const char *format, ...) PRINTF_LIKE(3);
 void erase_tokens(Rewriter *r, int first, int end);
 const char *printed_text(const Rewriter *r, int at);
-int vector_width(const Token *token); /* 0 unless it names a vector type */
 
 /* host_text_walk.c */
 void rewrite_tokens(Rewriter *r, int first, int end, ScopeKind scope);

@@ -84,17 +84,3 @@ const char *printed_text(const Rewriter *r, int at)
     const char *replacement = at < r->run.count ? r->run.replacements[at] : NULL;
     return replacement ? replacement : token_at(r, at)->text;
 }
-
-int vector_width(const Token *token)
-{
-    char scalar[sizeof "shortfixed4"] = "";
-    size_t length = strnlen(token->text, sizeof scalar);
-    if (token->kind != TOKEN_IDENTIFIER || length == sizeof scalar ||
-        !strchr("234", token->text[length - 1]))
-        return 0;
-    memcpy(scalar, token->text, length - 1);
-    bool is_scalar = token_is_among(&(Token){.text = scalar},
-                                    " bool char uchar short ushort int uint long ulong float "
-                                    "double half fixed shortfixed ");
-    return is_scalar ? token->text[length - 1] - '0' : 0;
-}
