@@ -84,10 +84,8 @@ static void print_and_exit(void)
     exit(1);
 }
 
-sk_status report(sk_status status, const char *where)
+void call_handler(sk_status status, const char *where)
 {
-    if (status == SK_OK)
-        return SK_OK;
     if (where)
         set_message("%s: %s", where, message);
     Handler current = current_handler();
@@ -95,7 +93,6 @@ sk_status report(sk_status status, const char *where)
         current.function(status, message, current.data);
     else
         print_and_exit();
-    return status;
 }
 
 sk_status sk_report_error(sk_status status, const char *format, ...)

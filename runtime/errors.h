@@ -16,8 +16,15 @@ void set_message(const char *format, ...) PRINTF_LIKE(1);
 #define fail(status, ...) (set_message(__VA_ARGS__), (sk_status)(status))
 #define fail_for_host_memory() fail(SK_ERROR_MEMORY, "out of host memory")
 
+void call_handler(sk_status status, const char *where);
+
 /* Hands a failure to the handler, its message beginning with `where` unless that is NULL. */
-sk_status report(sk_status status, const char *where);
+static inline sk_status report(sk_status status, const char *where)
+{
+    if (status != SK_OK)
+        call_handler(status, where);
+    return status;
+}
 
 /* Prints a line to standard error, unless a handler is installed. */
 void notify(const char *format, ...) PRINTF_LIKE(1);
