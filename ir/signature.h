@@ -29,6 +29,7 @@ typedef struct {
     const char *name;
     const DataType *type;
     int offset;
+    int first_scalar, first_slot; /* counted as in DataType, within the struct */
 } Field;
 
 /* A type as the host C compiler lays it out. There is one object for each type. */
@@ -41,6 +42,10 @@ struct DataType {
     const char *name;        /* number: "float3"; struct: its first typedef name, or NULL */
     const char *tag;         /* struct, or NULL */
     LIST(Field) fields;
+    int scalar_count; /* all its scalars */
+    int slot_count;   /* the same, taking each array as one element */
+    int depth;        /* of the arrays and structs within each other */
+    bool has_array;
 };
 
 typedef enum {

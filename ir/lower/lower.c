@@ -1,0 +1,326 @@
+/* Decides which routines become entries, and gives each its host function. */
+#include "ir/lower/lower.h"
+
+#include "ir/lower/lowering.h"
+
+/* Inlining may multiply the work that the source's length accounts for, but not without bound. */
+enum {
+    WORK_FOR_AN_ENTRY = 1000000,
+    WORK_FOR_A_TOKEN = 16,
+    WORK_FOR_A_UNIT = 2000000,
+    UNIT_WORK_FOR_A_TOKEN = 256,
+    RECURSION_LIMIT = 8 * NESTING_LIMIT,
+    REGION_DEPTH_LIMIT = 2 * NESTING_LIMIT + 64,
+};
+
+void lowering_error(Lowering *l, Location at, const char *format, ...)
+{
+    if (l->has_failed)
+        return;
+    l->has_failed = true;
+    va_list arguments;
+    va_start(arguments, format);
+    report_error(l->diagnostics, at, "%s", arena_vformat(l->scratch, format, arguments));
+    va_end(arguments);
+    const Entry *entry = l->b->function->entry;
+    if (l->frame && l->frame->routine->name != entry->name)
+        report_note(l->diagnostics, entry->location, "reached from '%s'", entry->name);
+}
+
+bool within_limits(Lowering *l, Location at)
+{
+    if (++l->work + l->b->op_count > l->work_limit)
+        lowering_error(l, at, "the code is past the limit on size once its calls are inlined");
+    else if (l->depth > RECURSION_LIMIT || l->b->region->depth > REGION_DEPTH_LIMIT)
+        lowering_error(l, at,
+                       "the code nests deeper than the limit of %d once its calls are inlined",
+                       NESTING_LIMIT);
+    return !l->has_failed;
+}
+
+/* Library code keeps the place of the user's call. */
+void set_location(Lowering *l, Location at)
+{
+    const SourceFile *current = l->b->location.file;
+    if (at.file && !l->in_math && (!at.file->is_library || !current || current->is_library))
+        l->b->location = at;
+}
+
+Scalars new_scalars(Lowering *l, int count)
+{
+    l->work += count / 4;
+    return NEW_ARRAY(l->scratch, Value *, count);
+}
+
+Values as_values(Scalars scalars, const DataType *type)
+{
+    return (Values){scalars, type ? type->scalar_count : 0, 0};
+}
+
+Frame *new_frame(Lowering *l, const Routine *routine)
+{
+    Frame *frame = NEW(l->scratch, Frame);
+    frame->routine = routine;
+    frame->bindings = NEW_ARRAY(l->scratch, Binding, routine->symbol_count);
+    l->work += 2 * (int64_t)routine->symbol_count;
+    return frame;
+}
+
+Binding *binding_of(const Lowering *l, const Symbol *symbol)
+{
+    return &l->frame->bindings[symbol->index];
+}
+
+static Attributes argument_attributes(int parameter, Leaf leaf)
+{
+    Attributes as = {0};
+    as.argument.parameter = parameter;
+    as.argument.offset = leaf.offset;
+    as.argument.type = stored_type(leaf.scalar);
+    return as;
+}
+
+/* A leaf with no scalar type stands for a whole stream. */
+static const Leaf WHOLE_STREAM = {SCALAR_BOOL, 0};
+
+void set_result(Lowering *l, int parameter, Value *value, Leaf leaf)
+{
+    Attributes as = argument_attributes(parameter, leaf);
+    ir_effect(l->b, OP_RESULT, VALUES(value), &as);
+}
+
+static Scalars constant_argument(Lowering *l, int index, const Parameter *parameter)
+{
+    const Leaf *leaves = leaves_of(l, parameter->type);
+    Scalars value = new_scalars(l, parameter->type->scalar_count);
+    for (int i = 0; i < parameter->type->scalar_count; i++) {
+        Attributes as = argument_attributes(index, leaves[i]);
+        Value *stored =
+            ir_op(l->b, OP_ARGUMENT, memory_value_type(as.argument.type), NO_VALUES, &as);
+        value[i] = from_stored(l->b, ir_name(stored, parameter->name), leaves[i].scalar);
+    }
+    return value;
+}
+
+/* An entry, and the routine's symbol for each of its parameters. */
+typedef struct {
+    Entry *entry;
+    const Routine *routine;
+    Symbols symbols;
+} Plan;
+
+static Frame *start_function(Lowering *l, const Plan *plan, Function *function)
+{
+    l->b = builder_start(function);
+    l->scratch = arena_create();
+    l->b->location = plan->routine->location;
+    l->where = "";
+    l->array_bytes = 0;
+    l->frame = new_frame(l, plan->routine);
+    for (int i = 0; i < plan->symbols.count; i++) {
+        const Parameter *parameter = &plan->entry->parameters.items[i];
+        Binding *binding = binding_of(l, plan->symbols.items[i]);
+        binding->number = i;
+        if (parameter->kind == PARAMETER_CONSTANT) {
+            binding->variable =
+                refer_to_values(constant_argument(l, i, parameter), parameter->type);
+        } else if (parameter->kind == PARAMETER_RESULT) {
+            binding->variable = new_variable(l, parameter->type, parameter->name);
+        } else {
+            Attributes as = argument_attributes(i, WHOLE_STREAM);
+            Value *handle = ir_op(l->b, OP_ARGUMENT, IR_STREAM, NO_VALUES, &as);
+            binding->stream = stream_of(l, ir_name(handle, parameter->name));
+        }
+    }
+    return l->frame;
+}
+
+static void finish_function(Lowering *l)
+{
+    l->work += l->b->op_count;
+    builder_finish(l->b);
+    arena_destroy(l->scratch);
+}
+
+static void return_variable(Lowering *l, int parameter, Reference variable)
+{
+    const Leaf *leaves = leaves_of(l, variable.type);
+    Scalars value = load_value(l, variable);
+    for (int i = 0; i < variable.type->scalar_count; i++)
+        set_result(l, parameter, to_stored(l->b, value[i], leaves[i].scalar), leaves[i]);
+}
+
+static void lower_pipeline_entry(Lowering *l, const Plan *plan, Frame *frame)
+{
+    Builder *b = l->b;
+    LIST_EACH (symbol, plan->symbols) {
+        Binding *binding = binding_of(l, *symbol);
+        if ((*symbol)->role == PARAMETER_VOUT) {
+            binding->holder = ir_variable(b, binding->stream.handle);
+            binding->was_replaced = ir_variable(b, ir_bool(b, false));
+        }
+    }
+    run_pipeline(l, frame);
+    for (int i = 0; i < plan->symbols.count; i++) {
+        const Binding *binding = binding_of(l, plan->symbols.items[i]);
+        if (plan->symbols.items[i]->role != PARAMETER_VOUT)
+            continue;
+        ir_begin_if(b, ir_get_variable(b, binding->was_replaced));
+        set_result(l, i, ir_get_variable(b, binding->holder), WHOLE_STREAM);
+        ir_end(b, NO_VALUES);
+    }
+}
+
+static void lower_entry_body(Lowering *l, const Plan *plan)
+{
+    Entry *entry = plan->entry;
+    entry->body = function_create(l->module, entry);
+    Frame *frame = start_function(l, plan, entry->body);
+    if (entry->kind == ENTRY_KERNEL)
+        launch_kernel(l, frame);
+    else if (entry->kind == ENTRY_PIPELINE)
+        lower_pipeline_entry(l, plan, frame);
+    else
+        launch_reduction(l, frame, entry->kind == ENTRY_SCAN);
+    for (int i = 0; i < plan->symbols.count; i++)
+        if (entry->parameters.items[i].kind == PARAMETER_RESULT)
+            return_variable(l, i, binding_of(l, plan->symbols.items[i])->variable);
+    finish_function(l);
+}
+
+static bool states_shape(const Symbol *parameter)
+{
+    LIST_EACH (extent, parameter->extents)
+        if (!*extent)
+            return false;
+    return parameter->extents.count > 0;
+}
+
+static void lower_shape_functions(Lowering *l, const Plan *plan)
+{
+    for (int i = 0; i < plan->symbols.count; i++) {
+        Parameter *parameter = &plan->entry->parameters.items[i];
+        const Symbol *symbol = plan->symbols.items[i];
+        if ((parameter->kind != PARAMETER_OUTPUT && parameter->kind != PARAMETER_SCATTER) ||
+            !states_shape(symbol))
+            continue;
+        parameter->shape = function_create(l->module, plan->entry);
+        start_function(l, plan, parameter->shape);
+        Stream shape = lower_shape(l, symbol->extents, false);
+        ir_effect(
+            l->b, OP_STATE_SHAPE,
+            VALUES(shape.rank, shape.extent[0], shape.extent[1], shape.extent[2], shape.extent[3]),
+            NULL);
+        finish_function(l);
+    }
+}
+
+static void add_parameter(Lowering *l, Plan *plan, Symbol *symbol)
+{
+    Arena *arena = l->module->arena;
+    EntryKind kind = plan->entry->kind;
+    bool is_target = symbol->role == PARAMETER_RESULT &&
+                     (kind == ENTRY_REDUCTION_TO_STREAM || kind == ENTRY_SCAN);
+    Parameter parameter = {
+        .name = symbol->name ? symbol->name
+                             : arena_format(arena, "argument%d", plan->symbols.count + 1),
+        .declaration = source_on_one_line(arena, symbol->declaration),
+        .kind = is_target ? PARAMETER_OUTPUT : symbol->role,
+        .type = symbol->type,
+        .brackets = symbol->brackets,
+    };
+    LIST_PUSH(arena, plan->entry->parameters, parameter);
+    LIST_PUSH(arena, plan->symbols, symbol);
+}
+
+static void add_entry(Lowering *l, const Routine *routine, EntryKind kind, int64_t allowance)
+{
+    Entry *entry = NEW(l->module->arena, Entry);
+    *entry = (Entry){
+        .name = routine->name,
+        .comment = routine->declaration->comment,
+        .location = routine->location,
+        .kind = kind,
+        .is_exported = !routine->is_static && !routine->declaration->is_included,
+    };
+    Plan plan = {.entry = entry, .routine = routine};
+    if (kind == ENTRY_SCAN) {
+        add_parameter(l, &plan, routine->source);
+        add_parameter(l, &plan, routine->accumulator);
+    }
+    LIST_EACH (symbol, routine->parameters)
+        if (kind != ENTRY_SCAN || (*symbol != routine->source && *symbol != routine->accumulator))
+            add_parameter(l, &plan, *symbol);
+    LIST_PUSH(l->module->arena, l->module->entries, entry);
+    if (kind == ENTRY_OTHER_FILE || l->has_failed)
+        return;
+    l->work_limit = l->work + allowance;
+    lower_entry_body(l, &plan);
+    lower_shape_functions(l, &plan);
+}
+
+static bool is_scan_operator(const Unit *unit, const char *name)
+{
+    LIST_EACH (each, unit->scan_operators)
+        if (*each == name)
+            return true;
+    return false;
+}
+
+/* Only a helper may write to an array parameter that is not `out`: its own copy. */
+static bool writes_to_gather(const Routine *routine)
+{
+    LIST_EACH (parameter, routine->parameters)
+        if ((*parameter)->role == PARAMETER_GATHER && (*parameter)->is_assigned)
+            return true;
+    return false;
+}
+
+static bool is_entry(const Unit *unit, const Routine *routine)
+{
+    if (routine->is_helper || (routine->is_called && writes_to_gather(routine)))
+        return false;
+    return (routine->body && !routine->is_static) || unit_host_mentions(unit, routine->name);
+}
+
+static void add_entries(Lowering *l, const Unit *unit, const Routine *routine, int64_t allowance)
+{
+    if (!routine->body) {
+        add_entry(l, routine, ENTRY_OTHER_FILE, allowance);
+    } else if (routine->kind != ROUTINE_REDUCTION) {
+        add_entry(l, routine, routine->kind == ROUTINE_KERNEL ? ENTRY_KERNEL : ENTRY_PIPELINE,
+                  allowance);
+    } else {
+        add_entry(l, routine, ENTRY_REDUCTION, allowance);
+        add_entry(l, routine, ENTRY_REDUCTION_TO_STREAM, allowance);
+        if (is_scan_operator(unit, routine->name))
+            add_entry(l, routine, ENTRY_SCAN, allowance);
+    }
+}
+
+Module *lower_unit(Names *names, Diagnostics *diagnostics, const Options *options, const Unit *unit)
+{
+    Types *types = types_create(names->arena);
+    Routines routines = check_unit(checker_create(names, diagnostics, types, unit));
+    if (diagnostics->error_count)
+        return NULL;
+    Lowering l = {.names = names,
+                  .diagnostics = diagnostics,
+                  .options = options,
+                  .types = types,
+                  .module = module_create(names->arena, options, diagnostics, unit->file)};
+    int64_t tokens = 0;
+    LIST_EACH (declaration, unit->declarations)
+        tokens += declaration->token_count;
+    int64_t unit_limit = WORK_FOR_A_UNIT + UNIT_WORK_FOR_A_TOKEN * tokens;
+    int64_t entry_limit = WORK_FOR_AN_ENTRY + WORK_FOR_A_TOKEN * tokens;
+    LIST_EACH (routine, routines) {
+        int64_t left = unit_limit - l.work;
+        if (is_entry(unit, *routine))
+            add_entries(&l, unit, *routine, left < entry_limit ? left : entry_limit);
+    }
+    if (!diagnostics->error_count)
+        return l.module;
+    module_destroy(l.module);
+    return NULL;
+}

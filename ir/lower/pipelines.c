@@ -1,0 +1,243 @@
+/* A pipeline's body is host code: streams, views and calls, one after another. */
+#include "ir/lower/lowering.h"
+
+/* Makes the messages that follow name the line, and gives their earlier beginning. */
+static const char *speak_of(Lowering *l, Location at)
+{
+    const char *outer = l->where;
+    set_location(l, at);
+    at = l->b->location;
+    if (at.file)
+        l->where =
+            arena_format(l->module->arena, "%s:%d: ", literal_format(l->scratch, at.file->path),
+                         location_line(at));
+    return outer;
+}
+
+static Stream lower_domain(Lowering *l, const Expr *view)
+{
+    Builder *b = l->b;
+    Stream stream = lower_stream(l, view->left);
+    Scalars lo = lower_expression(l, view->arguments.items[0]);
+    Scalars hi = lower_expression(l, view->arguments.items[1]);
+    Value *operands[1 + 2 * AXES] = {stream.handle};
+    const char *outer = speak_of(l, view->location);
+    for (int axis = 0; axis < AXES; axis++) {
+        Value *first = ir_i32(b, 0), *end = stream.extent[axis];
+        if (axis < view->arguments.items[0]->type->count) {
+            Value *is_used = axis ? ir_lt(b, ir_i32(b, axis), stream.rank) : ir_bool(b, true);
+            first = ir_select(b, is_used, lo[axis], first);
+            end = ir_select(b, is_used, hi[axis], end);
+            Value *is_ordered = ir_binary(b, OP_ULE, first, end);
+            Value *is_inside = ir_binary(b, OP_ULE, end, stream.extent[axis]);
+            require_that(l, ir_and(b, is_ordered, is_inside), VALUES(first, end, stream.handle),
+                         "domain: the corners %%d and %%d along %c are reversed or outside '%s' of "
+                         "shape %%S",
+                         "xyzw"[axis], root_symbol(view) -> name);
+        }
+        operands[1 + axis] = first;
+        operands[1 + AXES + axis] = end;
+    }
+    l->where = outer;
+    Stream part = stream_of(
+        l, ir_op(b, OP_DOMAIN, IR_STREAM, (Values){operands, COUNT_OF(operands), 0}, NULL));
+    part.rank = stream.rank;
+    return part;
+}
+
+static Stream lower_reshape(Lowering *l, const Expr *view)
+{
+    Value *handle = lower_stream(l, view->left).handle;
+    const char *outer = speak_of(l, view->location);
+    Stream shape = lower_shape(l, view->arguments, true);
+    Location at = l->b->location;
+    Attributes as = {0};
+    as.text =
+        at.file ? arena_format(l->module->arena, "%s:%d", at.file->path, location_line(at)) : "";
+    Values operands = VALUES(handle, shape.rank, shape.extent[0], shape.extent[1], shape.extent[2],
+                             shape.extent[3]);
+    shape.handle = ir_emit(l->b, OP_RESHAPE, operands, &as, 1, IR_STREAM, 0)->results[0];
+    l->where = outer;
+    return shape;
+}
+
+Stream lower_stream(Lowering *l, const Expr *expr)
+{
+    if (expr->kind == EXPR_DOMAIN)
+        return lower_domain(l, expr);
+    return expr->kind == EXPR_RESHAPE ? lower_reshape(l, expr)
+                                      : bound_stream(l, binding_of(l, expr->symbol));
+}
+
+static Value *new_iterator(Lowering *l, const Stream *shape, const DataType *type,
+                           const Expr *range)
+{
+    Value *operands[1 + 3 * AXES] = {shape->rank};
+    for (int axis = 0; axis < AXES; axis++)
+        operands[1 + axis] = shape->extent[axis];
+    for (int end = 0; end < 2; end++) {
+        Scalars value = lower_expression(l, range->arguments.items[end]);
+        for (int i = 0; i < AXES; i++)
+            operands[1 + (1 + end) * AXES + i] = i < type->count ? value[i] : ir_zero(l->b, IR_F32);
+    }
+    Attributes as = {0};
+    as.stream.element_size = type->size;
+    return ir_op(l->b, OP_ITERATOR, IR_STREAM, (Values){operands, COUNT_OF(operands), 0}, &as);
+}
+
+void declare_stream(Lowering *l, const Declarator *declarator)
+{
+    const Symbol *symbol = declarator->symbol;
+    const char *outer = speak_of(l, declarator->location);
+    Stream stream = lower_shape(l, symbol->extents, true);
+    l->where = outer;
+    if (symbol->role == PARAMETER_ITERATOR)
+        stream.handle = new_iterator(l, &stream, symbol->type, declarator->initialiser);
+    else
+        stream.handle = ir_temporary(l->b, stream.rank, stream.extent, symbol->type->size);
+    Binding *binding = binding_of(l, symbol);
+    binding->stream = stream;
+    ir_name(stream.handle, symbol->name);
+    if (symbol->is_assigned)
+        binding->holder = ir_name(ir_variable(l->b, stream.handle), symbol->name);
+}
+
+void release_stream(Lowering *l, const Binding *binding)
+{
+    Value *handle =
+        binding->holder ? ir_get_variable(l->b, binding->holder) : binding->stream.handle;
+    ir_effect(l->b, OP_RELEASE, VALUES(handle), NULL);
+}
+
+/* A pipeline called with an input that is also an output reads the input as it was. */
+static Values snapshot_inputs(Lowering *l, Frame *frame)
+{
+    Values snapshots = {0};
+    LIST_EACH (input, frame->routine->parameters) {
+        Binding *read = &frame->bindings[(*input)->index];
+        if (is_written_role((*input)->role) || !read->origin)
+            continue;
+        Values operands = {0};
+        LIST_PUSH(l->scratch, operands, read->stream.handle);
+        LIST_EACH (output, frame->routine->parameters) {
+            const Binding *written = &frame->bindings[(*output)->index];
+            if (is_written_role((*output)->role) && written->origin == read->origin)
+                LIST_PUSH(l->scratch, operands, written->stream.handle);
+        }
+        if (operands.count == 1)
+            continue;
+        read->stream.handle = ir_op(l->b, OP_SNAPSHOT, IR_STREAM, operands, NULL);
+        LIST_PUSH(l->scratch, snapshots, read->stream.handle);
+    }
+    return snapshots;
+}
+
+void run_pipeline(Lowering *l, Frame *frame)
+{
+    const Symbols *parameters = &frame->routine->parameters;
+    Reference *results = NEW_ARRAY(l->scratch, Reference, parameters->count);
+    check_arguments(l, frame);
+    Values snapshots = snapshot_inputs(l, frame);
+    for (int i = 0; i < parameters->count; i++) {
+        const Symbol *parameter = parameters->items[i];
+        Binding *binding = &frame->bindings[parameter->index];
+        results[i] = binding->variable;
+        if (parameter->role == PARAMETER_CONSTANT)
+            bind_variable(l, binding, parameter, binding->variable.values);
+        else if (parameter->role == PARAMETER_RESULT)
+            binding->variable = new_variable(l, parameter->type, parameter->name);
+    }
+    lower_body(l, frame);
+    for (int i = 0; i < parameters->count; i++) {
+        Binding *binding = &frame->bindings[parameters->items[i]->index];
+        if (parameters->items[i]->role != PARAMETER_RESULT)
+            continue;
+        Scalars value = load_value(l, binding->variable);
+        store_value(l, results[i],
+                    convert_value(l, value, binding->variable.type, referred_type(l, &results[i])));
+        binding->variable = results[i];
+    }
+    LIST_EACH (snapshot, snapshots)
+        ir_effect(l->b, OP_RELEASE, VALUES(*snapshot), NULL);
+}
+
+static void bind_launch_argument(Lowering *l, Binding *binding, const Symbol *parameter,
+                                 const Expr *argument)
+{
+    if (parameter->role == PARAMETER_CONSTANT) {
+        binding->variable = refer_to_values(lower_expression(l, argument), parameter->type);
+    } else if (argument->category == CATEGORY_VALUE) {
+        binding->variable = lower_reference(l, argument);
+    } else {
+        binding->stream = lower_stream(l, argument);
+        binding->origin = root_symbol(argument);
+    }
+    if (parameter->role == PARAMETER_VOUT) {
+        binding->holder = binding_of(l, argument->symbol)->holder;
+        binding->was_replaced = binding_of(l, argument->symbol)->was_replaced;
+    }
+}
+
+void lower_launch(Lowering *l, const Expr *call)
+{
+    const Routine *routine = call->routine;
+    Frame *frame = new_frame(l, routine);
+    for (int i = 0; i < routine->parameters.count; i++) {
+        const Symbol *parameter = routine->parameters.items[i];
+        bind_launch_argument(l, &frame->bindings[parameter->index], parameter,
+                             call->arguments.items[i]);
+    }
+    const char *outer = speak_of(l, call->location);
+    if (routine->kind == ROUTINE_PIPELINE)
+        run_pipeline(l, frame);
+    else if (routine->kind == ROUTINE_KERNEL)
+        launch_kernel(l, frame);
+    else
+        launch_reduction(l, frame, call->kind == EXPR_SCAN);
+    l->where = outer;
+}
+
+static void lower_sort(Lowering *l, const Expr *call, const Stream *streams)
+{
+    Builder *b = l->b;
+    Expr *const *arguments = call->arguments.items;
+    Attributes as = {0};
+    as.sort.key = arguments[0]->type->scalar;
+    for (int i = 0; i < call->arguments.count; i++)
+        require_that(l, ir_with(b, OP_EQ, streams[i].rank, 1), VALUES(streams[i].handle),
+                     "streamSort: the %s have shape %%S, but must have one axis",
+                     i ? "values" : "keys");
+    Values handles = VALUES(streams[0].handle, streams[1].handle);
+    handles.count = call->arguments.count;
+    if (handles.count == 2) {
+        as.sort.value_size = arguments[1]->type->size;
+        require_that(l, are_equal_shapes(b, &streams[0], &streams[1]), handles,
+                     "streamSort: the keys have shape %%S, but the values have %%S");
+    }
+    if (handles.count == 2 && root_symbol(arguments[0]) == root_symbol(arguments[1]))
+        require_that(l, ir_not(b, ir_op(b, OP_OVERLAPS, IR_BOOL, handles, NULL)), NO_VALUES,
+                     "streamSort: the keys and the values share elements");
+    ir_effect(b, OP_SORT, handles, &as);
+}
+
+void lower_stream_operation(Lowering *l, const Expr *call)
+{
+    Builder *b = l->b;
+    Stream streams[2] = {0};
+    for (int i = 0; i < call->arguments.count; i++)
+        streams[i] = lower_stream(l, call->arguments.items[i]);
+    const char *outer = speak_of(l, call->location);
+    Values handles = VALUES(streams[0].handle, streams[1].handle);
+    if (call->builtin->code == BUILTIN_STREAM_SORT) {
+        lower_sort(l, call, streams);
+    } else if (call->builtin->code == BUILTIN_STREAM_SWAP) {
+        for (int i = 0; i < 2; i++)
+            ir_set_variable(b, binding_of(l, call->arguments.items[i]->symbol)->holder,
+                            streams[1 - i].handle);
+    } else {
+        require_that(l, are_equal_shapes(b, &streams[0], &streams[1]), handles,
+                     "streamCopy: the target has shape %%S, but the source has %%S");
+        ir_effect(b, OP_COPY, handles, NULL);
+    }
+    l->where = outer;
+}

@@ -1,0 +1,268 @@
+/* The syntax tree. The parser builds it; the checker then resolves its names, gives each expression
+ * a type and writes out every conversion, so that lowering decides nothing about meaning. */
+#ifndef PARSER_AST_H
+#define PARSER_AST_H
+
+#include "ir/signature.h"
+#include "lexer/token.h"
+
+enum { NESTING_LIMIT = 256, PARAMETER_LIMIT = 256, LOCAL_BYTES_LIMIT = 64 * 1024, RANK_LIMIT = 4 };
+
+typedef struct Expr Expr;
+typedef struct Stmt Stmt;
+typedef struct Symbol Symbol;
+typedef struct Routine Routine;
+typedef struct Specifiers Specifiers;
+typedef struct Declarator Declarator;
+typedef LIST(Expr *) Exprs;
+typedef LIST(Stmt *) Stmts;
+typedef LIST(Symbol *) Symbols;
+typedef LIST(Routine *) Routines;
+typedef LIST(Declarator *) Declarators;
+
+typedef enum {
+    OPERATOR_NONE,
+    OPERATOR_ADD,
+    OPERATOR_SUBTRACT,
+    OPERATOR_MULTIPLY,
+    OPERATOR_DIVIDE,
+    OPERATOR_REMAINDER,
+    OPERATOR_SHIFT_LEFT,
+    OPERATOR_SHIFT_RIGHT,
+    OPERATOR_BIT_AND,
+    OPERATOR_BIT_OR,
+    OPERATOR_BIT_XOR,
+    OPERATOR_EQUAL,
+    OPERATOR_NOT_EQUAL,
+    OPERATOR_LESS,
+    OPERATOR_LESS_EQUAL,
+    OPERATOR_GREATER,
+    OPERATOR_GREATER_EQUAL,
+    OPERATOR_AND,
+    OPERATOR_OR,
+    OPERATOR_COMMA,
+    OPERATOR_NEGATE,
+    OPERATOR_PLUS,
+    OPERATOR_NOT,
+    OPERATOR_COMPLEMENT,
+    OPERATOR_ADDRESS, /* this and the next are parsed only to be refused by name */
+    OPERATOR_DEREFERENCE,
+} Operator;
+
+typedef enum {
+    /* Only before checking. */
+    EXPR_NUMBER,    /* text */
+    EXPR_CHARACTER, /* text */
+    EXPR_CAST,      /* (specifiers) left */
+    EXPR_SIZEOF,    /* of left, else of specifiers */
+    EXPR_BRACES,    /* { arguments } */
+    /* Before and after. */
+    EXPR_STRING,      /* text, or else the adjacent strings in arguments; decoded into text */
+    EXPR_NAME,        /* text; symbol */
+    EXPR_UNARY,       /* op left */
+    EXPR_BINARY,      /* left op right */
+    EXPR_ASSIGN,      /* left op= right, computed in the type `computed`; also ++ and -- */
+    EXPR_CONDITIONAL, /* condition ? left : right */
+    EXPR_MEMBER,      /* left.text; integer is the field's index */
+    EXPR_INDEX,       /* left[right], of an array or vector */
+    EXPR_CALL,        /* left(arguments); routine, which is inlined */
+    EXPR_DESIGNATED,  /* .text = left or [right] = left; integer is the index */
+    /* Only after. */
+    EXPR_CONSTANT,    /* integer or real */
+    EXPR_CONVERT,     /* left, to another scalar type or width */
+    EXPR_SWIZZLE,     /* left, components */
+    EXPR_GATHER,      /* symbol[arguments], slowest first, or one vector */
+    EXPR_CONSTRUCT,   /* a vector from arguments, then zeros */
+    EXPR_INITIALISER, /* an array or struct from designated arguments, the rest zero */
+    EXPR_BUILTIN,     /* builtin(arguments) */
+    EXPR_LAUNCH,      /* routine(arguments) over whole streams */
+    EXPR_SCAN,        /* the same for streamScan, with arguments in the routine's order */
+    EXPR_DOMAIN,      /* left.domain(arguments) */
+    EXPR_RESHAPE,     /* left.reshape(arguments) */
+    EXPR_SHAPEOF,     /* all the extents of left */
+} ExprKind;
+
+typedef enum {
+    CATEGORY_INVALID, /* its fault has been reported */
+    CATEGORY_VALUE,
+    CATEGORY_VOID,
+    CATEGORY_GATHER, /* a gather or scatter that lacks subscripts; `type` is its element's */
+    CATEGORY_STREAM, /* a whole stream in a pipeline; `type` is its element's */
+} Category;
+
+struct Expr {
+    ExprKind kind;
+    Category category;
+    Operator op;
+    bool is_flexible; /* a float that is computed as a double if it meets one */
+    bool is_cheap;    /* no effects, calls or reads of memory: it may run when it is not needed */
+    bool is_explicit; /* a conversion that the user wrote */
+    bool is_step, is_postfix; /* ++ and -- */
+    Location location;
+    const DataType *type;
+    const char *text;
+    Expr *left, *right;
+    Exprs arguments;
+    union {
+        int64_t integer; /* sign- or zero-extended from its type */
+        struct {
+            double as_double;
+            float as_float;
+        } real;
+        int components[4];
+        Expr *condition;
+        Specifiers *specifiers;
+        Symbol *symbol;
+        Routine *routine;
+        const struct Builtin *builtin;
+        const DataType *computed;
+    };
+};
+
+/* A struct or enum, named or defined. */
+typedef struct {
+    const Token *keyword, *tag;
+    bool has_body;
+    Stmts members;
+    Declarators enumerators;
+} Record;
+
+/* Everything before a declarator, such as `out unsigned int4`. */
+struct Specifiers {
+    Location location;
+    LIST(const Token *) words;
+    Record *record;
+    Expr *vout_bound;
+};
+
+struct Declarator {
+    const char *name; /* NULL if left out */
+    Location location;
+    Exprs dimensions; /* NULL for [] */
+    Exprs extents;
+    bool is_stream;
+    const char *refusal; /* why this form of C is not supported */
+    const Token *edge;
+    Expr *initialiser;
+    Symbol *symbol;
+};
+
+typedef enum {
+    STMT_EXPRESSION, /* value, which may be NULL */
+    STMT_DECLARATION,
+    STMT_BLOCK,
+    STMT_IF,
+    STMT_FOR, /* also a while */
+    STMT_DO,
+    STMT_SWITCH,
+    STMT_CASE, /* value, or NULL for default; it stands alone in its block */
+    STMT_BREAK,
+    STMT_CONTINUE,
+    STMT_RETURN,
+    STMT_DISCARD,
+    STMT_GOTO, /* or a label */
+} StmtKind;
+
+enum { EXIT_BREAK = 1, EXIT_CONTINUE = 2, EXIT_RETURN = 4 };
+
+struct Stmt {
+    StmtKind kind;
+    int exits;         /* the jumps that may leave it */
+    bool always_exits; /* the statement after it is never reached */
+    Location location;
+    Expr *value; /* also a condition */
+    Expr *step;
+    Stmt *start, *body, *otherwise;
+    Stmts items;
+    Specifiers *specifiers;
+    Declarators declarators;
+};
+
+typedef enum { EDGE_UNSTATED, EDGE_CLAMP, EDGE_WRAP, EDGE_MIRROR, EDGE_ZERO, EDGE_RESIZE } Edge;
+
+typedef enum {
+    SYMBOL_INVALID, /* its fault has been reported */
+    SYMBOL_TYPE,
+    SYMBOL_ENUMERATOR,
+    SYMBOL_CONSTANT, /* at file scope */
+    SYMBOL_VARIABLE, /* also a kernel's constant, or the element of its input or output */
+    SYMBOL_GATHER,   /* or scatter, or a helper's array parameter */
+    SYMBOL_STREAM,   /* in a pipeline */
+    SYMBOL_ROUTINE,
+} SymbolKind;
+
+struct Symbol {
+    SymbolKind kind;
+    const char *name;
+    Location location;
+    const DataType *type; /* of a stream: its element's */
+    int index;            /* among its routine's variables and streams */
+    Expr *initialiser;    /* of a constant */
+    Routine *routine;
+    bool is_const, is_assigned, is_read;
+    bool has_integer; /* its value is known to be `integer` */
+    int64_t integer;
+
+    /* Parameters and streams. */
+    ParameterKind role;
+    bool is_parameter;
+    bool is_plain_output; /* `out` with no <> */
+    Edge edge;
+    int brackets, vout_bound;
+    Exprs extents; /* as stated, slowest first; NULL where a bracket is empty */
+    Location declaration;
+
+    /* For the checker alone. */
+    int scope_depth;
+    Symbol *shadowed;
+    Symbol *reduced_from; /* the source of the reduction whose target this stream last was */
+};
+
+typedef enum { ROUTINE_KERNEL, ROUTINE_REDUCTION, ROUTINE_PIPELINE } RoutineKind;
+
+struct Routine {
+    const char *name;
+    Location location;
+    Specifiers *specifiers;
+    Stmts parameter_syntax;
+    Stmt *body; /* NULL in a prototype */
+
+    const Declaration *declaration;
+    RoutineKind kind;
+    const DataType *result; /* NULL for void */
+    Symbols parameters;
+    Symbol *source, *accumulator; /* of a reduction */
+    Exprs calls;
+    int symbol_count;
+    bool is_static, is_brook, is_library, is_called;
+    bool is_helper; /* it cannot run over streams, only be called for one element */
+    bool has_early_return, has_syntax_error;
+    bool may_discard;       /* itself or in a helper */
+    int visit, call_height; /* for the search for recursion */
+};
+
+const char *operator_text(Operator op);
+bool is_comparison(Operator op);
+
+Expr *new_expr(Arena *arena, ExprKind kind, Location location);
+Expr *new_leaf(Arena *arena, ExprKind kind, const Token *token);
+Expr *new_operation(Arena *arena, ExprKind kind, Location location, Operator op, Expr *left,
+                    Expr *right);
+Expr *new_step(Arena *arena, Location location, Operator op, Expr *target, bool is_postfix);
+Expr *new_conditional(Arena *arena, Location location, Expr *condition, Expr *left, Expr *right);
+Expr *new_typed(Arena *arena, ExprKind kind, Location location, Specifiers *type, Expr *operand);
+Expr *new_member(Arena *arena, ExprKind kind, Location location, Expr *left, const Token *name);
+Expr *new_list(Arena *arena, ExprKind kind, Location location, Expr *left, Exprs arguments);
+Expr *new_indexof(Arena *arena, Location location, const Token *keyword, const Token *stream);
+
+Specifiers *add_specifier(Arena *arena, Specifiers *list, Location location, const Token *word,
+                          Record *record, Expr *vout_bound);
+Record *new_record(Arena *arena, Record record);
+Declarator *new_declarator(Arena *arena, Location location, const Token *name, Expr *initialiser);
+Stmt *new_stmt(Arena *arena, Stmt stmt);
+Stmt *new_parameter(Arena *arena, Location location, Specifiers *specifiers,
+                    Declarator *declarator);
+Routine *new_routine(Arena *arena, Specifiers *specifiers, const Token *name, Stmts parameters,
+                     Stmt *body);
+
+#endif

@@ -1,0 +1,157 @@
+/* What the parts of the checker share. A function that checks an expression returns the node to use
+ * in its place. A faulty one comes back with CATEGORY_INVALID, and draws no further message. */
+#ifndef PARSER_CHECKER_H
+#define PARSER_CHECKER_H
+
+#include "parser/builtins.h"
+#include "parser/check.h"
+
+/* A file-scope name. Its declarations are parsed when it is first looked up. */
+typedef struct {
+    const char *name;
+    LIST(const Declaration *) declarations;
+    int parsed_count;
+} FileName;
+
+/* The standard library has a file scope of its own, which the user's hides. */
+typedef struct {
+    Map names;   /* to FileName */
+    Map symbols; /* a tag's key is "struct name" */
+} FileScope;
+
+/* The declaration being checked. */
+typedef struct {
+    FileScope *file_scope;
+    Routine *routine; /* NULL in a shared declaration */
+    bool is_brook, in_signature;
+    Map locals;
+    Symbols visible;
+    int scope_depth, loop_depth, switch_depth, statement_depth;
+} CheckContext;
+
+struct Checker {
+    Arena *arena;
+    Names *names;
+    Diagnostics *diagnostics;
+    Types *types;
+    const Unit *unit;
+    FileScope user, library;
+    LIST(const char *) file_names;
+    Map parsed;       /* the declarations that have been */
+    Routines queue;   /* whose signatures are checked */
+    int bodies_done;  /* how many of those have had their bodies checked */
+    int depth;        /* of recursion */
+    bool is_too_deep; /* and that has been reported */
+    CheckContext *context;
+};
+
+/* check.c: names. */
+Symbol *look_up(Checker *c, const char *name);
+Symbol *look_up_tag(Checker *c, const char *tag, const char *key);
+Symbol *declare_symbol(Checker *c, SymbolKind kind, const char *name, Location at);
+void enter_scope(Checker *c);
+void leave_scope(Checker *c);
+typedef enum { WANT_VALUE, WANT_FUNCTION, WANT_TYPE } Wanted;
+void report_unknown_name(Checker *c, Location at, const char *name, Wanted wanted);
+const char *suggestion_text(Checker *c, const Suggestion *suggestion);
+bool descend(Checker *c, Location at); /* if true, the caller takes 1 from `depth` when done */
+
+/* declarations.c */
+enum {
+    WORD_CONST = 1,
+    WORD_STATIC = 2,
+    WORD_TYPEDEF = 4,
+    WORD_KERNEL = 8,
+    WORD_REDUCE = 16,
+    WORD_PIPELINE = 32,
+    WORD_OUT = 64,
+    WORD_VOUT = 128,
+    WORD_ITER = 256,
+    WORD_EXTERN = 512,
+};
+typedef struct {
+    const DataType *type; /* NULL for void */
+    int words;
+    bool is_valid;
+} Specified;
+Specified check_specifiers(Checker *c, const Specifiers *specifiers, int allowed_words);
+const DataType *look_up_type(Checker *c, const char *name); /* NULL if it is not one */
+bool require_complete(Checker *c, const DataType *type, const Declarator *declarator);
+const DataType *checked_array(Checker *c, const DataType *element, int64_t count, Location at);
+void check_declaration(Checker *c, Stmt *declaration);
+
+/* initialisers.c. An array of count 0 takes its count from the braces. */
+Expr *check_initialiser(Checker *c, Expr *expr, const DataType *type);
+
+/* routines.c */
+bool check_signature(Checker *c, Routine *routine);
+bool same_signature(const Routine *first, const Routine *second);
+void check_body(Checker *c, Routine *routine);
+void check_can_run(Checker *c, const Routine *routine);
+void check_for_recursion(Checker *c, Routine *routine);
+
+/* statements.c. The block shares the scope that is open. */
+void check_items(Checker *c, Stmt *block);
+
+/* expressions.c */
+Expr *check_expression(Checker *c, Expr *expr);
+Expr *check_value(Checker *c, Expr *expr);
+Expr *check_number(Checker *c, Expr *expr); /* a scalar or vector */
+Expr *check_condition(Checker *c, Expr *expr);
+Expr *require_value(Checker *c, Expr *checked);
+
+/* places.c */
+Expr *check_name(Checker *c, Expr *expr);
+Expr *check_member(Checker *c, Expr *expr);
+Expr *check_index(Checker *c, Expr *expr);
+Expr *check_target(Checker *c, Expr *expr, bool is_also_read);
+bool require_writable(Checker *c, const Expr *checked);
+
+/* conversions.c */
+bool is_valid(const Expr *expr);
+bool is_number(const Expr *expr);
+Expr *refuse(Checker *c, Expr *expr, const char *format, ...) PRINTF_LIKE(3);
+Expr *invalid(Expr *expr);
+Expr *typed(Expr *expr, const DataType *type); /* also sets is_cheap from the operands */
+const char *type_name_of(Checker *c, const Expr *expr);
+Expr *convert_to(Checker *c, Expr *expr, const DataType *type);
+Expr *cast_to(Checker *c, Expr *expr, const DataType *type, Location at);
+Expr *convert_scalars(Checker *c, Expr *expr, Scalar scalar); /* keeps the width */
+Expr *apply_builtin(Checker *c, const char *name, Expr *argument, const DataType *type);
+bool narrows_silently(const Checker *c, const Expr *expr);
+int common_width(Checker *c, Location at, Expr *const *operands, int count); /* 0 after an error */
+
+/* literals.c */
+Expr *check_literal(Checker *c, Expr *expr);
+Expr *integer_constant(Checker *c, Location at, Scalar scalar, int64_t value);
+Expr *predefined_constant(Checker *c, const Expr *name); /* or NULL */
+const char *decode_string(Checker *c, const Expr *string);
+
+/* constants.c */
+bool evaluate_integer(const Expr *checked, int64_t *value);
+bool check_integer_constant(Checker *c, Expr *expr, const char *what, int64_t *value);
+
+/* calls.c */
+Expr *check_call(Checker *c, Expr *call);
+bool has_argument_count(Checker *c, const Expr *call, const char *name, int count);
+void note_parameter(Checker *c, const Symbol *parameter);
+
+/* builtin_calls.c. With `is_single`, the name had C's suffix `f`. */
+Expr *check_builtin(Checker *c, Expr *call, const Builtin *builtin, bool is_single);
+
+/* formats.c */
+Expr *check_printf(Checker *c, Expr *call);
+
+/* pipelines.c */
+bool in_pipeline(const Checker *c);
+bool check_extents(Checker *c, Exprs *extents, Location at);
+Expr *check_stream_parameter(Checker *c, Expr *expr, const char *function);
+void check_stream_declaration(Checker *c, Declarator *declarator, Specified specified);
+Expr *check_view(Checker *c, Expr *call);
+Expr *check_launch(Checker *c, Expr *call, Routine *routine); /* the arguments are checked */
+Expr *check_stream_operation(Checker *c, Expr *call);
+
+/* associativity.c */
+void warn_if_not_associative(Checker *c, const Routine *reduction);
+
+#endif

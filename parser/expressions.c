@@ -1,0 +1,273 @@
+/* Types the operators. Afterwards both operands of one have the type that it computes in, except
+ * that a shift's count is an int. */
+#include "parser/checker.h"
+
+Expr *require_value(Checker *c, Expr *expr)
+{
+    const Symbol *symbol = is_valid(expr) ? root_symbol(expr) : NULL;
+    switch (expr->category) {
+    case CATEGORY_VOID: return refuse(c, expr, "this expression has no value");
+    case CATEGORY_GATHER:
+        return refuse(c, expr, "'%s' needs %d subscript%s to give an element", symbol->name,
+                      symbol->brackets, symbol->brackets == 1 ? "" : "s, or a vector,");
+    case CATEGORY_STREAM:
+        return refuse(c, expr,
+                      "'%s' is a whole stream: a pipeline reaches its elements only by "
+                      "calling a kernel",
+                      symbol->name);
+    default: return expr;
+    }
+}
+
+Expr *check_value(Checker *c, Expr *expr)
+{
+    return require_value(c, check_expression(c, expr));
+}
+
+static Expr *require_number(Checker *c, Expr *expr)
+{
+    expr = require_value(c, expr);
+    if (is_valid(expr) && !is_number(expr))
+        return refuse(c, expr, "a scalar or vector is needed here, not '%s'",
+                      type_name_of(c, expr));
+    return expr;
+}
+
+Expr *check_number(Checker *c, Expr *expr)
+{
+    return require_number(c, check_expression(c, expr));
+}
+
+Expr *check_condition(Checker *c, Expr *expr)
+{
+    expr = convert_scalars(c, check_number(c, expr), SCALAR_BOOL);
+    if (!is_valid(expr) || expr->type->count == 1)
+        return expr;
+    if (!c->context->is_brook)
+        return refuse(c, expr, "a condition must be a scalar, not a vector; use any() or all()");
+    return apply_builtin(c, "any", expr, number_type(c->types, SCALAR_BOOL, 1));
+}
+
+static Expr *check_unary(Checker *c, Expr *expr)
+{
+    if (expr->op >= OPERATOR_ADDRESS)
+        return refuse(c, expr, "pointers are not supported in device code");
+    Expr *operand = check_number(c, expr->left);
+    if (!is_valid(operand))
+        return invalid(expr);
+    Scalar scalar = expr->op == OPERATOR_NOT ? SCALAR_BOOL : promoted_scalar(operand->type->scalar);
+    if (expr->op == OPERATOR_COMPLEMENT && is_real_scalar(scalar))
+        return refuse(c, expr, "'~' needs an integer, not '%s'", type_name_of(c, operand));
+    expr->left = convert_scalars(c, operand, scalar);
+    expr->is_flexible = expr->left->is_flexible;
+    return typed(expr, number_type(c->types, scalar, operand->type->count));
+}
+
+static bool is_shift(Operator op)
+{
+    return op == OPERATOR_SHIFT_LEFT || op == OPERATOR_SHIFT_RIGHT;
+}
+
+/* The type that `expr`'s operator computes in, or NULL after an error. Converts the right operand.
+ */
+static const DataType *computed_type(Checker *c, Expr *expr, int width)
+{
+    Scalar left = expr->left->type->scalar, right = expr->right->type->scalar;
+    Scalar scalar = common_scalar(left, right);
+    if (expr->op >= OPERATOR_SHIFT_LEFT && expr->op <= OPERATOR_BIT_XOR && is_real_scalar(scalar)) {
+        refuse(c, expr, "'%s' needs integers, not '%s' and '%s'", operator_text(expr->op),
+               type_name_of(c, expr->left), type_name_of(c, expr->right));
+        return NULL;
+    }
+    if (is_shift(expr->op))
+        scalar = promoted_scalar(left);
+    else if (expr->op == OPERATOR_AND || expr->op == OPERATOR_OR)
+        scalar = SCALAR_BOOL;
+    expr->right = convert_to(
+        c, expr->right, number_type(c->types, is_shift(expr->op) ? SCALAR_INT : scalar, width));
+    return is_valid(expr->right) ? number_type(c->types, scalar, width) : NULL;
+}
+
+static Expr *check_comma(Checker *c, Expr *expr)
+{
+    if (expr->left->category > CATEGORY_VOID)
+        expr->left = require_value(c, expr->left);
+    if (expr->right->category > CATEGORY_VOID)
+        expr->right = require_value(c, expr->right);
+    return is_valid(expr->left) && is_valid(expr->right) ? typed(expr, expr->right->type)
+                                                         : invalid(expr);
+}
+
+/* The left operand has been checked. */
+static Expr *finish_binary(Checker *c, Expr *expr)
+{
+    expr->right = check_expression(c, expr->right);
+    if (expr->op == OPERATOR_COMMA)
+        return check_comma(c, expr);
+    expr->left = require_number(c, expr->left);
+    expr->right = require_number(c, expr->right);
+    if (!is_valid(expr->left) || !is_valid(expr->right))
+        return invalid(expr);
+    int width = common_width(c, expr->location, (Expr *[]){expr->left, expr->right}, 2);
+    const DataType *type = width ? computed_type(c, expr, width) : NULL;
+    if (!type)
+        return invalid(expr);
+    expr->left = convert_to(c, expr->left, type);
+    if (is_comparison(expr->op))
+        return typed(expr, number_type(c->types, SCALAR_BOOL, width));
+    expr->is_flexible = expr->left->is_flexible && expr->right->is_flexible;
+    typed(expr, type);
+    expr->is_cheap &= expr->op != OPERATOR_REMAINDER || !is_real_scalar(type->scalar);
+    return expr;
+}
+
+/* A long sum leans left, and is not nesting: it is walked without recursion. */
+static Expr *check_binary(Checker *c, Expr *expr)
+{
+    Exprs chain = {0};
+    for (; expr->left->kind == EXPR_BINARY && !is_comparison(expr->left->op); expr = expr->left)
+        LIST_PUSH(c->arena, chain, expr);
+    expr->left = check_expression(c, expr->left);
+    expr = finish_binary(c, expr);
+    while (chain.count)
+        expr = finish_binary(c, chain.items[--chain.count]);
+    return expr;
+}
+
+static Expr *check_assignment(Checker *c, Expr *expr)
+{
+    expr->left = check_target(c, expr->left, expr->op > OPERATOR_SUBTRACT);
+    expr->right = expr->op ? check_number(c, expr->right) : check_value(c, expr->right);
+    if (expr->op)
+        expr->left = require_number(c, expr->left);
+    if (!is_valid(expr->left) || !is_valid(expr->right))
+        return invalid(expr);
+    const DataType *type = expr->left->type;
+    if (type->kind == DATA_ARRAY)
+        return refuse(c, expr, "an array cannot be assigned as a whole");
+    if (expr->op)
+        expr->computed = computed_type(c, expr, type->count);
+    else
+        expr->right = convert_to(c, expr->right, type);
+    if (expr->op ? !expr->computed : !is_valid(expr->right))
+        return invalid(expr);
+    typed(expr, type)->is_cheap = false;
+    return expr;
+}
+
+/* The type that both arms of a conditional take, or NULL after an error. */
+static const DataType *arms_type(Checker *c, Expr *expr)
+{
+    Expr *left = expr->left, *right = expr->right;
+    if (is_number(left) && is_number(right)) {
+        int width = common_width(c, expr->location, (Expr *[]){expr->condition, left, right}, 3);
+        bool are_bools = left->type->scalar == SCALAR_BOOL && right->type->scalar == SCALAR_BOOL;
+        Scalar scalar =
+            are_bools ? SCALAR_BOOL : common_scalar(left->type->scalar, right->type->scalar);
+        return width ? number_type(c->types, scalar, width) : NULL;
+    }
+    if (left->type != right->type || left->type->kind != DATA_STRUCT)
+        refuse(c, expr, "'?:' cannot choose between '%s' and '%s'", type_name_of(c, left),
+               type_name_of(c, right));
+    else if (expr->condition->type->count > 1)
+        refuse(c, expr->condition, "a vector condition cannot choose between structs");
+    else
+        return left->type;
+    return NULL;
+}
+
+static Expr *check_conditional(Checker *c, Expr *expr)
+{
+    expr->condition = check_number(c, expr->condition);
+    expr->left = check_expression(c, expr->left);
+    expr->right = check_expression(c, expr->right);
+    if (expr->left->category == CATEGORY_VOID && expr->right->category == CATEGORY_VOID) {
+        expr->condition = convert_to(c, expr->condition, number_type(c->types, SCALAR_BOOL, 1));
+        return is_valid(expr->condition) ? typed(expr, NULL) : invalid(expr);
+    }
+    expr->left = require_value(c, expr->left);
+    expr->right = require_value(c, expr->right);
+    if (!is_valid(expr->condition) || !is_valid(expr->left) || !is_valid(expr->right))
+        return invalid(expr);
+    const DataType *type = arms_type(c, expr);
+    if (!type)
+        return invalid(expr);
+    int width = expr->condition->type->count > 1 ? type->count : 1;
+    expr->condition = convert_to(c, expr->condition, number_type(c->types, SCALAR_BOOL, width));
+    expr->left = convert_to(c, expr->left, type);
+    expr->right = convert_to(c, expr->right, type);
+    expr->is_flexible = expr->left->is_flexible && expr->right->is_flexible;
+    typed(expr, type)->is_cheap &= expr->condition->is_cheap;
+    return expr;
+}
+
+static Expr *check_cast(Checker *c, Expr *expr)
+{
+    Specified target = check_specifiers(c, expr->specifiers, WORD_CONST);
+    if (!target.is_valid)
+        return invalid(expr);
+    bool is_braced = expr->left->kind == EXPR_BRACES;
+    if (!target.type && !is_braced) {
+        expr->kind = EXPR_CONVERT;
+        expr->left = check_expression(c, expr->left);
+        if (expr->left->category > CATEGORY_VOID)
+            expr->left = integer_constant(c, expr->location, SCALAR_INT, 0);
+        return is_valid(expr->left) ? typed(expr, NULL) : invalid(expr);
+    }
+    if (!require_complete(c, target.type,
+                          &(Declarator){.name = "the value", .location = expr->location}))
+        return invalid(expr);
+    Expr *operand =
+        is_braced ? check_initialiser(c, expr->left, target.type) : check_value(c, expr->left);
+    return cast_to(c, operand, target.type, expr->location);
+}
+
+static Expr *check_sizeof(Checker *c, Expr *expr)
+{
+    const DataType *type = NULL;
+    if (!expr->left) {
+        Specified specified = check_specifiers(c, expr->specifiers, WORD_CONST);
+        if (!specified.is_valid)
+            return invalid(expr);
+        type = specified.type;
+    } else {
+        type = expr->left->kind == EXPR_NAME ? look_up_type(c, expr->left->text) : NULL;
+        const Expr *operand = type ? NULL : check_value(c, expr->left);
+        if (operand && !is_valid(operand))
+            return invalid(expr);
+        type = operand ? operand->type : type;
+    }
+    if (!require_complete(c, type,
+                          &(Declarator){.name = "the operand", .location = expr->location}))
+        return invalid(expr);
+    return integer_constant(c, expr->location, SCALAR_ULONG, type->size);
+}
+
+static Expr *check_by_kind(Checker *c, Expr *expr)
+{
+    switch (expr->kind) {
+    case EXPR_NUMBER:
+    case EXPR_CHARACTER: return check_literal(c, expr);
+    case EXPR_STRING: return refuse(c, expr, "device code has strings only as arguments of printf");
+    case EXPR_NAME: return check_name(c, expr);
+    case EXPR_UNARY: return check_unary(c, expr);
+    case EXPR_BINARY: return check_binary(c, expr);
+    case EXPR_ASSIGN: return check_assignment(c, expr);
+    case EXPR_CONDITIONAL: return check_conditional(c, expr);
+    case EXPR_CAST: return check_cast(c, expr);
+    case EXPR_SIZEOF: return check_sizeof(c, expr);
+    case EXPR_MEMBER: return check_member(c, expr);
+    case EXPR_INDEX: return check_index(c, expr);
+    case EXPR_CALL: return check_call(c, expr);
+    default: return refuse(c, expr, "braces are not allowed here");
+    }
+}
+
+Expr *check_expression(Checker *c, Expr *expr)
+{
+    if (!descend(c, expr->location))
+        return invalid(expr);
+    expr = check_by_kind(c, expr);
+    c->depth--;
+    return expr;
+}
