@@ -26,8 +26,6 @@ $(BUILD)/skc: $(DRIVER_OBJECTS) $(BUILD)/libskc.a $(LIBSK_STATIC) driver/exports
 	    -Wl,--whole-archive $(LIBSK_STATIC) -Wl,--no-whole-archive \
 	    -Wl,--dynamic-list=driver/exports.list $(IMAGE_LIBS) $(LIBSK_LIBS) -o $@
 
-ifneq ($(and $(wildcard ir/lower/*.c),$(wildcard ir/passes/reports.c)),)
 all: $(BUILD)/skc
-endif
 
 -include $(DRIVER_OBJECTS:.o=.d)

@@ -168,8 +168,8 @@ static bool save_output(const Call *call, Outputs *outputs, int index, bool is_l
     bool is_saved = true;
     if (!argument->value) {
         elements.shape = shape_of(call->values[index]);
-        elements.bytes = arena_allocate(file.arena, element_count(&elements.shape) *
-                                                        (size_t)elements.type->size);
+        elements.bytes =
+            arena_allocate(file.arena, shape_count(&elements.shape) * (size_t)elements.type->size);
         is_saved = succeeded(sk_stream_write(call->values[index], elements.bytes));
     }
     is_saved = is_saved && write_output(outputs, argument, &file, &elements);

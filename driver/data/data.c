@@ -26,7 +26,7 @@ bool data_fault(DataFile *file, const char *format, ...)
     return false;
 }
 
-size_t element_count(const Shape *shape)
+size_t shape_count(const Shape *shape)
 {
     size_t count = 1;
     for (int axis = 0; axis < shape->rank; axis++)
@@ -107,7 +107,7 @@ bool read_elements(DataFile *file, const char *path, Elements *elements)
 static void write_text(DataFile *file, const Elements *elements)
 {
     const Shape *shape = &elements->shape;
-    size_t count = element_count(shape), row = (size_t)shape->extents[shape->rank - 1];
+    size_t count = shape_count(shape), row = (size_t)shape->extents[shape->rank - 1];
     size_t plane = shape->rank > 2 ? row * (size_t)shape->extents[shape->rank - 2] : count;
     Text text = {0};
     for (size_t i = 0; i < count && !ferror(file->output); i++) {

@@ -37,7 +37,7 @@ void data_file_end(DataFile *file);
 /* Sets the fault and returns false. */
 bool data_fault(DataFile *file, const char *format, ...) PRINTF_LIKE(2);
 
-size_t element_count(const Shape *shape);
+size_t shape_count(const Shape *shape);
 DataFormat format_named_by(const char *path);
 
 /* The content decides the format. `elements` comes with its type set. "-" is standard input. */

@@ -59,11 +59,11 @@ bool image_to_elements(DataFile *file, const Image *image, Elements *elements)
         return true;
     if (image->channels >= 3 && type->count < 3)
         file->notice = "its colour is converted to luma";
-    size_t count = element_count(&elements->shape);
+    size_t count = shape_count(&elements->shape);
     unsigned char *to = elements->bytes = arena_allocate(file->arena, count * (size_t)type->size);
     double largest = elements->is_deep ? UINT16_MAX : UINT8_MAX;
     for (size_t i = 0; i < count; i++) {
-        double components[4];
+        double components[4] = {0};
         read_pixel(image, i, type->count, components);
         for (int c = 0; c < type->count; c++, to += type->size / type->count) {
             Number raw = {.kind = NUMBER_UNSIGNED, .natural = (uint64_t)(components[c] + 0.5)};
@@ -97,7 +97,7 @@ bool elements_to_image(DataFile *file, const Elements *elements, bool is_for_jpe
 {
     const DataType *type = elements->type;
     const Shape *shape = &elements->shape;
-    size_t count = element_count(shape);
+    size_t count = shape_count(shape);
     if (type->kind != DATA_NUMBER)
         return data_fault(file, "an image cannot hold %s; write a .npy", data_type_name(type));
     if (!count)

@@ -124,14 +124,14 @@ static bool find_shape(DataFile *file, const NpyHeader *header, const DataType *
 static const unsigned char *in_c_order(Arena *arena, const NpyHeader *header)
 {
     size_t size = header->type->size, from = 0;
-    size_t strides[NPY_MOST_AXES];
+    size_t strides[NPY_MOST_AXES] = {0};
     int64_t position[NPY_MOST_AXES] = {0};
     unsigned char *bytes = arena_allocate(arena, header->count * size);
     for (int axis = 0; axis < header->rank; axis++)
         strides[axis] = axis ? strides[axis - 1] * (size_t)header->extents[axis - 1] : size;
     for (size_t i = 0; i < header->count; i++) {
         memcpy(bytes + i * size, header->data + from, size);
-        for (int axis = header->rank - 1; axis >= 0; axis--) {
+        for (int axis = header->rank; axis-- > 0;) {
             from += strides[axis];
             if (++position[axis] < header->extents[axis])
                 break;
@@ -185,7 +185,7 @@ bool read_npy(DataFile *file, Elements *elements)
         elements->bytes = (unsigned char *)data;
         return true;
     }
-    size_t count = element_count(&elements->shape), size = (size_t)elements->type->size;
+    size_t count = shape_count(&elements->shape), size = (size_t)elements->type->size;
     size_t source_size = count ? header.count / count * header.type->size : 0;
     elements->bytes = arena_allocate(file->arena, count * size);
     for (size_t i = 0; i < count; i++)
@@ -256,7 +256,7 @@ bool write_npy(DataFile *file, const Elements *elements)
     fprintf(file->output, "\x93NUMPY%c%c", version, 0);
     fwrite(&header.length, length_size, 1, file->output);
     fputs(header.bytes, file->output);
-    fwrite(elements->bytes, (size_t)elements->type->size, element_count(&elements->shape),
+    fwrite(elements->bytes, (size_t)elements->type->size, shape_count(&elements->shape),
            file->output);
     text_free(&header);
     return true;
