@@ -64,13 +64,13 @@ static Number character(const Token *token)
     static const char letters[] = "abfnrtv", codes[] = "\a\b\f\n\r\t\v";
     const char *text = strchr(token->text, '\'') + 1;
     const char *letter = strchr(letters, text[1]);
-    long value = text[0];
+    long value = (unsigned char)text[0];
     if (text[0] == '\\' && text[1] == 'x')
         value = strtol(text + 2, NULL, 16);
     else if (text[0] == '\\' && isdigit((unsigned char)text[1]))
         value = strtol(text + 1, NULL, 8);
     else if (text[0] == '\\')
-        value = letter ? codes[letter - letters] : text[1];
+        value = (unsigned char)(letter ? codes[letter - letters] : text[1]);
     return (Number){(uint64_t)(token->text[0] == '\'' ? (signed char)value : value), false};
 }
 

@@ -162,9 +162,9 @@ static TokenBuffer operand(Preprocessor *pp, Call *call, int *at, bool is_pasted
     *single = macro->body.items[*at];
     single->location = call->name.location;
     single->from_macro = true;
-    if (macro->takes_arguments && token_is(single, "#"))
+    if (call->arguments && token_is(single, "#"))
         *single = stringify(pp, call, &call->arguments[macro->parameter_at.items[++*at]], *single);
-    else if (macro->parameter_at.items[*at] >= 0) {
+    else if (call->arguments && macro->parameter_at.items[*at] >= 0) {
         Argument *argument = &call->arguments[macro->parameter_at.items[*at]];
         if (!argument->count)
             return (TokenBuffer){0};

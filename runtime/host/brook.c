@@ -145,7 +145,6 @@ typedef struct {
     const sk_entry *reduction;
     Copy target, index, source;
     sk_stream *pair;
-    char *operands;
 } Serial;
 
 /* The nearest element, a tie the lower, clamped to the edge. */
@@ -171,12 +170,17 @@ static int64_t source_position(const Serial *serial, int64_t p)
     return position;
 }
 
+static sk_status fill_element(sk_stream *stream, int x, const char *bytes)
+{
+    return sk_stream_read(
+        sk_domain(SK_HOST_SPACE, stream, (sk_int4){.x = x}, (sk_int4){.x = x + 1}), bytes);
+}
+
 static sk_status reduce_pair(Serial *serial, char *accumulator, const char *operand)
 {
-    size_t size = serial->source.size;
-    memcpy(serial->operands, accumulator, size);
-    memcpy(serial->operands + size, operand, size);
-    sk_status status = sk_stream_read(serial->pair, serial->operands);
+    sk_status status = fill_element(serial->pair, 0, accumulator);
+    if (status == SK_OK)
+        status = fill_element(serial->pair, 1, operand);
     bool is_result_first = serial->reduction->parameters[0].kind == SK_PARAMETER_RESULT;
     void *arguments[2];
     arguments[is_result_first] = serial->pair;
@@ -233,9 +237,6 @@ static sk_status begin(Serial *serial, const sk_stream *target, const sk_stream 
         free(serial->source.bytes);
         serial->source.bytes = serial->target.bytes;
     }
-    serial->operands = calloc(2, serial->source.size);
-    if (!serial->operands)
-        return sk_report_error(SK_ERROR_MEMORY, "%s: out of host memory", serial->name);
     return sk_stream_create(&serial->pair, sk_stream_context(target), serial->source.type, 1,
                             (const int64_t[]){2});
 }
@@ -248,7 +249,6 @@ static sk_status finish(Serial *serial, sk_status status, sk_stream *target)
         free(serial->source.bytes);
     free(serial->target.bytes);
     free(serial->index.bytes);
-    free(serial->operands);
     sk_stream_release(serial->pair);
     return status;
 }

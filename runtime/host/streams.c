@@ -110,8 +110,9 @@ static sk_status place_result(const sk_entry *entry, const sk_parameter *paramet
 
 sk_status sk_host_invoke(const sk_entry *entry, const sk_entry *to_stream, void **arguments)
 {
-    Conversion conversions[entry->parameter_count + 1];
-    for (int i = 0; i < entry->parameter_count; i++) {
+    int count = entry->parameter_count;
+    Conversion conversions[count + 1];
+    for (int i = 0; i < count; i++) {
         conversions[i].place = NULL;
         if (entry->parameters[i].kind != SK_PARAMETER_RESULT)
             continue;
@@ -126,7 +127,7 @@ sk_status sk_host_invoke(const sk_entry *entry, const sk_entry *to_stream, void 
             return status;
     }
     sk_status status = sk_invoke(entry, arguments);
-    for (int i = 0; i < entry->parameter_count && status == SK_OK; i++)
+    for (int i = 0; i < count && status == SK_OK; i++)
         if (conversions[i].place) {
             Numbers numbers = load_numbers(conversions[i].type, &conversions[i].bytes);
             store_numbers(conversions[i].place->type, conversions[i].place->variable, &numbers);
