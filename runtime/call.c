@@ -135,6 +135,16 @@ sk_view call_duplicate(Call *call, const sk_view *view)
     return copy;
 }
 
+sk_view call_duplicate_lazily(Call *call, const sk_view *view)
+{
+    sk_view copy = sk_call_temporary(&call->base, view->rank, view->extent, view->element_size);
+    if (copy.storage) {
+        copy.storage->holds = 0;
+        copy.storage->initial = view;
+    }
+    return copy;
+}
+
 sk_view sk_call_snapshot(sk_call *call, const sk_view *view, int32_t count,
                          const sk_view *const *written)
 {
@@ -179,8 +189,10 @@ bool sk_call_launch(sk_call *base, const sk_kernel *kernel, int32_t groups, int6
 static sk_status fetch(Call *call, const sk_view *view, int64_t offset, size_t size, void *bytes)
 {
     const Storage *storage = view->storage;
+    if (storage->initial)
+        TRY(prepare_view(view, SK_READS));
     Position start = {storage->memory, view->offset + offset};
-    if (storage->needs_zeros) {
+    if (storage->is_unfilled) {
         memset(bytes, 0, size);
     } else if (storage->is_on_host) {
         memcpy(bytes, host_address(view) + offset, size);

@@ -31,4 +31,8 @@ sk_view call_view_of(Call *call, const sk_stream *stream);
 /* A dense temporary with the same elements, which lasts until the call ends. */
 sk_view call_duplicate(Call *call, const sk_view *view);
 
+/* The same, but copied at its first use, and not at all if that overwrites it. Neither `view` nor
+ * its elements may change before then. */
+sk_view call_duplicate_lazily(Call *call, const sk_view *view);
+
 #endif

@@ -155,7 +155,9 @@ static void bind_arguments(Invocation *in, char *results)
         } else if (is_stream(parameter)) {
             sk_view *view = in->pointers[p] = &in->views[p];
             *view = call_view_of(&in->call, in->arguments[p]);
-            if (is_staged(in, p) || (!is_output(parameter) && needs_snapshot(in, p)))
+            if (is_staged(in, p) && is_written(parameter))
+                *view = call_duplicate_lazily(&in->call, given_view(in, p));
+            else if (is_staged(in, p) || (!is_output(parameter) && needs_snapshot(in, p)))
                 *view = call_duplicate(&in->call, view);
             if (parameter->kind == SK_PARAMETER_VOUT)
                 in->call.adopted[p] = (sk_view){0};
@@ -170,7 +172,7 @@ static void replace_memory(sk_stream *stream, const sk_view *result)
     storage_give_back(storage);
     storage->block = temporary->block;
     storage->memory = temporary->memory;
-    storage->needs_zeros = temporary->needs_zeros && !view_is_empty(result);
+    storage->is_unfilled = temporary->is_unfilled && !view_is_empty(result);
     storage->size = view_bytes(result);
     temporary->block = NULL;
     stream->is.view = *result;

@@ -35,7 +35,7 @@ sk_view sk_call_open_log(sk_call *call)
     if (call->status != SK_OK)
         return EMPTY_VIEW;
     sk_context *context = log.storage->context;
-    log.storage->needs_zeros = false; /* only the header is read before it is written */
+    log.storage->is_unfilled = false; /* only the header is read before it is written */
     call->status = context->backend->zero(context, position_of(&log), sizeof(LogHeader));
     return log;
 }

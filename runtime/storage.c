@@ -1,13 +1,14 @@
-/* A new stream is only marked as zeros. If its first use writes all of it, it is never filled. */
+/* A new stream is only marked as unfilled. If its first use writes all of it, it is never filled.
+ */
 #include "runtime/storage.h"
 
-#include "runtime/view.h"
+#include "runtime/transfer.h"
 
 void storage_init(Storage *storage, sk_context *context, size_t size)
 {
     *storage = (Storage){.context = context,
                          .size = size,
-                         .needs_zeros = size > 0,
+                         .is_unfilled = size > 0,
                          .is_on_host = context->facts.is_cpu};
 }
 
@@ -23,7 +24,7 @@ sk_status storage_allocate(Storage *storage, Lifetime lifetime)
         return SK_OK;
     TRY(pool_take(storage->context, storage->size, lifetime, &storage->block));
     storage->memory = storage->block->memory;
-    storage->needs_zeros = !storage->block->is_zeroed;
+    storage->is_unfilled = storage->initial || !storage->block->is_zeroed;
     return SK_OK;
 }
 
@@ -34,22 +35,31 @@ void storage_give_back(Storage *storage)
     storage->memory = 0;
 }
 
+static sk_status fill(Storage *storage)
+{
+    sk_context *context = storage->context;
+    const sk_view *initial = storage->initial;
+    if (!initial)
+        return context->backend->zero(context, (Position){storage->memory, 0}, storage->size);
+    sk_view whole = dense_view(storage, initial->rank, initial->extent, initial->element_size);
+    return transfer(context, &whole, initial);
+}
+
 sk_status prepare_view(const sk_view *view, int access)
 {
     Storage *storage = view->storage;
-    if (!storage || !storage->needs_zeros)
+    if (!storage || !storage->is_unfilled)
         return SK_OK;
     TRY(storage_allocate(storage, FOR_A_CALL));
-    if (!storage->needs_zeros || ((access & SK_OVERWRITES) && view_bytes(view) == storage->size))
+    if (!storage->is_unfilled || ((access & SK_OVERWRITES) && view_bytes(view) == storage->size))
         return SK_OK;
-    sk_context *context = storage->context;
-    TRY(context->backend->zero(context, (Position){storage->memory, 0}, storage->size));
-    storage->needs_zeros = false;
+    TRY(fill(storage));
+    storage->is_unfilled = false;
     return SK_OK;
 }
 
 void note_written(const sk_view *view)
 {
-    if (view->storage && view->storage->needs_zeros)
-        view->storage->needs_zeros = false;
+    if (view->storage && view->storage->is_unfilled)
+        view->storage->is_unfilled = false;
 }

@@ -12,9 +12,10 @@ typedef struct sk_storage {
     Block *block; /* NULL for the caller's memory, and before the first use */
     Memory memory;
     size_t size;
-    bool needs_zeros;
-    bool is_foreign; /* the caller's memory */
-    bool is_on_host; /* whatever the context's device */
+    bool is_unfilled;       /* it has yet to be given its first elements */
+    const sk_view *initial; /* what they are, or NULL for zeros */
+    bool is_foreign;        /* the caller's memory */
+    bool is_on_host;        /* whatever the context's device */
 
     atomic_int handles;
     uint32_t generation; /* counts the vout calls that replaced the memory */

@@ -26,14 +26,18 @@ static bool is_dense_memory(const sk_view *view)
 
 static sk_status open_buffer(Buffer *buffer, sk_context *context, size_t size, bool on_host)
 {
-    buffer->host_bytes = on_host ? malloc(size) : NULL;
+    buffer->host_bytes = NULL;
     if (on_host) {
-        storage_init_on_host(&buffer->storage, context, buffer->host_bytes);
-        return buffer->host_bytes ? SK_OK : fail_for_host_memory();
+        void *bytes = malloc(size);
+        if (!bytes)
+            return fail_for_host_memory();
+        storage_init_on_host(&buffer->storage, context, bytes);
+        buffer->host_bytes = bytes;
+        return SK_OK;
     }
     storage_init(&buffer->storage, context, size);
     sk_status status = storage_allocate(&buffer->storage, FOR_A_CALL);
-    buffer->storage.needs_zeros = false;
+    buffer->storage.is_unfilled = false;
     return status;
 }
 

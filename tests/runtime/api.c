@@ -75,11 +75,11 @@ static sk_stream *view_at(sk_view_space *space, sk_stream *stream, const int lo[
 }
 
 /* Of element `i` of a box in a stream <3, 4, 5, 6>. */
-static size_t index_in_box(const int lo[4], const int size[4], int i)
+static int index_in_box(const int lo[4], const int size[4], int i)
 {
     int x = i % size[0], y = i / size[0] % size[1], z = i / size[0] / size[1] % size[2];
     int w = i / size[0] / size[1] / size[2];
-    return (size_t)((((lo[3] + w) * 4 + lo[2] + z) * 5 + lo[1] + y) * 6 + lo[0] + x);
+    return (((lo[3] + w) * 4 + lo[2] + z) * 5 + lo[1] + y) * 6 + lo[0] + x;
 }
 
 static void test_random_views_against_a_model(sk_type type)
@@ -178,7 +178,9 @@ static void test_wrapped_memory(void)
     OK(sk_stream_wrap_host(&turned, NULL, SK_FLOAT, SHAPE(3, 2), (int64_t[]){4, 12}, data));
     OK(sk_stream_wrap_host(&repeated, NULL, SK_FLOAT, SHAPE(3, 2), (int64_t[]){0, 0}, &one));
     OK(add(turned, 10, plain));
-    CHECK(!memcmp(data, (float[]){10, 13, 11, 14, 12, 15}, sizeof data));
+    const float transposed[] = {10, 13, 11, 14, 12, 15};
+    for (int i = 0; i < 6; i++)
+        CHECK(data[i] == transposed[i]);
     REFUSED(add(plain, 0, repeated), "'dst' has strides that repeat");
     REFUSED(sk_stream_wrap_host(&alias, NULL, SK_FLOAT, SHAPE(1), NULL, (char *)data + 1),
             "multiples of 4");
