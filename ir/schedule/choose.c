@@ -112,7 +112,7 @@ static void schedule_stencil(Variants *variants, const Op *map, const Survey *s)
     } else {
         narrow.repeats = affordable(4, words, count);
     }
-    if (wide.width > 1)
+    if (wide.width > 1 && !s->has_unknown_offset)
         add_patches(variants, map, wide, "aligned rows");
     add_patches(variants, map, narrow, "any alignment");
 }

@@ -59,20 +59,20 @@ static int alignment_of(int bytes)
     return alignment < WIDEST_ACCESS ? alignment : WIDEST_ACCESS;
 }
 
-/* Whether a subscript moves in step with a position or a loop. */
-static bool walks_row(Value *subscript)
+bool walks_row(Value *subscript)
 {
-    int64_t constant;
     while (subscript && subscript->op) {
         Op *op = subscript->op;
-        if (op->code >= OP_CLAMP_INDEX && op->code <= OP_ASSUME)
-            subscript = op->operands[0];
-        else if (op->code == OP_MUL && is_integer_constant(op->operands[1], 2))
-            subscript = op->operands[0];
-        else if (split_constant(subscript, &constant) != subscript)
-            subscript = op->operands[0];
-        else
+        bool is_edge = (op->code >= OP_CLAMP_INDEX && op->code <= OP_ASSUME) ||
+                       op->code == OP_MIN || op->code == OP_MAX;
+        bool is_step = (op->code == OP_MUL && is_integer_constant(op->operands[1], 2)) ||
+                       (op->code == OP_ADD && is_constant(op->operands[1]));
+        if (!is_edge && !is_step)
             return false;
+        /* Operands that commute are in order of definition, and a bound may be the earlier. */
+        bool is_second = op_has(op, COMMUTES) && !is_constant(op->operands[1]) &&
+                         op->operands[1]->region->depth > op->operands[0]->region->depth;
+        subscript = op->operands[is_second];
     }
     return subscript && !is_constant(subscript) &&
            (subscript->region->owner->code == OP_FOR

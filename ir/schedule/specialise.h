@@ -32,6 +32,9 @@ Specialised specialise(Builder *b, const Op *operation, Assumptions assumptions)
 /* Whether position matters only as the subscript of each stream's own element. */
 bool is_pointwise(const Op *operation);
 
+/* Whether a subscript moves in step with a position or a loop, at a constant distance. */
+bool walks_row(Value *subscript);
+
 /* Alternatives tried in order until one runs. Set `b`, and zero `done`. */
 typedef struct {
     Builder *b;

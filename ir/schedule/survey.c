@@ -72,6 +72,7 @@ static void survey_access(Builder *b, Survey *s, const Variance *variance, const
     s->largest_element = s->largest_element > size ? s->largest_element : size;
     if (op->code != OP_LOAD)
         return;
+    s->has_unknown_offset |= !walks_row(op->operands[ACCESS_X]);
     StreamUse *use = map_get(uses, op->operands[ACCESS_STREAM]);
     if (!use) {
         use = arena_copy(b->arena, &(StreamUse){.first = op}, sizeof *use);

@@ -10,6 +10,7 @@ typedef struct {
     int rank;                              /* 1 + the last axis that a gather or arithmetic uses */
     int smallest_element, largest_element; /* bytes, of the streams walked along x */
     int rows;                              /* that a stencil reads, if the count is constant */
+    bool has_unknown_offset;               /* along x, so that its alignment is unknown too */
     bool is_pointwise, is_stencil, has_counted_loop;
     const Op *divergent_loop;  /* its turns differ between elements */
     const Op *array_in_memory; /* a local array with subscripts that are not constant */
