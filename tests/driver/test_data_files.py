@@ -1,0 +1,164 @@
+"""Files as people have them, against what NumPy and Pillow make of them."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+from PIL import Image, ImageOps
+from run_case import RunCase
+
+RANDOM = np.random.default_rng(1)
+PIXELS = RANDOM.integers(0, 256, (9, 13, 4), dtype="u1")
+RECORD = "typedef struct { char c; struct { double d; half2 h; } in[2]; float m[2][3]; } R;"
+
+
+def png(width, height, depth, colour_type, rows, interlace=0):
+    def chunk(kind, data):
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, interlace)
+    data = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
+    return (
+        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", data) + chunk(b"IEND", b"")
+    )
+
+
+def adam7(pixels):
+    passes = [(0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2)]
+    return [row for x, y, dx, dy in [*passes, (0, 1, 1, 2)] for row in pixels[y::dy, x::dx]]
+
+
+def npy(header, data=b""):
+    return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header.encode() + data
+
+
+class Arrays(RunCase):
+    def test_every_layout_reads_alike(self):
+        clean = RANDOM.integers(0, 2, (2, 3, 4, 3)).astype("f4")
+        kinds = ["f4", ">f4", "f8", ">f8", "f2", "?", "i1", ">i2", "u4", "i8"]
+        files = [self.save(f"in{i}.npy", clean.astype(kind)) for i, kind in enumerate(kinds)]
+        files.append(self.save("fortran.npy", np.asfortranarray(clean)))
+        for version in (2, 3):
+            with open(self.folder / f"v{version}:x.PNG", "wb") as file:
+                np.lib.format.write_array(file, clean, (version, 0))
+            files.append(f"v{version}:x.PNG")
+        self.copy("float3", *files)
+        for i in range(len(files)):
+            self.assert_same(self.load(i), clean)
+
+    def test_conversions_round_once(self):
+        for element, given, expected in [
+            ("half", [1 + 2**-11 + 2**-40, 1e9], np.float16([1 + 2**-10, np.inf])),
+            ("fixed", [-1, 0.5, 2, np.nan], np.uint8([0, 128, 255, 0])),
+            ("long", [-1e30, -2.9, 1e30, np.nan], np.int64([-(2**63), -2, 2**63 - 1, 0])),
+            ("float2", [1 + 2j], np.float32([[1, 2]])),
+            ("float", np.zeros((0, 3)), np.zeros((0, 3), "f4")),
+        ]:
+            self.copy(element, self.save("in.npy", np.array(given)))
+            self.assert_same(self.load(0), expected)
+
+    def test_records_pair_up_by_name(self):
+        inner = [("h", "f4", 2), ("d", ">f8")]
+        given = np.zeros(3, [("m", "i2", (2, 3)), ("extra", "f4"), ("in", inner, 2), ("c", "i8")])
+        fields = lambda a: [a["c"], a["m"], a["in"]["d"], a["in"]["h"]]
+        for field in fields(given):
+            field[...] = RANDOM.integers(-99, 99, field.shape)
+        self.copy("R", self.save("in.npy", given), prelude=RECORD)
+        self.assertEqual(self.load(0).dtype.itemsize, 64)
+        for found, expected in zip(fields(self.load(0)), fields(given)):
+            np.testing.assert_array_equal(found, expected)
+        first = (self.folder / "0.npy").read_bytes()
+        self.copy("R", "0.npy", prelude=RECORD)
+        self.assertEqual((self.folder / "0.npy").read_bytes(), first)
+
+
+class Images(RunCase):
+    def picture(self, name, image, **options):
+        image.save(self.folder / name, **options)
+        return name
+
+    def expect_as_pillow_does(self, files, tolerance=0):
+        self.copy("uchar4", *files)
+        for i, name in enumerate(files):
+            with Image.open(self.folder / name) as image:
+                expected = np.asarray(ImageOps.exif_transpose(image).convert("RGBA"), int)
+            self.assertEqual(self.load(i).shape, expected.shape, name)
+            self.assertLessEqual(abs(self.load(i) - expected).max(), tolerance, name)
+
+    def test_png_colour_types(self):
+        image = Image.fromarray(PIXELS)
+        files = [self.picture(f"{m}.png", image.convert(m)) for m in ["1", "L", "LA", "RGB", "P"]]
+        files.append(self.picture("few.png", image.convert("RGB").quantize(4), transparency=1))
+        key = tuple(PIXELS[0, 0, :3])
+        files.append(self.picture("key.JPG", image.convert("RGB"), format="PNG", transparency=key))
+        files.append(self.write("woven.png", png(13, 9, 8, 6, adam7(PIXELS), 1)).name)
+        files.append(self.write("two.png", png(52, 9, 2, 0, PIXELS[..., 0])).name)
+        self.expect_as_pillow_does(files)
+
+    def test_jpeg_kinds_and_orientations(self):
+        image = Image.fromarray(PIXELS).convert("RGB")
+        files = [self.picture(f"{m}.jpeg", image.convert(m)) for m in ["L", "RGB", "CMYK"]]
+        files.append(self.picture("progressive.png", image, format="JPEG", progressive=True))
+        for orientation in range(1, 9):
+            exif = Image.Exif()
+            exif[0x112] = orientation
+            files.append(self.picture(f"turned{orientation}.JPG", image, exif=exif))
+        self.expect_as_pillow_does(files, tolerance=1)
+
+    def test_sixteen_bits_survive(self):
+        deep = RANDOM.integers(0, 65536, (3, 5, 3)).astype(">u2")
+        self.write("deep.png", png(5, 3, 16, 2, deep))
+        self.copy("float3", "deep.png", target="png")
+        self.copy("float3", "0.png")
+        self.assert_same(self.load(0), deep.astype("f4") / np.float32(65535))
+
+    def test_colour_into_a_scalar_is_luma(self):
+        result = self.copy("double", self.picture("in.png", Image.fromarray(PIXELS)))
+        self.assertIn("luma", result.stderr)
+        np.testing.assert_allclose(self.load(0), PIXELS[..., :3] @ [0.299, 0.587, 0.114] / 255)
+
+    def test_writing(self):
+        self.save("in.npy", PIXELS / 255)
+        self.copy("float4", "in.npy", target="PNG")
+        self.copy("fixed4", "in.npy", target="jpg")
+        with Image.open(self.folder / "0.PNG") as exact, Image.open(self.folder / "0.jpg") as lossy:
+            self.assert_same(np.asarray(exact), PIXELS)
+            self.assertLess(abs(np.asarray(lossy, int) - PIXELS[..., :3]).mean(), 6)
+
+
+class BadFiles(RunCase):
+    def test_each_names_its_cause_and_changes_nothing(self):
+        buffer = io.BytesIO()
+        Image.fromarray(RANDOM.integers(0, 256, (64, 64), dtype="u1")).save(buffer, "JPEG")
+        jpeg, whole = buffer.getvalue(), png(13, 9, 8, 6, PIXELS)
+        size_at = jpeg.index(b"\xff\xc0") + 5
+        header = "{{'descr': {}, 'fortran_order': False, 'shape': {}}}".format
+        self.write("0.npy", "old")
+        for content, cause in [
+            (b"", "it is empty"),
+            (b"GIF89a, and more", "not a .npy, PNG or JPEG"),
+            (whole[:-40], "truncated PNG"),
+            (png(100000, 100000, 8, 6, PIXELS), "claims 100000 x 100000"),
+            (jpeg[:-200], "Premature end"),
+            (jpeg[:size_at] + b"\xff\x00\xff\x00" + jpeg[size_at + 4 :], "claims 65280 x 65280"),
+            (npy(header("'<f4'", f"({2**62}, {2**62})")), "truncated"),
+            (npy(header("'<f4'", "(2, 2"), bytes(16)), "malformed"),
+            (npy(header("'|O'", "(2,)"), bytes(16)), "dtype '|O'"),
+            (npy(header("'<f4'", "(4,)"), bytes(16)), "needs a last axis of 2"),
+            (npy(header("'<i2'", "(2,)"), b"\0\1\0\1"), "256, which does not fit uchar2"),
+            (npy(header("[('a', '<f4')]", "(1,)"), bytes(4)), "holds records"),
+        ]:
+            self.write("bad.npy", content)
+            stderr = self.copy("uchar2", "bad.npy", status=1).stderr
+            self.assertIn("s0: cannot read 'bad.npy': ", stderr)
+            self.assertIn(cause, stderr)
+        self.assertIn("No such file", self.copy("float", "none.npy", status=1).stderr)
+        self.assertEqual((self.folder / "0.npy").read_text(), "old")
+
+    def test_one_unwritable_output_stops_all(self):
+        files = self.save("flat.npy", np.ones((2, 2))), self.save("cube.npy", np.ones((2, 2, 2)))
+        self.assertIn("has 2 axes", self.copy("float", *files, target="png", status=1).stderr)
+        self.assertEqual({path.suffix for path in self.folder.iterdir()}, {".sk", ".npy"})
