@@ -377,7 +377,6 @@ static bool assemble_words(Widener *w, const Instance *instance, MemoryType type
             value = ir_with(b, OP_AND, value, (1 << 8 * bytes) - 1);
             value = access->offset % 4 ? ir_with(b, OP_SHL, value, access->offset % 4 * 8L) : value;
         }
-        value = bitcast(b, memory_value_type(type), value);
         words[at] = words[at] ? ir_or(b, words[at], value) : value;
     }
     return written == ((uint64_t)1 << count * size) - 1;
@@ -407,6 +406,8 @@ void widen_stores(Widener *w, Instance *instance)
     int count = contiguous_words(&address, first, type);
     Value *words[MAX_WORDS] = {0};
     if (count && assemble_words(w, instance, type, count, words)) {
+        for (int i = 0; i < count; i++)
+            words[i] = bitcast(w->b, memory_value_type(type), words[i]);
         for (int i = 0; i < count; i++) {
             Value *mask = part_mask(w, address.mask, count, i);
             store_vector(w, address.pointer, mask, interleave(w, words, count, i),
