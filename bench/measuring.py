@@ -25,7 +25,6 @@ class Plan:
     libraries: dict[str, Path | str]
     rival_kinds: set[str]
     schedules: list[str]
-    small: bool
     opencl: bool
 
 
@@ -151,15 +150,12 @@ class Bench:
             rival.kind, rival.subject, problem.peer_arguments or streams, problem.sizes
         )
 
-    def make_problem(self, device: Device, row: Row) -> Problem:
-        return row.problem(device, rows.shrunk(row.shape) if self.plan.small else row.shape)
-
     def time_opencl(self, row: Row) -> float:
         device = Device(self.runtime, "opencl")
-        return self.time_ours(device, row, self.make_problem(device, row))
+        return self.time_ours(device, row, row.problem(device, row.shape))
 
     def measure(self, row: Row) -> Measurement:
-        result, problem = Measurement(self.device.name), self.make_problem(self.device, row)
+        result, problem = Measurement(self.device.name), row.problem(self.device, row.shape)
         result.ours = or_reason(self.time_ours, self.device, row, problem)
         result.scratch_mib = self.scratch_bytes / 2**20
         for schedule in self.plan.schedules if row.source else []:

@@ -321,7 +321,8 @@ OPENCL_GROUPS = {"maps", "stencils", "products", "reductions", "pipelines"}
 OPENCL_TARGET = 1.25
 
 
-def shrunk(shape: p.Shape) -> p.Shape:
-    """A size that any device does in a moment, for testing the benchmark itself."""
-    limit = {1: 5000, 2: 150, 3: 40}[len(shape)]
-    return tuple(n if n <= limit else limit - n % 2 for n in shape)
+def shrunk(base: Row) -> Row:
+    """At a size that any device does in a moment, for testing the benchmark itself."""
+    limit = {1: 2000, 2: 150, 3: 40}[len(base.shape)]
+    shape = tuple(n if n <= limit else limit - n % 2 for n in base.shape)
+    return replace(resized(base, "", shape, *base.rivals), name=base.name)

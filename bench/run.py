@@ -19,7 +19,7 @@ import compile_times
 import report
 from libsk import BenchError
 from measuring import Bench, Measurement, Plan
-from rows import ROWS, Row
+from rows import ROWS, Row, shrunk
 
 ROW_TIMEOUT_SECONDS = 120
 
@@ -88,7 +88,7 @@ def make_plan(chosen: list[Row], settings: argparse.Namespace) -> Plan:
         }
         wanted += peers & set(builds.PEER_KINDS)
     libraries = builds.build_all(wanted, settings.arch, settings.cflags)
-    return Plan(libraries, kinds, schedules, settings.small, settings.opencl)
+    return Plan(libraries, kinds, schedules, settings.opencl)
 
 
 def measure_in_child(chosen: list[Row], plan: Plan, parent: Connection) -> None:
@@ -147,6 +147,7 @@ def main() -> int:
         print(*builds.build_all(builds.PEER_KINDS, settings.arch, "").values(), sep="\n")
         return 0
     chosen = choose_rows(settings.names, settings.skip)
+    chosen = [shrunk(row) if settings.small else row for row in chosen]
     is_right = print_rows(chosen, settings) if chosen else True
     if {"*", "compiler"} & set(settings.names) and "compiler" not in settings.skip:
         report.print_headings("The compiler", "Measured", "Target", "Met")

@@ -54,9 +54,21 @@ def build_halide(folder: Path, simd: str, threads: int) -> None:
         return
     if not (packages / "halide").exists():
         print("installing Halide from PyPI", file=sys.stderr)
-        run(sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", packages, "halide")
+        run(
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            "--no-deps",
+            "--target",
+            packages,
+            "halide",
+        )
     script = HERE / "halide_filters.py"
-    run(sys.executable, script, folder, HALIDE_TARGETS[simd], str(threads), PYTHONPATH=str(packages))
+    run(
+        sys.executable, script, folder, HALIDE_TARGETS[simd], str(threads), PYTHONPATH=str(packages)
+    )
     run("cc", "-shared", *sorted(folder.glob("halide_*.o")), "-lpthread", "-ldl", "-o", library)
 
 

@@ -71,7 +71,9 @@ class Workloads:
         size, corners, runtime = 2048, floats(-2, -1.5, 1, 1.5), self.device.runtime
         steps, counts = self.stream((size, size), "int")
         box = extents_of((size, size)), Float4(*corners[:2]), Float4(*corners[2:])
-        handle = runtime.make("sk_stream_iterator", ctypes.c_uint64(SCALARS["float"][0] + 32), 2, *box)
+        handle = runtime.make(
+            "sk_stream_iterator", ctypes.c_uint64(SCALARS["float"][0] + 32), 2, *box
+        )
         along = np.arange(0, size, 16) * 3 / size
         c = along - 2 + 1j * (along[:, None] - 1.5)
         z, expected = np.zeros_like(c), np.zeros(c.shape, int)
@@ -105,7 +107,10 @@ class Workloads:
 
     def nbody(self) -> Workload:
         count, softening = 16384, floats(0.01)
-        (stream, bodies), (out, pull) = self.stream((count,), "float4"), self.stream((count,), "float3")
+        (stream, bodies), (out, pull) = (
+            self.stream((count,), "float4"),
+            self.stream((count,), "float3"),
+        )
         d = bodies[None, :, :3].astype(float) - bodies[::331, None, :3]
         expected = (d * (bodies[:, 3] * (0.01 + (d * d).sum(2)) ** -1.5)[..., None]).sum(1)
         return Workload(
@@ -150,8 +155,10 @@ class Workloads:
             [src, *constants, dst],
             peers,
             partial(result.fill, np.nan),
-            lambda: not np.isnan(result.sum())
-            and np.allclose([result[:40], result[-40:]], [top, bottom], rtol=1e-3, atol=1e-3),
+            lambda: (
+                not np.isnan(result.sum())
+                and np.allclose([result[:40], result[-40:]], [top, bottom], rtol=1e-3, atol=1e-3)
+            ),
         )
 
     def smooth(self) -> Workload:
