@@ -177,6 +177,7 @@ void define_initial_macros(Preprocessor *pp)
 {
     SourceText source = scratch_source(arena_string(pp->arena, predefined, sizeof predefined - 1));
     Scanner scanner = {.names = pp->names, .source = &source};
+    pp->unit->host->predefined = predefined;
     for (Macro *macro = NULL; (macro = define_from_line(pp, &scanner));) {
         macro->is_predefined = true;
         map_set(pp->arena, &pp->predefined, macro->name.text, macro);

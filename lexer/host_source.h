@@ -41,6 +41,7 @@ typedef struct HostText {
     int token_count;
     LIST(Piece) pieces;
     LIST(Span) spans;
+    const char *predefined; /* a line such as "M_PI 3.14" for each macro that device code gets */
     LIST(const char *) given_macros;  /* "N 5", from -D */
     LIST(const char *) feature_tests; /* "_GNU_SOURCE 1": definitions that must precede headers */
     Map mentioned;                    /* identifiers in host code */

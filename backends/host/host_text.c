@@ -3,8 +3,7 @@
  * printed with those tokens replaced. sk_host.h has what the replacements call. */
 #include "backends/host/host_text_rewriter.h"
 
-/* `definition` is a name, perhaps with parameters, then a space and the text. */
-static void print_default_macro(Text *out, const char *definition)
+void print_default_macro(Text *out, const char *definition)
 {
     text_format(out, "#ifndef %.*s\n#define %s\n#endif\n", (int)strcspn(definition, " ("),
                 definition, definition);

@@ -99,11 +99,30 @@ static void print_vector_names(Text *out, const Rewriter *r)
         }
 }
 
+/* Shared declarations and conditions must mean to the host what they meant to the device. */
+static void print_predefined_macros(Text *out, const Rewriter *r)
+{
+    bool needs_limits = false;
+    for (const char *line = r->unit->host->predefined; *line; line = strchr(line, '\n') + 1) {
+        const char *name = arena_string(r->arena, line, strcspn(line, " "));
+        if (name[0] == '_' || is_taken(r, name) ||
+            !(is_wanted(r, name) || has(r, &r->unit->host->tested_macros, name)))
+            continue;
+        if (name[0] == 'M' || !strchr(name, '_'))
+            print_default_macro(out, arena_string(r->arena, line, strcspn(line, "\n")));
+        else
+            needs_limits = true;
+    }
+    if (needs_limits)
+        text_put(out, "#include <float.h>\n#include <limits.h>\n");
+}
+
 void print_short_names(Text *out, const Rewriter *r)
 {
     if (r->unit->is_brook)
         print_brook_headers(out, r);
     text_put(out, "#define SK_HAS_SHORT_NAMES\n");
+    print_predefined_macros(out, r);
     print_vector_names(out, r);
     for (int i = 0; i < COUNT_OF(short_types); i++)
         if (is_wanted(r, short_types[i][0]))

@@ -44,6 +44,9 @@ typedef struct {
     int marks[MOST_ARGUMENTS + 2];
 } Arguments;
 
+/* host_text.c; `definition` is a name, perhaps with parameters, then a space and the text. */
+void print_default_macro(Text *out, const char *definition);
+
 /* host_text_tokens.c */
 Run make_run(Arena *arena, const Token *tokens, int count);
 const Token *token_at(const Rewriter *r, int at); /* a TOKEN_END on either side of the run */
