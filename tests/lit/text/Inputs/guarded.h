@@ -1,0 +1,7 @@
+#ifndef GUARDED_H
+#define GUARDED_H
+#define FROM_HEADER 5
+typedef struct {
+    int count;
+} Counted;
+#endif
