@@ -69,13 +69,11 @@ static bool copy_product(Outputs *outputs, const char *product, const char *path
 
 static bool write_dependencies(Outputs *outputs, const Build *build, const char *product)
 {
-    const char *path = build->toolchain.command->dependency_file;
+    const char *path = arena_format(outputs->arena, "%s.d", product);
     Text text = {0};
     LIST_EACH (unit, build->units)
         print_dependencies(&text, (Strings){&product, 1, 1}, *unit);
-    bool is_written =
-        path ? output_text(outputs, path, &text)
-             : output_generated_text(outputs, arena_format(outputs->arena, "%s.d", product), &text);
+    bool is_written = output_dependencies(outputs, build->toolchain.command, path, &text);
     text_free(&text);
     return is_written;
 }

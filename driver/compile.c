@@ -146,8 +146,6 @@ static void print_make_word(Text *out, const char *word)
 
 void print_dependencies(Text *out, Strings targets, const Unit *unit)
 {
-    if (!out->length)
-        text_put(out, "# " GENERATED_MARK ".\n");
     LIST_EACH (target, targets) {
         text_put(out, target == targets.items ? "" : " ");
         print_make_word(out, *target);
@@ -165,6 +163,19 @@ void print_dependencies(Text *out, Strings targets, const Unit *unit)
     }
     text_format(out, "\n%s", text_string(&empty_rules));
     text_free(&empty_rules);
+}
+
+/* CMake and Ninja take no comment in such a file, so one that -MF names has no mark. */
+bool output_dependencies(Outputs *outputs, const Command *command, const char *default_path,
+                         const Text *rules)
+{
+    if (command->dependency_file)
+        return output_text(outputs, command->dependency_file, rules);
+    Text marked = {0};
+    text_format(&marked, "# " GENERATED_MARK ".\n%s", text_string(rules));
+    bool is_written = output_generated_text(outputs, default_path, &marked);
+    text_free(&marked);
+    return is_written;
 }
 
 /* lens.sk.h and lens.sk.c keep the source's extension; lens.ptx and lens.cl replace it. */
@@ -215,9 +226,7 @@ static bool write_dependencies(Outputs *outputs, const Compilation *c, Strings t
                                     : generated_path(c, ".d", true);
     Text text = {0};
     print_dependencies(&text, targets, c->unit);
-    bool is_written = command->dependency_file
-                          ? output_text(outputs, command->dependency_file, &text)
-                          : output_generated_text(outputs, beside_output, &text);
+    bool is_written = output_dependencies(outputs, command, beside_output, &text);
     text_free(&text);
     return is_written;
 }

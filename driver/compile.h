@@ -32,6 +32,8 @@ void compilation_end(Compilation *compilation);
 
 /* Appends a rule for make, and an empty one for each included file, so that one can be removed. */
 void print_dependencies(Text *out, Strings targets, const Unit *unit);
+bool output_dependencies(Outputs *outputs, const Command *command, const char *default_path,
+                         const Text *rules);
 
 /* `skc FILE...` */
 bool compile_command(const Command *command);

@@ -1,0 +1,61 @@
+# install, uninstall, dist, and the Python package's tree. $(BUILD) is laid out like an
+# installation, so pkg-config and CMake can use a checkout too. No installed file holds PREFIX.
+PREFIX ?= /usr/local
+PYTHON ?= python3
+STRIP ?= strip
+
+PACKAGE_FILES := lib/pkgconfig/sk.pc lib/cmake/sk/skConfig.cmake lib/cmake/sk/skConfigVersion.cmake
+MANUAL := share/man/man1/skc.1
+INSTALLED_DATA := $(PACKAGE_FILES) $(MANUAL) $(LIBSK_HEADERS:$(BUILD)/%=%) lib/libsk.a
+INSTALLED_LIBRARY := lib/libsk.so.$(LIBSK_VERSION)
+INSTALLED_LINKS := lib/$(LIBSK_SONAME) lib/libsk.so
+FILL_IN := sed -e 's/@VERSION@/$(LIBSK_VERSION)/' -e 's/@SONAME@/$(LIBSK_SONAME)/'
+
+.PHONY: install uninstall dist python-package
+all: $(addprefix $(BUILD)/,$(PACKAGE_FILES))
+
+$(BUILD)/lib/pkgconfig/%: packaging/%.in runtime/include/sk.h
+	@mkdir -p $(@D)
+	$(FILL_IN) $< > $@
+
+$(BUILD)/lib/cmake/sk/%: packaging/cmake/%.in runtime/include/sk.h
+	@mkdir -p $(@D)
+	$(FILL_IN) $< > $@
+
+$(BUILD)/$(MANUAL): packaging/skc.1.in packaging/manual.awk $(BUILD)/skc
+	@mkdir -p $(@D)
+	$(BUILD)/skc --help | awk -f packaging/manual.awk - $< | $(FILL_IN) > $@
+
+# The shell gets the destination from its environment, so that any name is safe.
+install uninstall: export SK_DESTINATION = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
+INSTALLED := "$$SK_DESTINATION"
+
+install: $(BUILD)/skc $(addprefix $(BUILD)/,$(INSTALLED_DATA) $(INSTALLED_LIBRARY))
+	install -D -m 755 $(BUILD)/skc $(INSTALLED)/bin/skc
+	install -D -m 755 $(BUILD)/$(INSTALLED_LIBRARY) $(INSTALLED)/$(INSTALLED_LIBRARY)
+	for file in $(INSTALLED_DATA); do install -D -m 644 $(BUILD)/$$file $(INSTALLED)/$$file || exit; done
+	for link in $(INSTALLED_LINKS); do ln -sf $(notdir $(INSTALLED_LIBRARY)) $(INSTALLED)/$$link || exit; done
+	cd $(INSTALLED) && $(STRIP) -S bin/skc lib/libsk.a $(INSTALLED_LIBRARY)
+
+uninstall:
+	for file in bin/skc $(INSTALLED_DATA) $(INSTALLED_LIBRARY) $(INSTALLED_LINKS); do rm -f $(INSTALLED)/$$file || exit; done
+	for folder in include/brook lib/cmake/sk; do rmdir $(INSTALLED)/$$folder 2>/dev/null || true; done
+
+dist: $(filter $(BUILD)/generated/lexer/% $(BUILD)/generated/parser/%,$(GENERATED_SOURCES) $(GENERATED_HEADERS))
+	sh packaging/dist.sh skc-$(LIBSK_VERSION) $(BUILD) $^
+
+# The package holds an installation of its own. A wheel cannot hold links, so libsk has one name.
+PYTHON_PACKAGE ?= $(BUILD)/python/sk
+PYTHON_SETTING = $(shell "$(PYTHON)" -c 'import sysconfig; print(sysconfig.$1)')
+
+python-package: $(BUILD)/skc $(LIBSK_SHARED) $(LIBSK_HEADERS)
+	rm -rf "$(PYTHON_PACKAGE)"
+	mkdir -p "$(PYTHON_PACKAGE)/bin" "$(PYTHON_PACKAGE)/lib"
+	cp -R python/sk/*.py python/sk/py.typed $(BUILD)/include "$(PYTHON_PACKAGE)"
+	cp $(BUILD)/skc "$(PYTHON_PACKAGE)/bin"
+	cp -L $(LIBSK_STATIC) $(BUILD)/lib/$(LIBSK_SONAME) "$(PYTHON_PACKAGE)/lib"
+	$(CC) $(C_STANDARD) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC \
+	    -fvisibility=hidden -I. -Iruntime/include -isystem "$(call PYTHON_SETTING,get_path("include"))" \
+	    python/native/*.c $(LIBSK_SHARED) -lm -Wl,-rpath,'$$ORIGIN/lib' \
+	    -o "$(PYTHON_PACKAGE)/_native$(call PYTHON_SETTING,get_config_var("EXT_SUFFIX"))"
+	cd "$(PYTHON_PACKAGE)" && $(STRIP) -S bin/skc lib/* _native*

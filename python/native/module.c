@@ -1,0 +1,103 @@
+/* The module's functions, and libsk's failures as exceptions. A loaded library is never unloaded:
+ * a device may still be running its code. */
+#include "python/native/native.h"
+
+#include <dlfcn.h>
+
+Helpers helpers;
+
+bool succeeded(sk_status status)
+{
+    if (status == SK_ERROR_MEMORY)
+        PyErr_Format(PyExc_MemoryError, "%s", sk_last_error());
+    else if (status != SK_OK)
+        PyErr_Format(status == SK_ERROR_ARGUMENT ? helpers.argument_error : helpers.error, "%s",
+                     sk_last_error());
+    return status == SK_OK;
+}
+
+bool refuse(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    PyErr_FormatV(PyExc_TypeError, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+static PyObject *load(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    PyObject *path = NULL;
+    const char *symbol = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&s", PyUnicode_FSConverter, &path, &symbol))
+        return NULL;
+    void *library = dlopen(PyBytes_AS_STRING(path), RTLD_NOW);
+    Py_DECREF(path);
+    const sk_module *const *module = library ? dlsym(library, symbol) : NULL;
+    if (!module)
+        return PyErr_Format(helpers.error, "cannot load the compiled file: %s", dlerror());
+    if ((*module)->abi_version != SK_ABI_VERSION)
+        return PyErr_Format(helpers.error, "the file was compiled for another version of libsk");
+    PyObject *entries = PyDict_New();
+    for (int i = 0; entries && i < (*module)->entry_count; i++)
+        if (!add_entry(entries, (*module)->entries[i]))
+            Py_CLEAR(entries);
+    return entries;
+}
+
+static PyObject *use_device(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    int backend = 0, index = 0;
+    sk_context *context = NULL;
+    if (!PyArg_ParseTuple(arguments, "ii", &backend, &index) ||
+        !succeeded(sk_context_get(&context, (sk_backend)backend, index)))
+        return NULL;
+    sk_context_set_default(context);
+    Py_RETURN_NONE;
+}
+
+static PyObject *device(PyObject *self, PyObject *unused)
+{
+    (void)self;
+    (void)unused;
+    sk_device_info info;
+    if (!succeeded(sk_context_describe(NULL, &info)))
+        return NULL;
+    return Py_BuildValue("(sis)", sk_backend_name(info.backend), info.index, info.name);
+}
+
+static PyObject *version(PyObject *self, PyObject *unused)
+{
+    (void)self;
+    (void)unused;
+    return PyUnicode_FromString(sk_version());
+}
+
+static PyMethodDef FUNCTIONS[] = {
+    {"load", load, METH_VARARGS, "load(path, symbol): a library's entries by name."},
+    {"use_device", use_device, METH_VARARGS, "use_device(backend, index): sets the default."},
+    {"device", device, METH_NOARGS, "The default device."},
+    {"version", version, METH_NOARGS, "libsk's version."},
+    {0},
+};
+
+static PyModuleDef DEFINITION = {PyModuleDef_HEAD_INIT, .m_name = "sk._native", .m_size = -1,
+                                 .m_methods = FUNCTIONS};
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    PyObject *errors = PyImport_ImportModule("sk.errors");
+    if (!errors)
+        return NULL;
+    helpers.error = PyObject_GetAttrString(errors, "Error");
+    helpers.argument_error = PyObject_GetAttrString(errors, "ArgumentError");
+    Py_DECREF(errors);
+    helpers.arrays = PyImport_ImportModule("sk.arrays");
+    helpers.adapters = PyDict_New();
+    if (PyErr_Occurred() || PyType_Ready(&ENTRY_TYPE) < 0)
+        return NULL;
+    sk_set_error_handler(sk_return_errors, NULL);
+    return PyModule_Create(&DEFINITION);
+}
