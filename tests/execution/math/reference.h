@@ -20,12 +20,24 @@ static const struct {
 } FUNCTIONS[] = {MATH_FUNCTIONS(DESCRIPTION)};
 
 // With both signs, in every pairing. The last rows lie unusually close to multiples of pi / 2.
-static const double EDGES[] = {0,          0.5,           1,
-                               2,          3,             1000,
-                               INFINITY,   NAN,           0x1p-149,
-                               FLT_MIN,    FLT_MAX,       0x1p-1074,
-                               DBL_MIN,    DBL_MAX,       0x1p24 - 1,
-                               0x1p53 - 1, 0x1.f37c8ap95, 0x1.6ac5b262ca1ffp849};
+static const double EDGES[] = {0,
+                               0.5,
+                               1,
+                               2,
+                               3,
+                               1000,
+                               INFINITY,
+                               NAN,
+                               0x1p-149,
+                               FLT_MIN,
+                               FLT_MAX,
+                               0x1p-1074,
+                               DBL_MIN,
+                               DBL_MAX,
+                               0x1p24 - 1,
+                               0x1p53 - 1,
+                               0x1.f37c8ap95,
+                               0x1.6ac5b262ca1ffp849};
 enum { EDGE_COUNT = 2 * sizeof EDGES / sizeof EDGES[0] };
 
 static double edge(long number)
