@@ -15,6 +15,7 @@ static Scalars lower_combination(Lowering *l, Frame *frame)
 {
     const Routine *routine = frame->routine;
     Binding *accumulator = &frame->bindings[routine->accumulator->index];
+    Reference result = accumulator->variable;
     Scalars left = add_value_arguments(l, routine->source->type);
     Scalars right = add_value_arguments(l, routine->source->type);
     LIST_EACH (item, routine->parameters) {
@@ -25,7 +26,9 @@ static Scalars lower_combination(Lowering *l, Frame *frame)
             bind_on_device(l, binding, *item);
     }
     lower_body(l, frame);
-    return load_value(l, accumulator->variable);
+    Scalars combined = load_value(l, accumulator->variable);
+    accumulator->variable = result;
+    return combined;
 }
 
 /* The target's axes begin at axis `shift` of the grid of results. */
