@@ -84,6 +84,8 @@ bool sk_views_overlap(const sk_view *a, const sk_view *b)
     int64_t distance, a_lowest, a_highest, b_lowest, b_highest;
     if (!find_distance(a, b, &distance) || view_is_empty(a) || view_is_empty(b))
         return false;
+    if (distance == 0)
+        return true;
     Search search = {.budget = SEARCH_BUDGET};
     add_view(&search, a, &a_lowest, &a_highest);
     add_view(&search, b, &b_lowest, &b_highest);
