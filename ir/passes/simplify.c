@@ -6,6 +6,7 @@
 enum {
     MAX_ROUNDS = 6,
     MAX_UNROLLED_TURNS = 32,
+    MAX_DECODED_TURNS = 256,
     MAX_UNROLLED_OPS = 3000,
     GROWTH_ALLOWANCE = 20000, /* ops, on top of four times the function's own size */
     GUESSED_TURNS = 3,
@@ -145,12 +146,27 @@ static int64_t unrolled_size(const Region *region)
     return size > MAX_UNROLLED_OPS ? MAX_UNROLLED_OPS + 1 : size;
 }
 
+/* A longer loop is worth unrolling where its index is taken apart or looks something up, as in a
+ * filter's single loop over all its taps. A long product must stay a loop, to be tiled. */
+static bool decodes_index(const Op *loop)
+{
+    REGION_EACH (op, loop->regions[0]) {
+        bool divides =
+            op->code == OP_UDIV || op->code == OP_UREM || op->code == OP_USHR || op->code == OP_AND;
+        bool looks_up = op->code == OP_GET || op->code == OP_SET;
+        if ((divides || looks_up) && op->operands[looks_up] == loop_index(loop))
+            return true;
+    }
+    return false;
+}
+
 static bool unroll(Rewriter *r, const Op *loop)
 {
     Progress *progress = r->context;
     Builder *b = r->b;
     const Value *count = rewritten(r, loop->operands[0]);
-    if (!is_constant(count) || constant_bits(count) > MAX_UNROLLED_TURNS)
+    if (!is_constant(count) ||
+        constant_bits(count) > (decodes_index(loop) ? MAX_DECODED_TURNS : MAX_UNROLLED_TURNS))
         return false;
     int64_t turns = count->facts.low;
     if (turns > 1 && (turns * unrolled_size(loop->regions[0]) > MAX_UNROLLED_OPS ||

@@ -202,11 +202,13 @@ static void schedule_product(Variants *variants, const Op *map, const Survey *s,
         Value *is_large = fills_device(b, map, 128, 128, 0.875);
         tiles.width = tiles.height = tiles.depth = tiles.unroll = 8;
         tiles.resident_groups = 2;
-        tiles.name = "large";
-        tiles.is_wide = true;
-        add_tiles(variants, map, sharing, tiles, is_large, "large aligned matrices");
+        Tiles aligned = tiles;
+        aligned.name = "large";
+        aligned.is_wide = true;
+        aligned.threads_y = 8;
+        aligned.height = 16;
+        add_tiles(variants, map, sharing, aligned, is_large, "large aligned matrices");
         tiles.name = "odd_large";
-        tiles.is_wide = false;
         add_tiles(variants, map, sharing, tiles, is_large, "large matrices");
     }
     tiles.resident_groups = 0;
