@@ -255,6 +255,8 @@ bool begin_expansion(Preprocessor *pp, const Token *name)
     if ((macro->is_predefined && !pp->is_in_condition) ||
         (macro->takes_arguments && !is_before_parenthesis(pp)))
         return false;
+    if (macro->is_predefined)
+        map_set(pp->arena, &pp->unit->host->tested_macros, name->text, pp);
     if (macro->is_uncertain && !pp->is_in_condition) {
         LIST_PUSH(pp->arena, pp->uncertain_uses, (MacroUse){name->text, pp->output.count});
         spend_work(pp, 8);
