@@ -74,7 +74,7 @@ void *sk_host_construct(void *vector, sk_type type, const char *name, const sk_h
 /* Arguments of kernels. */
 
 /* The address of a copy. The conditional refuses a value of any other type. */
-#define SK_HOST_STRUCT(T, ...) ((T[]){1 ? (__VA_ARGS__) : (T){0}})
+#define SK_HOST_STRUCT(T, ...) ((T[]){1 ? (__VA_ARGS__) : *(T *)0})
 
 /* A half constant takes a half's bits, or any other number. */
 #define SK_HOST_HALF(...)                                                                          \
@@ -98,10 +98,9 @@ typedef struct sk_host_place {
      __builtin_types_compatible_p(__typeof__(x), SK_HOST_PLAIN_TYPE(x)))
 #define SK_HOST_PLACE(...) SK_HOST_PLACE_OF((__VA_ARGS__))
 #define SK_HOST_PLACE_OF(x)                                                                        \
-    ((void)sizeof(struct {                                                                         \
+    (__extension__({                                                                               \
          _Static_assert(!SK_HOST_IS_POINTER(SK_HOST_VARIABLE(x)),                                  \
                         "a reduction takes the variable itself, not its address");                 \
-         char sk_member;                                                                           \
      }),                                                                                           \
      (sk_host_place){SK_HOST_TYPE_AT((SK_HOST_PLAIN_TYPE(x) *)0, 0), (void *)&SK_HOST_VARIABLE(x), \
                      _Generic((x), sk_stream *                                                     \
