@@ -37,7 +37,7 @@ def load(stored, type):
 
 def store(value, type):
     if type.scalar == "fixed":
-        value = np.rint(saturate(value) * np.float32(255))
+        value = np.rint(saturate(value).astype("f8") * 255)  # the product is exact
     return value.astype(type.dtype)
 
 
