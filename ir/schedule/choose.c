@@ -108,7 +108,10 @@ static void schedule_stencil(Variants *variants, const Op *map, const Survey *s)
         affordable(wide_run(s) < 8 ? wide_run(s) : 8, 2, count);
     if (s->rank > 1) {
         wide.height = affordable(s->rows > 5 ? 8 : 4, wide.width * words, count);
-        narrow.height = affordable(s->rows > 5 ? 16 : 8, words, count);
+        /* Wide tiles leave fewer of the sectors that unaligned rows share between groups. */
+        narrow.tile_width = narrow.threads;
+        narrow.width = s->has_unknown_offset || wide.width < 2 ? 1 : 2;
+        narrow.height = affordable(s->rows > 7 ? 16 : 8, narrow.width * words, count);
     } else {
         narrow.repeats = affordable(4, words, count);
     }
@@ -245,11 +248,12 @@ static void schedule_all_pairs(Variants *variants, const Op *map, const Survey *
     Tiles tiles = {.name = "pairs", .threads_x = 128, .threads_y = 1, .height = 1, .depth = 256};
     tiles.width =
         affordable(affordable(4, carried_words(sharing->loop), 32), s->size, MAX_UNSHARED_OPS);
-    tiles.unroll = affordable(8, turn * tiles.width, MAX_UNSHARED_OPS / 2);
+    tiles.unroll = affordable(16, turn * tiles.width, MAX_UNSHARED_OPS);
     if (tiles.width > 1)
         add_tiles(variants, map, sharing, tiles, fills_device(b, map, 128 * tiles.width, 1, 2),
                   "many elements");
     tiles.name = "few_pairs";
+    tiles.unroll = tiles.unroll < 8 ? tiles.unroll : 8;
     tiles.width = 1;
     add_tiles(variants, map, sharing, tiles, fills_device(b, map, 128, 1, 0), "few elements");
 }
@@ -267,6 +271,8 @@ static void schedule_own_rows(Variants *variants, const Op *map, const Sharing *
     tiles.unroll = affordable(16, region_size(sharing->loop->regions[0]), MAX_UNSHARED_OPS / 2);
     add_tiles(variants, map, sharing, tiles, fits, "aligned rows");
     tiles.name = "odd_rows";
+    tiles.threads_x = 64;
+    tiles.unroll = tiles.unroll < 8 ? tiles.unroll : 8;
     tiles.is_wide = false;
     add_tiles(variants, map, sharing, tiles, fits, "any alignment");
 }

@@ -198,7 +198,8 @@ static Values run_stage(const Tiler *t, Jam *jam, Value *stage, Value *rounds, i
     Op *loop = is_integer_constant(rounds, 1) ? NULL : ir_begin_for(b, rounds, carried);
     Value *first = loop ? ir_with(b, OP_MUL, loop_index(loop), turns) : ir_i32(b, 0);
     if (loop) {
-        loop->as.unroll = 1;
+        /* The assembler may unroll a last stage, unless the patch already fills the registers. */
+        loop->as.unroll = turns > 1 || jam->count > 1;
         carried.items = loop->regions[0]->arguments.items + 1;
     }
     for (int turn = 0; turn < turns; turn++)
