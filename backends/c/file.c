@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-/* GCC ignores the standard pragma, and would fuse across statements. Warnings about the code's
+/* GCC ignores the standard pragma, and would fuse across statements. It also gets an optimisation
+ * level: the code has been through skc's passes, and more would only take longer. Warnings about the code's
  * style or about paths that cannot run are of no use to someone who did not write it. */
 static const char OPENING[] =
     "#pragma GCC diagnostic push\n"
@@ -14,10 +15,12 @@ static const char OPENING[] =
     "#pragma clang diagnostic ignored \"-Weverything\"\n"
     "#pragma STDC FP_CONTRACT OFF\n"
     "#define SK_PERMUTE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)\n"
+    "#define SK_HOST\n"
     "#else\n"
+    "#define SK_HOST __attribute__((optimize(\"Og\", \"fp-contract=off\")))\n"
     "#define SK_PERMUTE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})\n"
     "#pragma GCC push_options\n"
-    "#pragma GCC optimize(\"fp-contract=off\"%s)\n";
+    "#pragma GCC optimize(%s, \"fp-contract=off\")\n";
 
 static const char *const IGNORED_WARNINGS[] = {
     "pragmas",
@@ -193,7 +196,7 @@ static void print_host_function(HostFile *file, int index)
     count_uses(&p, function->body);
     line(&p, "/* %s%s */", function->entry->body == function ? "" : "The extents of an output of ",
          function->entry->name);
-    line(&p, "static void sk_function_%d(sk_call *call, void *const *arguments)\n{", index);
+    line(&p, "static SK_HOST void sk_function_%d(sk_call *call, void *const *arguments)\n{", index);
     p.indent++;
     print_region(&p, function->body);
     text_format(&file->code, "%s}\n\n", text_string(&text));
@@ -215,7 +218,7 @@ void print_c_functions(Text *out, const Module *module)
     for (int i = 0; i < module->functions.count; i++)
         print_host_function(&file, i);
 
-    text_format(out, OPENING, module->options->debug && module->options->plain ? ", \"O0\"" : "");
+    text_format(out, OPENING, module->options->debug && module->options->plain ? "\"O0\"" : "\"O1\", \"expensive-optimizations\"");
     for (int i = 0; i < COUNT_OF(IGNORED_WARNINGS); i++)
         text_format(out, "#pragma GCC diagnostic ignored \"-W%s\"\n", IGNORED_WARNINGS[i]);
     text_put(out, COMMON);

@@ -2,7 +2,9 @@
 #ifndef IR_CPU_GRID_H
 #define IR_CPU_GRID_H
 
+#include "ir/cpu/stages.h"
 #include "ir/cpu/widen.h"
+#include "ir/schedule/partition.h"
 
 /* A specialised map, and the instructions to run it with. */
 typedef struct {
@@ -11,6 +13,8 @@ typedef struct {
     int lanes;
     Value *work;
     Values overwritten;
+    Interior interior;
+    const Stage *stage; /* of the interior, or NULL */
 } LaneJob;
 
 /* Opens a launch with a group for each cell of a box, and gives the group's cell. */
@@ -24,6 +28,15 @@ Instance *patch_instances(Widener *w, Value *const position[AXES], int rows, int
 
 /* A host bool: whether no input of the map repeats along x. */
 Value *has_dense_rows(Builder *b, const Op *map);
+
+/* Part of the interior: `height` rows of `count` patches, each `vectors` wide, from `corner`. */
+typedef struct {
+    Value *corner[AXES], *count, *height;
+    int vectors;
+} Block;
+
+/* Runs a block of up to `widest` elements a row, keeping the stage's latest rows in buffers. */
+void run_buffered(Widener *w, const Stage *stage, const Block *block, int widest);
 
 /* Each returns a bool: whether it ran. */
 Value *walk_rows(Builder *b, const LaneJob *job);

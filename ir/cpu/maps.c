@@ -30,6 +30,8 @@ Value *expand_map_for_cpu(Builder *b, const Op *map)
     b->location = map->location;
     LaneJob job = {.map = special.draft, .overwritten = overwritten_streams(b->arena, map)};
     job.work = estimate_work(b, job.map);
+    job.interior = partition(b, job.map, 1);
+    job.stage = schedule_option(b, "cpu_buffers", 1) ? find_stage(b, job.interior.draft) : NULL;
     const Product *product = find_product(b, job.map);
     int bytes = lane_bytes(b->arena, job.map->regions[0]);
     Variants variants = {.b = b};

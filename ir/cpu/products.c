@@ -3,6 +3,7 @@
  * them side by side in its scratch memory. It then goes down the panel with a patch of outputs in
  * registers, each adding up its turns in the source's order. */
 #include "ir/cpu/grid.h"
+#include "ir/cpu/stages.h"
 #include "ir/schedule/specialise.h"
 #include "ir/schedule/variance.h"
 #include "ir/streams.h"
@@ -71,17 +72,6 @@ static bool find_packed(Arena *arena, Product *p)
     return reads_rows && p->packed.count > 0 && p->packed.count <= MAX_PACKED;
 }
 
-static Value *compute(Rewriter *r, const Product *p, Value *value)
-{
-    if (value->op && is_defined_in(value, p->map->regions[0]) &&
-        !map_get(&r->replacements, value)) {
-        for (int i = 0; i < value->op->operand_count; i++)
-            compute(r, p, value->op->operands[i]);
-        copy_op(r, value->op);
-    }
-    return rewritten(r, value);
-}
-
 /* Opens a draft like the map, with the panels as further arguments. */
 static Value **begin_with_panels(Rewriter *r, const Product *p)
 {
@@ -102,7 +92,7 @@ static Op *draft_packer(Builder *b, const Product *p)
     Value *turn = loop_index(ir_begin_for(b, p->loop->operands[0], NO_VALUES));
     replace(&r, loop_index(p->loop), turn);
     for (int i = 0; i < p->packed.count; i++)
-        ir_set(b, panels[i], turn, compute(&r, p, p->packed.items[i]));
+        ir_set(b, panels[i], turn, copy_needed(&r, p->map->regions[0], p->packed.items[i]));
     ir_end(b, NO_VALUES);
     return ir_end_draft(b, NO_VALUES);
 }

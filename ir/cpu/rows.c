@@ -2,14 +2,15 @@
  * whole vectors along them, with no masks or edge rules; the rows of a patch share what a stencil
  * loads and what its fused stages compute. Whatever is left goes a masked vector at a time. */
 #include "ir/cpu/grid.h"
-#include "ir/schedule/partition.h"
 #include "ir/schedule/specialise.h"
 #include "ir/streams.h"
 
 enum {
-    SMALL_BODY = 120,  /* ops; up to this, a patch is two vectors wide */
+    SMALL_BODY = 160,  /* ops; up to this, a patch is two vectors wide */
     LARGE_BODY = 1200, /* past this, masks cost too little to be worth a second copy */
-    LARGEST_PATCH = 3000,
+    LARGEST_PATCH = 600,
+ BUFFERED_ROWS = 64,
+ BUFFERED_STRETCH = 2048,
     GROUP_WORK = 1 << 21,
     SHORTEST_STRETCH = 64,
     LONGEST_STRETCH = 4096,
@@ -19,7 +20,6 @@ enum {
 typedef struct {
     const LaneJob *job;
     Value *const *extents;
-    Interior interior;
     int rows, vectors; /* of a patch; no rows if there is none */
     Value *is_dense, *streams_past_cache;
 } Walk;
@@ -40,22 +40,27 @@ static int stencil_height(const Op *map)
 
 static void choose_patch(Builder *b, Walk *walk)
 {
-    const Region *body = walk->interior.draft->regions[0];
-    int size = region_size(body), height = stencil_height(walk->interior.draft);
+    const Region *body = walk->job->interior.draft->regions[0];
+    int size = region_size(body), height = stencil_height(walk->job->interior.draft);
     bool has_array = false, has_loop = false;
     REGION_WALK (op, body) {
         has_array |= op->code == OP_ARRAY && op->as.array.space != SPACE_TABLE;
         has_loop |= is_loop(op);
     }
-    int rows = height == 1 || has_array ? 1 : height < 7 ? 4 : 8;
-    while (rows > 1 && rows * size > LARGEST_PATCH)
+    /* Two vectors keep more units busy, and with AVX2 fill a cache line. */
+    int vectors = size <= SMALL_BODY && !has_array ? 2 : 1;
+    int rows = height == 1 || has_array || has_loop ? 1 : 4;
+    while (rows > 1 && rows * vectors * size > LARGEST_PATCH)
         rows /= 2;
-    int vectors = size <= SMALL_BODY && !has_array && (rows == 1 || !has_loop) ? 2 : 1;
-    if (size > LARGE_BODY && !walk->interior.edge_count)
+    if (walk->job->stage) {
+        rows = BUFFERED_ROWS;
+        vectors = walk->job->set->bytes < 64 ? 2 : 1;
+    }
+    if (size > LARGE_BODY && !walk->job->interior.edge_count)
         rows = 0;
     walk->rows = schedule_option(b, "cpu_rows", rows);
     walk->vectors = schedule_option(b, "cpu_vectors", vectors);
-    if (walk->rows < 0 || walk->rows > MAX_LANES || walk->vectors < 1 || walk->vectors > MAX_LANES)
+    if (walk->rows < 0 || walk->rows > (walk->job->stage ? 1024 : MAX_LANES) || walk->vectors < 1 || walk->vectors > MAX_LANES)
         walk->rows = 0;
 }
 
@@ -94,49 +99,67 @@ static Value *within(Builder *b, Value *x, const Value *extent)
     return ir_assume(b, x, 0, extent->facts.high - 1);
 }
 
-/* Runs the patches that fit between x = position[0] and `end`. Gives where they start, and how many
- * elements of a row they cover. */
-static void run_patches(Widener *w, const Walk *walk, Value *const position[AXES], Value *end,
-                        Value **start, Value **covered)
+static void run_patches(Widener *w, const Walk *walk, const Block *block)
 {
     Builder *b = w->b;
-    const Interior *box = &walk->interior;
-    int width = walk->vectors * w->lanes;
-    Value *is_inside = walk->is_dense;
-    for (int axis = 1; axis < AXES; axis++) {
-        Value *next = ir_with(b, OP_ADD, position[axis], axis == 1 ? walk->rows : 1);
-        is_inside = ir_and(b, is_inside, ir_le(b, box->lo[axis], position[axis]));
-        is_inside = ir_and(b, is_inside, ir_le(b, next, box->hi[axis]));
-    }
-    *start = ir_max(b, position[0], round_up(b, box->lo[0], width));
-    Value *room = ir_with(b, OP_MAX, ir_sub(b, ir_min(b, end, box->hi[0]), *start), 0);
-    Value *count = ir_select(b, is_inside, ir_with(b, OP_UDIV, room, width), ir_i32(b, 0));
-    *covered = ir_with(b, OP_MUL, count, width);
-
-    /* Loads that do not depend on x leave the loop, but must not leave the interior. */
-    ir_begin_if(b, ir_with(b, OP_NE, count, 0));
-    Value *at[AXES] = {NULL, within(b, position[1], walk->extents[1]), position[2], position[3]};
-    Op *loop = ir_begin_for(b, count, NO_VALUES);
-    at[0] = ir_add(b, *start, ir_with(b, OP_MUL, loop_index(loop), width));
-    at[0] = within(b, at[0], walk->extents[0]);
-    w->is_dense = true;
-    w->streams_past_cache = walk->streams_past_cache;
-    widen_region(w, box->draft->regions[0], patch_instances(w, at, walk->rows, walk->vectors, 0),
-                 walk->rows * walk->vectors);
-    w->is_dense = false;
-    w->streams_past_cache = NULL;
-    ir_end(b, NO_VALUES);
+    Value *at[AXES] = {NULL, block->corner[1], block->corner[2], block->corner[3]};
+    Op *loop = ir_begin_for(b, block->count, NO_VALUES);
+    at[0] = ir_with(b, OP_MUL, loop_index(loop), (int64_t)walk->vectors * w->lanes);
+    at[0] = within(b, ir_add(b, block->corner[0], at[0]), walk->extents[0]);
+    widen_region(w, walk->job->interior.draft->regions[0],
+                 patch_instances(w, at, walk->rows, walk->vectors, 0), walk->rows * walk->vectors);
     ir_end(b, NO_VALUES);
 }
 
-/* Runs `rows` rows from `position` up to x = `end`, but for `covered` elements from `start`. */
-static void run_rest(Widener *w, const Walk *walk, Value *const position[AXES], int rows,
-                     Value *end, Value *start, Value *covered)
+/* Runs and returns what is in the interior from `position` up to x = `end`. */
+static Block run_interior(Widener *w, const Walk *walk, Value *const position[AXES], Value *end)
 {
     Builder *b = w->b;
+    const Interior *box = &walk->job->interior;
+    int width = walk->vectors * w->lanes;
+    Block block = {.corner = {NULL, NULL, position[2], position[3]}, .vectors = walk->vectors};
+    block.corner[0] = ir_max(b, position[0], round_up(b, box->lo[0], width));
+    block.corner[1] = ir_max(b, position[1], box->lo[1]);
+    Value *bottom = ir_min(b, ir_with(b, OP_ADD, position[1], walk->rows), box->hi[1]);
+    block.height = ir_sub(b, bottom, block.corner[1]);
+    Value *is_inside = ir_le(b, ir_i32(b, walk->job->stage ? 1 : walk->rows), block.height);
+    is_inside = ir_and(b, is_inside, walk->is_dense);
+    for (int axis = 2; axis < AXES; axis++) {
+        is_inside = ir_and(b, is_inside, ir_le(b, box->lo[axis], position[axis]));
+        is_inside = ir_and(b, is_inside, ir_lt(b, position[axis], box->hi[axis]));
+    }
+    Value *room = ir_with(b, OP_MAX, ir_sub(b, ir_min(b, end, box->hi[0]), block.corner[0]), 0);
+    block.count = ir_select(b, is_inside, ir_with(b, OP_UDIV, room, width), ir_i32(b, 0));
+
+    /* Loads that do not depend on x leave the loop, but must not leave the interior. */
+    ir_begin_if(b, ir_with(b, OP_NE, block.count, 0));
+    w->is_dense = true;
+    w->streams_past_cache = walk->streams_past_cache;
+    if (walk->job->stage)
+        run_buffered(w, walk->job->stage, &block, LONGEST_STRETCH);
+    else
+        run_patches(w, walk, &block);
+    w->is_dense = false;
+    w->streams_past_cache = NULL;
+    ir_end(b, NO_VALUES);
+    return block;
+}
+
+/* Runs `rows` rows from `position` up to x = `end`, but for the block that is `done`, if any. */
+static void run_rest(Widener *w, const Walk *walk, Value *const position[AXES], int rows,
+                     Value *end, const Block *done)
+{
+    Builder *b = w->b;
+    Value *y = ir_add(b, position[1], loop_index(ir_begin_for(b, ir_i32(b, rows), NO_VALUES)));
+    Value *start = end, *covered = ir_i32(b, 0);
+    if (done->count) {
+        Value *meets = ir_binary(b, OP_ULT, ir_sub(b, y, done->corner[1]), done->height);
+        Value *length = ir_with(b, OP_MUL, done->count, (int64_t)done->vectors * w->lanes);
+        covered = ir_select(b, meets, length, covered);
+        start = done->corner[0];
+    }
     Value *left = ir_assume(b, ir_sub(b, ir_sub(b, end, position[0]), covered), 0, LONGEST_STRETCH);
     Value *vectors = ir_divide_up(b, left, ir_i32(b, w->lanes));
-    Value *y = ir_add(b, position[1], loop_index(ir_begin_for(b, ir_i32(b, rows), NO_VALUES)));
     Value *has_any = ir_with(b, OP_NE, left, 0);
     ir_begin_if(b, ir_and(b, has_any, ir_binary(b, OP_ULT, y, walk->extents[1])));
     Value *at[AXES] = {NULL, within(b, y, walk->extents[1]), position[2], position[3]};
@@ -157,6 +180,11 @@ static Value *choose_stretch(Builder *b, const LaneJob *job, int width)
     Value *cost = ir_binary(b, OP_UDIV, job->work, element_count(b, job->map->operands));
     Value *fair = ir_binary(b, OP_UDIV, ir_i64(b, GROUP_WORK), ir_with(b, OP_MAX, cost, 1));
     fair = ir_with(b, OP_MAX, ir_with(b, OP_MIN, fair, LONGEST_STRETCH), SHORTEST_STRETCH);
+    if (job->stage)
+        fair = ir_i64(b, BUFFERED_STRETCH);
+    int chosen = schedule_option(b, "cpu_stretch", 0);
+    if (chosen > 0 && chosen <= LONGEST_STRETCH)
+        fair = ir_i64(b, chosen);
     Value *patches = ir_with(b, OP_UDIV, ir_narrow(b, fair), width);
     return ir_assume(b, ir_with(b, OP_MUL, ir_with(b, OP_MAX, patches, 1), width), 1,
                      LONGEST_STRETCH);
@@ -164,20 +192,20 @@ static Value *choose_stretch(Builder *b, const LaneJob *job, int width)
 
 Value *walk_rows(Builder *b, const LaneJob *job)
 {
-    Walk walk = {.job = job, .extents = job->map->operands, .interior = partition(b, job->map, 1)};
+    Walk walk = {.job = job, .extents = job->map->operands};
     choose_patch(b, &walk);
     walk.is_dense = has_dense_rows(b, job->map);
     walk.streams_past_cache = walk.rows ? should_stream(b, job) : NULL;
     int rows = walk.rows ? walk.rows : 1;
     if (job->set == INSTRUCTION_SETS)
-        explain(b->function, job->map->location,
-                "on the CPU, vectorised along x; a patch is %d vectors by %d rows",
-                walk.rows ? walk.vectors : 1, rows);
+        explain(b->function, job->map->location, "on the CPU, vectorised along x%s",
+                job->stage ? ", with an earlier stage kept in row buffers"
+                : rows > 1 ? ", several rows at a time to share their loads" : "");
 
     /* Steps of `rows` start above the domain, so that one starts where the interior does. A group
      * takes several if rows are short. */
     Value *stretch = choose_stretch(b, job, (walk.rows ? walk.vectors : 1) * job->lanes);
-    Value *top = ir_sub(b, round_up(b, walk.interior.lo[1], rows), walk.interior.lo[1]);
+    Value *top = ir_sub(b, round_up(b, job->interior.lo[1], rows), job->interior.lo[1]);
     top = ir_assume(b, top, 0, rows - 1);
     Value *steps = ir_divide_up(b, ir_add(b, walk.extents[1], top), ir_i32(b, rows));
     Value *band = ir_with(b, OP_MAX, ir_binary(b, OP_UDIV, stretch, walk.extents[0]), 1);
@@ -191,10 +219,8 @@ Value *walk_rows(Builder *b, const LaneJob *job)
     Value *step = ir_mul(b, position[1], band);
     Op *loop = ir_begin_for(b, ir_min(b, band, ir_sub(b, steps, step)), NO_VALUES);
     position[1] = ir_sub(b, ir_with(b, OP_MUL, ir_add(b, step, loop_index(loop)), rows), top);
-    Value *start = end, *covered = ir_i32(b, 0);
-    if (walk.rows)
-        run_patches(w, &walk, position, end, &start, &covered);
-    run_rest(w, &walk, position, rows, end, start, covered);
+    Block done = walk.rows ? run_interior(w, &walk, position, end) : (Block){0};
+    run_rest(w, &walk, position, rows, end, &done);
     ir_end(b, NO_VALUES);
     if (walk.streams_past_cache) {
         ir_begin_if(b, walk.streams_past_cache);
