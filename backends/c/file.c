@@ -7,8 +7,8 @@
 #include <string.h>
 
 /* GCC ignores the standard pragma, and would fuse across statements. It also gets an optimisation
- * level: the code has been through skc's passes, and more would only take longer. Warnings about the code's
- * style or about paths that cannot run are of no use to someone who did not write it. */
+ * level: the code has been through skc's passes, and more would only take longer. Warnings about
+ * the code's style or about paths that cannot run are of no use to someone who did not write it. */
 static const char OPENING[] =
     "#pragma GCC diagnostic push\n"
     "#ifdef __clang__\n"
@@ -20,7 +20,7 @@ static const char OPENING[] =
     "#define SK_HOST __attribute__((optimize(\"Og\", \"fp-contract=off\")))\n"
     "#define SK_PERMUTE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})\n"
     "#pragma GCC push_options\n"
-    "#pragma GCC optimize(%s, \"fp-contract=off\")\n";
+    "#pragma GCC optimize(%s, \"no-tree-vectorize\", \"fp-contract=off\")\n";
 
 static const char *const IGNORED_WARNINGS[] = {
     "pragmas",
@@ -218,7 +218,10 @@ void print_c_functions(Text *out, const Module *module)
     for (int i = 0; i < module->functions.count; i++)
         print_host_function(&file, i);
 
-    text_format(out, OPENING, module->options->debug && module->options->plain ? "\"O0\"" : "\"O1\", \"expensive-optimizations\"");
+    text_format(out, OPENING,
+                module->options->debug && module->options->plain
+                    ? "\"O0\""
+                    : "\"O1\", \"expensive-optimizations\"");
     for (int i = 0; i < COUNT_OF(IGNORED_WARNINGS); i++)
         text_format(out, "#pragma GCC diagnostic ignored \"-W%s\"\n", IGNORED_WARNINGS[i]);
     text_put(out, COMMON);

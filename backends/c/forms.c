@@ -10,12 +10,17 @@ typedef struct {
     const char *template; /* uses each operand once */
 } Form;
 
+/* NVIDIA's assembler drops some negations that it folds into other instructions, so OpenCL
+ * subtracts from a zero that no compiler can see. */
+#define OPAQUE_NEGATION(operand) "($U)get_group_id(1) - " operand
+
 static const Form FORMS[] = {
     {OP_ADD, IN_ALL, OF_ANY, "$0 + $1"},
     {OP_SUB, IN_ALL, OF_ANY, "$0 - $1"},
     {OP_MUL, IN_ALL, OF_ANY, "$0 * $1"},
     {OP_DIV, IN_ALL, OF_FLOAT, "$0 / $1"},
     {OP_DIV, IN_SCALAR, OF_INTEGER, "@div($0, $1)"},
+    {OP_NEG, IN_OPENCL, OF_INTEGER, OPAQUE_NEGATION("$0")},
     {OP_NEG, IN_ALL, OF_ANY, "-$0"},
     {OP_ABS, IN_C, OF_FLOAT, "__builtin_fabs$f($0)"},
     {OP_ABS, IN_OPENCL, OF_FLOAT, "fabs($0)"},
@@ -169,6 +174,13 @@ static bool settles_ties(const Op *op)
 static const char *form_of(const Op *op, int where, IrType type)
 {
     Opcode code = op->code;
+    if (where == IN_OPENCL && code == OP_SUB && is_integer_constant(op->operands[0], 0))
+        return OPAQUE_NEGATION("$1");
+    if (where == IN_OPENCL && code == OP_MUL && is_integer_constant(op->operands[1], -1))
+        return OPAQUE_NEGATION("$0");
+    if (code == OP_SELECT && (where & IN_LANES) && type_size(type) == 4 &&
+        is_constant(op->operands[2]) && constant_bits(op->operands[2]) == 0)
+        return "($A)($0 & ($S)$1)";
     if ((code == OP_MIN || code == OP_MAX) && (where & IN_LANES) && settles_ties(op))
         return code == OP_MIN ? "@min_or_second($0, $1)" : "@max_or_second($0, $1)";
     if (op->operand_count == 2 && is_natural(op->operands[1])) {

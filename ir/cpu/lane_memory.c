@@ -288,7 +288,8 @@ static Value *load_scalar(Widener *w, const Instance *instance, const Op *op, Va
     Place place = {.stream = pointer, .guard = guard.value, .access = op->as.access};
     place.access.offset += offset;
     place.access.role = ROLE_MEMORY;
-    if (guard.value->lanes || instance->may_be_idle)
+    /* What all instances load alike must stay alike, and is in range as one of them runs. */
+    if (guard.value->lanes || (instance->may_be_idle && variation_of(w->variation, op->results[0])))
         place.guard = any_lane(w, both_masks(w, instance->mask, guard.value));
     Value *value = op->code == OP_LOAD ? ir_load(b, place) : ir_read(b, place);
     return guard.value->lanes ? ir_select(b, guard.value, value, ir_zero(b, value->type)) : value;

@@ -37,7 +37,8 @@ static void produce_row(const Buffers *buffers, Value *row)
     Value *slot = slot_of(buffers, row);
     Value *at[AXES] = {NULL, ir_add(b, block->corner[1], row), block->corner[2], block->corner[3]};
     Value *last = ir_with(b, OP_ADD, ir_with(b, OP_MUL, block->count, width), halo - width);
-    Op *loop = ir_begin_for(b, ir_with(b, OP_ADD, block->count, (halo + width - 1) / width), NO_VALUES);
+    Op *loop =
+        ir_begin_for(b, ir_with(b, OP_ADD, block->count, (halo + width - 1) / width), NO_VALUES);
     Value *x = ir_with(b, OP_MUL, loop_index(loop), width);
     x = ir_assume(b, halo ? ir_min(b, x, last) : x, 0, 1 << 30);
     at[0] = ir_assume(b, ir_add(b, block->corner[0], x), 0, INT32_MAX / 2 + SLACK);
@@ -47,7 +48,8 @@ static void produce_row(const Buffers *buffers, Value *row)
         MemoryType type = field_type(buffers, field);
         Value *pointer = advance_pointer(b, slot, x, ir_i32(b, memory_size(type)));
         for (int i = 0; i < block->vectors; i++) {
-            Attributes as = memory_attributes(type, field * buffers->pitch + i * w->lanes * memory_size(type));
+            Attributes as =
+                memory_attributes(type, field * buffers->pitch + i * w->lanes * memory_size(type));
             Value *value = as_vector(w, instances[i].yields[field]);
             ir_effect(b, OP_STORE_LANES, VALUES(pointer, ir_bool(b, true), value), &as);
         }

@@ -9,8 +9,8 @@ enum {
     SMALL_BODY = 160,  /* ops; up to this, a patch is two vectors wide */
     LARGE_BODY = 1200, /* past this, masks cost too little to be worth a second copy */
     LARGEST_PATCH = 600,
- BUFFERED_ROWS = 64,
- BUFFERED_STRETCH = 2048,
+    BUFFERED_ROWS = 64,
+    BUFFERED_STRETCH = 2048,
     GROUP_WORK = 1 << 21,
     SHORTEST_STRETCH = 64,
     LONGEST_STRETCH = 4096,
@@ -60,7 +60,8 @@ static void choose_patch(Builder *b, Walk *walk)
         rows = 0;
     walk->rows = schedule_option(b, "cpu_rows", rows);
     walk->vectors = schedule_option(b, "cpu_vectors", vectors);
-    if (walk->rows < 0 || walk->rows > (walk->job->stage ? 1024 : MAX_LANES) || walk->vectors < 1 || walk->vectors > MAX_LANES)
+    if (walk->rows < 0 || walk->rows > (walk->job->stage ? 1024 : MAX_LANES) || walk->vectors < 1 ||
+        walk->vectors > MAX_LANES)
         walk->rows = 0;
 }
 
@@ -200,7 +201,8 @@ Value *walk_rows(Builder *b, const LaneJob *job)
     if (job->set == INSTRUCTION_SETS)
         explain(b->function, job->map->location, "on the CPU, vectorised along x%s",
                 job->stage ? ", with an earlier stage kept in row buffers"
-                : rows > 1 ? ", several rows at a time to share their loads" : "");
+                : rows > 1 ? ", several rows at a time to share their loads"
+                           : "");
 
     /* Steps of `rows` start above the domain, so that one starts where the interior does. A group
      * takes several if rows are short. */

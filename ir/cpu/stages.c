@@ -10,10 +10,10 @@ enum { LONGEST_REACH = 16, MAX_FIELDS = 8, LEAST_SAVING = 12, MAX_COST = 64 };
 
 typedef struct {
     int number, cost;
-    bool follows[2]; /* x, y */
+    bool follows[2];             /* x, y */
     int least[2], most[2], taps; /* of the members that the consumer reads */
     int field;                   /* from 1, once chosen */
-    int first_y; /* of its first member */
+    int first_y;                 /* of its first member */
     bool spans_rows;
 } Family;
 
@@ -71,7 +71,8 @@ static bool classify_subscript(Search *s, const Op *op)
 static void classify(Search *s, const Op *op)
 {
     const Member *operands[ACCESS_VALUE];
-    if ((op->code != OP_LOAD && !op_has(op, PURE)) || op->code == OP_ASSUME || classify_subscript(s, op))
+    if ((op->code != OP_LOAD && !op_has(op, PURE)) || op->code == OP_ASSUME ||
+        classify_subscript(s, op))
         return;
     for (int i = 0; i < op->operand_count; i++)
         if (!(operands[i] = member_of(s, op->operands[i])))

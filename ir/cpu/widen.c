@@ -1,12 +1,11 @@
-/* Values and control flow. A value stays a scalar for as long as it is the same in every lane or
- * grows evenly across them. Control that the lanes may disagree on runs under masks: both sides of
- * an if, each skipped when no lane takes it, and a loop until its last lane leaves. */
+/* Launches with lanes, and pure ops. A value stays a scalar for as long as it is the same in every
+ * lane or grows evenly across them. */
 #include "ir/cpu/widen.h"
 #include "sk_abi.h"
 
 #include <stdlib.h>
 
-enum { LARGEST_STEP = 1 << 16, UNSKIPPED_OPS = 16, MAX_ARRAY_ELEMENTS = 2048 };
+enum { LARGEST_STEP = 1 << 16, MAX_ARRAY_ELEMENTS = 2048 };
 
 const InstructionSet INSTRUCTION_SETS[] = {
     {SK_SIMD_AVX512, 64, 32}, {SK_SIMD_AVX2, 32, 16}, {SK_SIMD_NEON, 16, 32}};
@@ -237,238 +236,6 @@ static Lanes widen_pure(Widener *w, const Instance *instance, const Op *op)
     return (Lanes){vector, 0, find_least(w, op, operands)};
 }
 
-static void widen_ops(Widener *w, const Region *region);
-
-#define EACH_INSTANCE(instance, w)                                                                 \
-    for (Instance *instance = (w)->instances; instance < (w)->instances + (w)->instance_count;     \
-         instance++)
-
-/* Control passes on a value once if it is the same everywhere, else once for each instance. */
-static int copies_of(const Widener *w, const Value *holder)
-{
-    return variation_of(w->variation, holder) ? w->instance_count : 1;
-}
-
-static void pass_on(Widener *w, Values *list, const Value *holder, Value *value)
-{
-    bool is_vector = variation_of(w->variation, holder) & BY_LANE;
-    for (int i = 0; i < copies_of(w, holder); i++) {
-        Lanes lanes = lanes_of(&w->instances[i], value);
-        LIST_PUSH(w->b->arena, *list, is_vector ? as_vector(w, lanes) : lanes.value);
-    }
-}
-
-/* Binds `value` to the next of `passed`, and returns the rest. */
-static Value **receive(Widener *w, Value **passed, const Value *holder, const Value *value)
-{
-    int copies = copies_of(w, holder);
-    for (int i = 0; i < w->instance_count; i++)
-        bind_lanes(w, &w->instances[i], value, (Lanes){.value = passed[i % copies]});
-    return passed + copies;
-}
-
-static void widen_uniform_if(Widener *w, const Op *op)
-{
-    Value **results = NULL;
-    ir_begin_if(w->b, lanes_of(w->instances, op->operands[0]).value);
-    for (int side = 0; side < 2; side++) {
-        Values yields = {0};
-        widen_ops(w, op->regions[side]);
-        for (int i = 0; i < op->result_count; i++)
-            pass_on(w, &yields, op->results[i], op->regions[side]->yields.items[i]);
-        if (side == 0)
-            ir_next_region(w->b, yields);
-        else
-            results = ir_end(w->b, yields);
-    }
-    for (int i = 0; i < op->result_count; i++)
-        results = receive(w, results, op->results[i], op->results[i]);
-}
-
-static Value *any_instance(Widener *w)
-{
-    Value *mask = w->instances->mask;
-    for (int i = 1; i < w->instance_count; i++)
-        mask = ir_or(w->b, mask, w->instances[i].mask);
-    return any_lane(w, mask);
-}
-
-static bool is_worth_skipping(const Region *region)
-{
-    REGION_EACH (op, region)
-        if (!op_has(op, PURE))
-            return true;
-    return region_size(region) > UNSKIPPED_OPS;
-}
-
-/* Under the instances' masks. Afterwards what the side yields is bound outside it. */
-static void widen_side(Widener *w, const Op *op, const Region *side)
-{
-    if (!is_worth_skipping(side)) {
-        widen_ops(w, side);
-        return;
-    }
-    Values yields = {0}, zeros = {0};
-    ir_begin_if(w->b, any_instance(w));
-    widen_ops(w, side);
-    for (int i = 0; i < op->result_count; i++)
-        if (is_defined_in(side->yields.items[i], side))
-            pass_on(w, &yields, op->results[i], side->yields.items[i]);
-    ir_next_region(w->b, yields);
-    LIST_EACH (yield, yields)
-        LIST_PUSH(w->b->arena, zeros,
-                  as_vector(w, (Lanes){.value = ir_zero(w->b, (*yield)->type)}));
-    Value **results = ir_end(w->b, zeros);
-    for (int i = 0; i < op->result_count; i++)
-        if (is_defined_in(side->yields.items[i], side))
-            results = receive(w, results, op->results[i], side->yields.items[i]);
-}
-
-static Instance *save_masks(const Widener *w)
-{
-    return arena_copy(w->b->arena, w->instances, sizeof(Instance) * (size_t)w->instance_count);
-}
-
-static void restore_masks(Widener *w, const Instance *saved)
-{
-    for (int i = 0; i < w->instance_count; i++) {
-        w->instances[i].mask = saved[i].mask;
-        w->instances[i].may_be_idle = saved[i].may_be_idle;
-    }
-}
-
-static Value *operand_in(Widener *w, const Instance *instance, Value *value)
-{
-    return lane_operand(w, lanes_of(instance, value));
-}
-
-static void widen_divergent_if(Widener *w, const Op *op)
-{
-    const Instance *saved = save_masks(w);
-    for (int side = 0; side < 2; side++) {
-        EACH_INSTANCE(instance, w)
-        {
-            Value *condition = operand_in(w, instance, op->operands[0]);
-            instance->mask =
-                both_masks(w, instance->mask, side ? ir_not(w->b, condition) : condition);
-            instance->may_be_idle = w->instance_count > 1;
-        }
-        widen_side(w, op, op->regions[side]);
-        restore_masks(w, saved);
-    }
-    for (int i = 0; i < op->result_count; i++) {
-        EACH_INSTANCE(instance, w)
-        {
-            Value *condition = operand_in(w, instance, op->operands[0]);
-            Value *taken = operand_in(w, instance, op->regions[0]->yields.items[i]);
-            Value *other = operand_in(w, instance, op->regions[1]->yields.items[i]);
-            bind_lanes(w, instance, op->results[i],
-                       (Lanes){.value = ir_select(w->b, condition, taken, other)});
-        }
-    }
-}
-
-static void widen_uniform_loop(Widener *w, const Op *op)
-{
-    const Region *body = op->regions[0];
-    int first = op->code == OP_FOR;
-    Values initial = {0}, next = {0};
-    for (int i = 0; i < op->result_count; i++)
-        pass_on(w, &initial, loop_carried(op, i), op->operands[first + i]);
-    Op *loop = first ? ir_begin_for(w->b, lanes_of(w->instances, op->operands[0]).value, initial)
-                     : ir_begin_while(w->b, initial);
-    Value **passed = loop->regions[0]->arguments.items;
-    for (int i = 0; i < body->arguments.count; i++)
-        passed = receive(w, passed, body->arguments.items[i], body->arguments.items[i]);
-    widen_ops(w, body);
-    for (int i = 0; i < op->result_count; i++)
-        pass_on(w, &next, loop_carried(op, i), body->yields.items[i]);
-    passed = ir_end(w->b, next);
-    for (int i = 0; i < op->result_count; i++)
-        passed = receive(w, passed, loop_carried(op, i), op->results[i]);
-}
-
-/* Starts what a divergent loop carries: whether any lane goes on, the turn, and each instance's
- * mask, narrowed by the loop's count or by `condition`. */
-static Values loop_state(Widener *w, const Op *op, Value *turn, Value *condition)
-{
-    Values state = {0};
-    EACH_INSTANCE(instance, w)
-    {
-        Value *test = operand_in(w, instance, condition);
-        if (op->code == OP_FOR)
-            test = ir_binary(w->b, OP_ULT, turn, test);
-        instance->mask = as_vector(w, (Lanes){.value = both_masks(w, instance->mask, test)});
-    }
-    LIST_PUSH(w->b->arena, state, any_instance(w));
-    LIST_PUSH(w->b->arena, state, turn);
-    EACH_INSTANCE(instance, w)
-    LIST_PUSH(w->b->arena, state, instance->mask);
-    return state;
-}
-
-/* A lane that has left keeps the values that are wanted after the loop. The rest may run wild. */
-static Values keep_for_idle_lanes(Widener *w, const Op *op, int first)
-{
-    Values next = {0};
-    for (int i = first; i < op->result_count; i++) {
-        Value *carried = loop_carried(op, i);
-        pass_on(w, &next, carried, op->regions[0]->yields.items[i]);
-        for (int k = 0; k < w->instance_count && has_users(w->variation, op->results[i]); k++) {
-            Value **value = &next.items[next.count - w->instance_count + k];
-            *value = ir_select(w->b, w->instances[k].mask, *value,
-                               lanes_of(&w->instances[k], carried).value);
-        }
-    }
-    return next;
-}
-
-static void widen_divergent_loop(Widener *w, const Op *op)
-{
-    Builder *b = w->b;
-    const Region *body = op->regions[0];
-    const Instance *saved = save_masks(w);
-    bool is_for = op->code == OP_FOR;
-    int first = !is_for, state_count = 2 + w->instance_count;
-    Values initial = loop_state(w, op, ir_i32(b, 0), op->operands[0]);
-    for (int i = first; i < op->result_count; i++)
-        pass_on(w, &initial, loop_carried(op, i), op->operands[is_for + i]);
-
-    Op *loop = ir_begin_while(b, initial);
-    Value *turn = loop_carried(loop, 1), **passed = loop->regions[0]->arguments.items + 2;
-    EACH_INSTANCE(instance, w)
-    {
-        instance->mask = ir_name(*passed++, "running");
-        instance->may_be_idle = w->instance_count > 1;
-        bind_lanes(w, instance, body->arguments.items[0],
-                   (Lanes){.value = is_for ? turn : ir_bool(b, true)});
-    }
-    for (int i = first; i < op->result_count; i++)
-        passed = receive(w, passed, loop_carried(op, i), loop_carried(op, i));
-    widen_ops(w, body);
-    Values kept = keep_for_idle_lanes(w, op, first);
-    Values next = loop_state(w, op, ir_with(b, OP_ADD, turn, 1),
-                             is_for ? op->operands[0] : body->yields.items[0]);
-    LIST_EACH (value, kept)
-        LIST_PUSH(b->arena, next, *value);
-    passed = ir_end(b, next) + state_count;
-
-    restore_masks(w, saved);
-    for (int i = first; i < op->result_count; i++)
-        passed = receive(w, passed, loop_carried(op, i), op->results[i]);
-    for (int i = 0; i < w->instance_count && !is_for; i++)
-        bind_lanes(w, &w->instances[i], op->results[0], (Lanes){.value = ir_bool(b, false)});
-}
-
-static void widen_control(Widener *w, const Op *op)
-{
-    bool diverges = variation_of(w->variation, control_of(op)) != 0;
-    if (op->code == OP_IF)
-        (diverges ? widen_divergent_if : widen_uniform_if)(w, op);
-    else
-        (diverges ? widen_divergent_loop : widen_uniform_loop)(w, op);
-}
-
 static bool joins_stores(const Widener *w, const Op *op)
 {
     if (op->code != OP_STORE)
@@ -496,7 +263,7 @@ static void widen_op(Widener *w, Instance *instance, const Op *op)
         widen_array_op(w, instance, op);
 }
 
-static void widen_ops(Widener *w, const Region *region)
+void widen_ops(Widener *w, const Region *region)
 {
     REGION_EACH (op, region) {
         if (!joins_stores(w, op))

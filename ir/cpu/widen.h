@@ -70,6 +70,12 @@ Value *extract_lane(Widener *w, Value *vector, Value *lane);
 Value *lanes_below(Widener *w, Value *count); /* a mask */
 
 /* Among the widener's files. */
+#define EACH_INSTANCE(instance, w)                                                                 \
+    for (Instance *instance = (w)->instances; instance < (w)->instances + (w)->instance_count;     \
+         instance++)
+
+void widen_ops(Widener *w, const Region *region);
+void widen_control(Widener *w, const Op *op);
 Lanes lanes_of(const Instance *instance, Value *value);
 void bind_lanes(Widener *w, Instance *instance, const Value *value, Lanes lanes);
 Value *lane_operand(Widener *w, Lanes lanes); /* for a pure op, which takes scalars too */

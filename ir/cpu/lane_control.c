@@ -1,0 +1,277 @@
+/* Control flow across lanes. Where they may disagree it runs under masks: both sides of an if, each
+ * skipped when no lane takes it, and a loop until its last lane leaves. */
+#include "ir/cpu/widen.h"
+
+enum { UNSKIPPED_OPS = 16 };
+
+/* Control passes on a value once if it is the same everywhere, else once for each instance. */
+static int copies_of(const Widener *w, const Value *holder)
+{
+    return variation_of(w->variation, holder) ? w->instance_count : 1;
+}
+
+static void pass_on(Widener *w, Values *list, const Value *holder, Value *value)
+{
+    bool is_vector = variation_of(w->variation, holder) & BY_LANE;
+    for (int i = 0; i < copies_of(w, holder); i++) {
+        Lanes lanes = lanes_of(&w->instances[i], value);
+        LIST_PUSH(w->b->arena, *list, is_vector ? as_vector(w, lanes) : lanes.value);
+    }
+}
+
+/* Binds `value` to the next of `passed`, and returns the rest. */
+static Value **receive(Widener *w, Value **passed, const Value *holder, const Value *value)
+{
+    int copies = copies_of(w, holder);
+    for (int i = 0; i < w->instance_count; i++)
+        bind_lanes(w, &w->instances[i], value, (Lanes){.value = passed[i % copies]});
+    return passed + copies;
+}
+
+static void widen_uniform_if(Widener *w, const Op *op)
+{
+    Value **results = NULL;
+    ir_begin_if(w->b, lanes_of(w->instances, op->operands[0]).value);
+    for (int side = 0; side < 2; side++) {
+        Values yields = {0};
+        widen_ops(w, op->regions[side]);
+        for (int i = 0; i < op->result_count; i++)
+            pass_on(w, &yields, op->results[i], op->regions[side]->yields.items[i]);
+        if (side == 0)
+            ir_next_region(w->b, yields);
+        else
+            results = ir_end(w->b, yields);
+    }
+    for (int i = 0; i < op->result_count; i++)
+        results = receive(w, results, op->results[i], op->results[i]);
+}
+
+static Value *any_instance(Widener *w)
+{
+    Value *mask = w->instances->mask;
+    for (int i = 1; i < w->instance_count; i++)
+        mask = ir_or(w->b, mask, w->instances[i].mask);
+    return any_lane(w, mask);
+}
+
+static bool is_worth_skipping(const Region *region)
+{
+    REGION_EACH (op, region)
+        if (!op_has(op, PURE))
+            return true;
+    return region_size(region) > UNSKIPPED_OPS;
+}
+
+/* Under the instances' masks. Afterwards what the side yields is bound outside it. */
+static void widen_side(Widener *w, const Op *op, const Region *side)
+{
+    if (!is_worth_skipping(side)) {
+        widen_ops(w, side);
+        return;
+    }
+    Values yields = {0}, zeros = {0};
+    ir_begin_if(w->b, any_instance(w));
+    widen_ops(w, side);
+    for (int i = 0; i < op->result_count; i++)
+        if (is_defined_in(side->yields.items[i], side))
+            pass_on(w, &yields, op->results[i], side->yields.items[i]);
+    ir_next_region(w->b, yields);
+    LIST_EACH (yield, yields)
+        LIST_PUSH(w->b->arena, zeros,
+                  as_vector(w, (Lanes){.value = ir_zero(w->b, (*yield)->type)}));
+    Value **results = ir_end(w->b, zeros);
+    for (int i = 0; i < op->result_count; i++)
+        if (is_defined_in(side->yields.items[i], side))
+            results = receive(w, results, op->results[i], side->yields.items[i]);
+}
+
+static Instance *save_masks(const Widener *w)
+{
+    return arena_copy(w->b->arena, w->instances, sizeof(Instance) * (size_t)w->instance_count);
+}
+
+static void restore_masks(Widener *w, const Instance *saved)
+{
+    for (int i = 0; i < w->instance_count; i++) {
+        w->instances[i].mask = saved[i].mask;
+        w->instances[i].may_be_idle = saved[i].may_be_idle;
+    }
+}
+
+static Value *operand_in(Widener *w, const Instance *instance, Value *value)
+{
+    return lane_operand(w, lanes_of(instance, value));
+}
+
+/* Flags that a side sets become logic, from which a loop can tell which lanes go on. */
+static Value *choose(Widener *w, Value *condition, Value *taken, Value *other)
+{
+    Builder *b = w->b;
+    if (taken == other)
+        return taken;
+    if (taken->type == IR_BOOL && is_integer_constant(taken, 0))
+        return both_masks(w, ir_not(b, condition), other);
+    if (taken->type == IR_BOOL && is_integer_constant(other, 0))
+        return both_masks(w, condition, taken);
+    return ir_select(b, condition, taken, other);
+}
+
+static void widen_divergent_if(Widener *w, const Op *op)
+{
+    const Instance *saved = save_masks(w);
+    for (int side = 0; side < 2; side++) {
+        EACH_INSTANCE(instance, w)
+        {
+            Value *condition = operand_in(w, instance, op->operands[0]);
+            instance->mask =
+                both_masks(w, instance->mask, side ? ir_not(w->b, condition) : condition);
+            instance->may_be_idle = w->instance_count > 1;
+        }
+        widen_side(w, op, op->regions[side]);
+        restore_masks(w, saved);
+    }
+    for (int i = 0; i < op->result_count; i++) {
+        EACH_INSTANCE(instance, w)
+        {
+            Value *condition = operand_in(w, instance, op->operands[0]);
+            Value *taken = operand_in(w, instance, op->regions[0]->yields.items[i]);
+            Value *other = operand_in(w, instance, op->regions[1]->yields.items[i]);
+            bind_lanes(w, instance, op->results[i],
+                       (Lanes){.value = choose(w, condition, taken, other)});
+        }
+    }
+}
+
+static void widen_uniform_loop(Widener *w, const Op *op)
+{
+    const Region *body = op->regions[0];
+    int first = op->code == OP_FOR;
+    Values initial = {0}, next = {0};
+    for (int i = 0; i < op->result_count; i++)
+        pass_on(w, &initial, loop_carried(op, i), op->operands[first + i]);
+    Op *loop = first ? ir_begin_for(w->b, lanes_of(w->instances, op->operands[0]).value, initial)
+                     : ir_begin_while(w->b, initial);
+    Value **passed = loop->regions[0]->arguments.items;
+    for (int i = 0; i < body->arguments.count; i++)
+        passed = receive(w, passed, body->arguments.items[i], body->arguments.items[i]);
+    widen_ops(w, body);
+    for (int i = 0; i < op->result_count; i++)
+        pass_on(w, &next, loop_carried(op, i), body->yields.items[i]);
+    passed = ir_end(w->b, next);
+    for (int i = 0; i < op->result_count; i++)
+        passed = receive(w, passed, loop_carried(op, i), op->results[i]);
+}
+
+/* Starts what a divergent loop carries: whether any lane goes on, the turn, and each instance's
+ * mask, narrowed by the loop's count or by `condition`. */
+static Values loop_state(Widener *w, const Op *op, Value *turn, Value *condition)
+{
+    Values state = {0};
+    EACH_INSTANCE(instance, w)
+    {
+        Value *test = operand_in(w, instance, condition);
+        if (op->code == OP_FOR)
+            test = ir_binary(w->b, OP_ULT, turn, test);
+        instance->mask = as_vector(w, (Lanes){.value = both_masks(w, instance->mask, test)});
+    }
+    LIST_PUSH(w->b->arena, state, any_instance(w));
+    LIST_PUSH(w->b->arena, state, turn);
+    EACH_INSTANCE(instance, w)
+    LIST_PUSH(w->b->arena, state, instance->mask);
+    return state;
+}
+
+/* Whether `condition` is `truth` in every lane of `mask`. */
+static bool implies(const Value *mask, const Value *condition, bool truth, int depth)
+{
+    const Op *op = mask->op;
+    if (mask == condition || !op || depth == 0)
+        return mask == condition && truth;
+    if (op->code == OP_NOT)
+        return op->operands[0] == condition && !truth;
+    return op->code == OP_AND && (implies(op->operands[0], condition, truth, depth - 1) ||
+                                  implies(op->operands[1], condition, truth, depth - 1));
+}
+
+/* `value`, where only the lanes of `mask` matter. */
+static Value *within_mask(Value *value, const Value *mask)
+{
+    const Op *choice = defined_by(value, OP_SELECT);
+    for (int side = 0; choice && side < 2; side++)
+        if (choice->operands[1 + side]->lanes && implies(mask, choice->operands[0], !side, 4))
+            return within_mask(choice->operands[1 + side], mask);
+    return value;
+}
+
+/* `next` in the lanes of `mask`, and `old` in the others. */
+static Value *update(Builder *b, Value *mask, Value *next, Value *old)
+{
+    const Op *choice = defined_by(next, OP_SELECT), *sum = defined_by(next, OP_ADD);
+    if (choice && choice->operands[1] == old)
+        return update(b, ir_and(b, mask, ir_not(b, choice->operands[0])), choice->operands[2], old);
+    if (choice && choice->operands[2] == old)
+        return update(b, ir_and(b, mask, choice->operands[0]), choice->operands[1], old);
+    if (sum && sum->operands[0] == old && is_integer(old->type))
+        return ir_add(b, old, ir_select(b, mask, sum->operands[1], ir_zero(b, old->type)));
+    return ir_select(b, mask, next, old);
+}
+
+/* A lane that has left keeps the values that are wanted after the loop; the rest may run wild. The
+ * instances have the next turn's masks, and `ran` this one's. */
+static void carry_on(Widener *w, const Op *op, int index, Value *const *ran, Values *next)
+{
+    Value *carried = loop_carried(op, index);
+    pass_on(w, next, carried, op->regions[0]->yields.items[index]);
+    for (int i = 0; i < w->instance_count && (variation_of(w->variation, carried) & BY_LANE); i++) {
+        const Instance *instance = &w->instances[i];
+        Value **value = &next->items[next->count - w->instance_count + i];
+        *value = has_users(w->variation, op->results[index])
+                     ? update(w->b, ran[i], *value, lanes_of(instance, carried).value)
+                     : within_mask(*value, instance->mask);
+    }
+}
+
+static void widen_divergent_loop(Widener *w, const Op *op)
+{
+    Builder *b = w->b;
+    const Region *body = op->regions[0];
+    const Instance *saved = save_masks(w);
+    bool is_for = op->code == OP_FOR;
+    int first = !is_for, state_count = 2 + w->instance_count;
+    Values initial = loop_state(w, op, ir_i32(b, 0), op->operands[0]);
+    for (int i = first; i < op->result_count; i++)
+        pass_on(w, &initial, loop_carried(op, i), op->operands[is_for + i]);
+
+    Op *loop = ir_begin_while(b, initial);
+    Value *turn = loop_carried(loop, 1), **passed = loop->regions[0]->arguments.items + 2;
+    EACH_INSTANCE(instance, w)
+    {
+        instance->mask = ir_name(*passed++, "running");
+        instance->may_be_idle = w->instance_count > 1;
+        bind_lanes(w, instance, body->arguments.items[0],
+                   (Lanes){.value = is_for ? turn : ir_bool(b, true)});
+    }
+    for (int i = first; i < op->result_count; i++)
+        passed = receive(w, passed, loop_carried(op, i), loop_carried(op, i));
+    widen_ops(w, body);
+    Values next = loop_state(w, op, ir_with(b, OP_ADD, turn, 1),
+                             is_for ? op->operands[0] : body->yields.items[0]);
+    for (int i = first; i < op->result_count; i++)
+        carry_on(w, op, i, loop->regions[0]->arguments.items + 2, &next);
+    passed = ir_end(b, next) + state_count;
+
+    restore_masks(w, saved);
+    for (int i = first; i < op->result_count; i++)
+        passed = receive(w, passed, loop_carried(op, i), op->results[i]);
+    for (int i = 0; i < w->instance_count && !is_for; i++)
+        bind_lanes(w, &w->instances[i], op->results[0], (Lanes){.value = ir_bool(b, false)});
+}
+
+void widen_control(Widener *w, const Op *op)
+{
+    bool diverges = variation_of(w->variation, control_of(op)) != 0;
+    if (op->code == OP_IF)
+        (diverges ? widen_divergent_if : widen_uniform_if)(w, op);
+    else
+        (diverges ? widen_divergent_loop : widen_uniform_loop)(w, op);
+}
