@@ -1,0 +1,157 @@
+"""The Python package, installed from its wheel: calls, exceptions and the cache."""
+
+import concurrent.futures
+import importlib.util
+import os
+import sys
+import unittest
+from pathlib import Path
+from unittest import mock
+
+import harness
+import numpy as np
+from package_case import sk
+
+HERE = Path(__file__).parent
+X = np.arange(12, dtype="f4").reshape(3, 4)
+
+
+class OnlyDLPack:
+    def __init__(self, array):
+        self.__array = array
+
+    def __dlpack__(self, **options):
+        return self.__array.__dlpack__(**options)
+
+
+class Calls(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.kernels = sk.load(HERE / "kernels.sk")
+
+    def setUp(self):
+        sk.use_device("cpu")
+
+    def test_views_are_used_where_they_lie(self):
+        for backend in harness.backends():
+            sk.use_device(backend)
+            self.assertEqual(sk.device()[0], backend)
+            whole = np.zeros((4, 6), "f4")
+            self.kernels.saxpy(2, X.T, result=whole[:, ::2], y=X.T[::-1])
+            np.testing.assert_array_equal(whole[:, ::2], 2 * X.T + X.T[::-1])
+            self.assertFalse(whole[:, 1::2].any())
+
+    def test_dlpack_vectors_and_iterators(self):
+        moved = np.zeros((3, 2), "f4")
+        self.kernels.shift(OnlyDLPack(X.copy()[:, 1:3]), (10, 20), OnlyDLPack(moved))
+        np.testing.assert_array_equal(moved, X[:, 1:3] + [10, 20])
+        grid = np.zeros((1, 2, 2), "f4")
+        self.kernels.ramp(y=grid)
+        self.assertEqual(grid.tolist(), [[[0, 0], [1, 0]]])
+        self.kernels.ramp((-1, (1, 3)), grid)
+        self.assertEqual(grid.tolist(), [[[-1, -1], [0, -1]]])
+
+    def test_results_are_returned(self):
+        self.assertEqual(self.kernels.add(X), 66)
+        rows, running = np.zeros((3, 1), "f4"), np.zeros_like(X)
+        self.kernels.add(X, rows)
+        self.kernels.running_sum(X, running)
+        self.assertEqual(rows.ravel().tolist(), [6, 22, 38])
+        np.testing.assert_array_equal(running, X.cumsum(1))
+        self.assertEqual(self.kernels.keep(X, 2.5).tolist(), [0, 1, 2])
+
+    def test_records(self):
+        records = np.zeros(3, self.kernels.fill.dtype("y"))
+        record = {"tag": -5, "weight": 0.1, "at": ((1, -2), (3, 4))}
+        self.kernels.fill(record, records[1:2])
+        self.assertEqual(records["weight"].tolist(), [0, 0.1, 0])
+        self.assertEqual(self.kernels.heaviest(records), record)
+
+    def test_exceptions_name_the_argument(self):
+        k, out, frozen = self.kernels, np.zeros_like(X), np.broadcast_to(X, X.shape)
+        for message, entry, *arguments in [
+            ("'x': its dtype is float64", k.saxpy, 1, X.astype("f8"), X, out),
+            ("'x': it is big-endian", k.saxpy, 1, X.astype(">f4"), X, out),
+            ("'y': expected a NumPy array", k.saxpy, 1, X, [1], out),
+            ("'result': .* read-only", k.saxpy, 1, X, X, frozen),
+            ("'a': ", k.saxpy, "one", X, X, out),
+            ("'y'", k.saxpy, 1, X, X.T, out),
+            (r"missing argument 'y' in saxpy\(float a", k.saxpy, 1, X),
+            ("'v': .* last axis of 2", k.shift, X, 0, out),
+            ("'v': .* not contiguous", k.shift, X[:, ::2], 0, out[:, :2]),
+            ("'by': expected 2 values", k.shift, X[:, :2], (1, 2, 3), out[:, :2]),
+            ("'r': 300 is out of range", k.fill, (300, 0, (0, 0)), out),
+            ("'y': its dtype is float32", k.fill, (1, 0, (0, 0)), out),
+        ]:
+            self.assertRaisesRegex(sk.ArgumentError, message, entry, *arguments)
+        self.assertFalse(out.any())
+        self.assertRaisesRegex(sk.Error, "kernels.sk:8", k.positive, X)
+
+    def test_arrays_are_given_back(self):
+        out = np.zeros_like(X)
+        before = sys.getrefcount(out)
+        self.kernels.saxpy(1, OnlyDLPack(out), X, out)
+        self.assertRaises(sk.Error, self.kernels.saxpy, 1, OnlyDLPack(out), out, None)
+        self.assertEqual(sys.getrefcount(out), before)
+
+    @harness.needs_backend("cuda")
+    @unittest.skipUnless(importlib.util.find_spec("torch"), harness.NO_GPU)
+    def test_torch_in_both_start_up_orders(self):
+        for first in ["sk", "torch"]:
+            harness.run(sys.executable, HERE / "with_torch.py", first)
+
+
+class Cache(harness.TestCase):
+    def setUp(self):
+        super().setUp()
+        sk.use_device("cpu")
+        self.cache = self.folder / "cache"
+        self.write("a b/value.h", "#define VALUE 1\n")
+        self.write("k.sk", '#include "value.h"\nkernel void f(out int y<>) { y = VALUE + MORE; }\n')
+        compiler = self.write("cc", f'#!/bin/sh\necho >> "{self.folder}/runs"\nexec cc "$@"\n')
+        compiler.chmod(0o755)
+        patch = mock.patch.dict(os.environ, SK_CACHE_DIR=str(self.cache), CC=str(compiler))
+        patch.start()
+        self.addCleanup(patch.stop)
+
+    def builds(self):
+        return len((self.folder / "runs").read_text()) // 2  # one run compiles and one links
+
+    def value(self, more=0):
+        settings = dict(defines={"MORE": more}, include=[self.folder / "a b"], options=["-O0"])
+        y = np.zeros(1, "i4")
+        sk.load(self.folder / "k.sk", **settings).f(y)
+        return y[0]
+
+    def in_another_process(self, _=None):
+        load = "sk.load('k.sk', defines={'MORE': 0}, include=['a b'], options=['-O0'])"
+        self.command(sys.executable, "-c", f"import sk; {load}")
+
+    def test_only_content_counts(self):
+        self.assertEqual(self.value(), 1)
+        self.write("a b/value.h", "#define VALUE 1\n")
+        self.assertEqual((self.value(), self.builds()), (1, 1))
+        self.write("a b/value.h", "#define VALUE 2\n")
+        self.assertEqual(self.value(), 2)
+        self.write("value.h", "#define VALUE 3\n")
+        self.assertEqual((self.value(), self.value(10)), (3, 13))
+
+    def test_processes_share_one_build_and_mend_damage(self):
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            list(pool.map(self.in_another_process, range(3)))
+        self.assertEqual(self.builds(), 1)
+        for builds, pattern in [(2, "*.so"), (3, "*.json")]:
+            for path in self.cache.glob(pattern):
+                path.write_bytes(path.read_bytes()[:100])
+            self.in_another_process()
+            self.assertEqual(self.builds(), builds)
+        self.assertEqual((self.value(), self.builds()), (1, 3))
+
+    def test_an_unusable_cache_only_warns(self):
+        self.write("cache", "a file")
+        with self.assertWarnsRegex(UserWarning, "cache"):
+            self.assertEqual(self.value(), 1)
+
+    def test_a_faulty_source(self):
+        self.assertRaisesRegex(sk.CompileError, "k.sk:2:.*oops", self.value, "oops")
+        self.assertRaises(FileNotFoundError, sk.load, self.folder / "none.sk")
