@@ -145,8 +145,11 @@ static Expr *check_assignment(Checker *c, Expr *expr)
     const DataType *type = expr->left->type;
     if (type->kind == DATA_ARRAY)
         return refuse(c, expr, "an array cannot be assigned as a whole");
+    /* In Brook, an operator on unequal widths gives the narrower. */
+    int given = expr->right->type->count;
+    bool is_narrowed = c->context->is_brook && given > 1 && given < type->count;
     if (expr->op)
-        expr->computed = computed_type(c, expr, type->count);
+        expr->computed = computed_type(c, expr, is_narrowed ? given : type->count);
     else
         expr->right = convert_to(c, expr->right, type);
     if (expr->op ? !expr->computed : !is_valid(expr->right))

@@ -177,8 +177,8 @@ static int classify_name(const Classifier *state, int i)
         return T_SPECIFIER;
     /* The type of a parameter with no name or with a pointer, or of a cast such as (unsigned int4).
      */
-    bool may_be_type =
-        in_parameters ? is_one_of(before, "(,") : before == T_SPECIFIER && after == ')';
+    bool may_be_type = in_parameters ? is_one_of(before, "(,") && after != '('
+                                     : before == T_SPECIFIER && after == ')';
     if (may_be_type && names_type(state, parser->input->tokens[i].text))
         return T_SPECIFIER;
     return is_cast(state, i) ? T_SPECIFIER : T_NAME;

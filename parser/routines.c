@@ -175,7 +175,8 @@ static bool is_only_helper(const Routine *routine)
 
 static bool check_stated_extents(Checker *c, Symbol *parameter)
 {
-    if (!check_extents(c, &parameter->extents, parameter->declaration))
+    if (parameter->kind == SYMBOL_INVALID ||
+        !check_extents(c, &parameter->extents, parameter->declaration))
         return false;
     LIST_EACH (extent, parameter->extents)
         if (parameter->brackets && *extent && (*extent)->kind == EXPR_SHAPEOF)
