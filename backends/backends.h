@@ -19,6 +19,10 @@ extern const DevicePrinter PTX_PRINTER, OPENCL_PRINTER;
 /* A table's name in generated code: "sk_table_" and a hash of its type and contents. */
 const char *table_name(Arena *arena, const Op *table);
 
+/* The printer's print_kernel, remembered: the .sk.c file and the device's file both hold it. */
+void print_device_kernel(Text *out, const Module *module, const DevicePrinter *printer,
+                         const Op *launch, const LaunchInterface *interface);
+
 /* The whole .ptx or .cl file. */
 void print_device_file(Text *out, const Module *module, const DevicePrinter *printer);
 

@@ -14,6 +14,21 @@ const char *table_name(Arena *arena, const Op *table)
     return arena_format(arena, "sk_table_%016llx", (unsigned long long)hash);
 }
 
+void print_device_kernel(Text *out, const Module *module, const DevicePrinter *printer,
+                         const Op *launch, const LaunchInterface *interface)
+{
+    Map *texts = &module->kernel_texts[printer->target == TARGET_CUDA];
+    const char *known = map_get(texts, launch);
+    if (known) {
+        text_put(out, known);
+        return;
+    }
+    size_t start = out->length;
+    printer->print_kernel(out, module, launch, interface);
+    map_set(module->arena, texts, launch,
+            arena_string(module->arena, out->bytes + start, out->length - start));
+}
+
 void print_device_file(Text *out, const Module *module, const DevicePrinter *printer)
 {
     Names printed = {.arena = arena_create()};
@@ -30,7 +45,7 @@ void print_device_file(Text *out, const Module *module, const DevicePrinter *pri
                 if (printed.count > known)
                     printer->print_table(out, *table);
             }
-            printer->print_kernel(out, module, op, &interface);
+            print_device_kernel(out, module, printer, op, &interface);
         }
     }
     arena_destroy(printed.arena);

@@ -7,8 +7,13 @@
 
 enum { MAX_REGIONS = 3 };
 
+typedef struct {
+    Value *value;
+    uint64_t hash;
+} Slot;
+
 typedef struct SharedValues {
-    Value **slots; /* constants, and results of pure and stable ops */
+    Slot *slots; /* constants, and results of pure and stable ops */
     unsigned count, capacity;
     Arena *old_arena;
 } SharedValues;
@@ -89,11 +94,12 @@ static bool are_equal(const Value *x, const Value *y)
     return !memcmp((const char *)&p->as, (const char *)&q->as, sizeof p->as);
 }
 
-static Value **probe(const SharedValues *shared, const Value *key)
+/* With no key, finds the first empty slot for `hash`. */
+static Slot *probe(const SharedValues *shared, uint64_t hash, const Value *key)
 {
-    for (uint64_t at = hash_value(key);; at++) {
-        Value **slot = &shared->slots[at & (shared->capacity - 1)];
-        if (!*slot || are_equal(*slot, key))
+    for (uint64_t at = hash;; at++) {
+        Slot *slot = &shared->slots[at & (shared->capacity - 1)];
+        if (!slot->value || (key && slot->hash == hash && are_equal(slot->value, key)))
             return slot;
     }
 }
@@ -105,14 +111,16 @@ static Value **find_shared(Builder *b, const Value *key)
     if (2 * shared->count >= shared->capacity) {
         SharedValues old = *shared;
         shared->capacity = old.capacity ? 4 * old.capacity : 256;
-        shared->slots = NEW_ARRAY(b->arena, Value *, shared->capacity);
+        shared->slots = NEW_ARRAY(b->arena, Slot, shared->capacity);
         for (unsigned i = 0; i < old.capacity; i++)
-            if (old.slots[i])
-                *probe(shared, old.slots[i]) = old.slots[i];
+            if (old.slots[i].value)
+                *probe(shared, old.slots[i].hash, NULL) = old.slots[i];
     }
-    Value **slot = probe(shared, key);
-    shared->count += !*slot;
-    return slot;
+    uint64_t hash = hash_value(key);
+    Slot *slot = probe(shared, hash, key);
+    shared->count += !slot->value;
+    slot->hash = hash;
+    return &slot->value;
 }
 
 Value *ir_from_bits(Builder *b, IrType type, uint64_t bits)

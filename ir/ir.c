@@ -15,6 +15,7 @@ Module *module_create(Arena *arena, const Options *options, Diagnostics *diagnos
     Module *module = NEW(arena, Module);
     *module =
         (Module){.arena = arena, .options = options, .diagnostics = diagnostics, .file = file};
+    module->kernel_texts = NEW_ARRAY(arena, Map, 2);
     return module;
 }
 
@@ -75,11 +76,6 @@ Op *walk_next(const Op *op, const Region *root)
     return next;
 }
 
-bool op_has(const Op *op, int flags)
-{
-    return (OPCODES[op->code].flags & flags) != 0;
-}
-
 bool is_stream_operation(const Op *op)
 {
     return op->code == OP_MAP || op->code == OP_REDUCE || op->code == OP_SCAN;
@@ -116,21 +112,6 @@ int region_size(const Region *region)
     return size;
 }
 
-bool is_constant(const Value *value)
-{
-    return !value->region;
-}
-
-bool is_integer_constant(const Value *value, int64_t integer)
-{
-    return is_constant(value) && !is_float(value->type) && value->facts.low == integer;
-}
-
-Op *defined_by(const Value *value, Opcode code)
-{
-    return value->op && value->op->code == code ? value->op : NULL;
-}
-
 Value *split_constant(Value *value, int64_t *constant)
 {
     const Op *sum = defined_by(value, OP_ADD);
@@ -155,16 +136,6 @@ uint64_t constant_bits(const Value *constant)
         return bits;
     }
     return constant->type == IR_I32 ? (uint32_t)constant->facts.low : (uint64_t)constant->facts.low;
-}
-
-bool is_float(IrType type)
-{
-    return type == IR_F32 || type == IR_F64;
-}
-
-bool is_integer(IrType type)
-{
-    return type == IR_I32 || type == IR_I64;
 }
 
 int type_size(IrType type)

@@ -253,6 +253,7 @@ struct Module {
     LIST(Entry *) entries;
     LIST(Function *) functions; /* bodies and shape functions */
     LIST(Explanation) explanations;
+    Map *kernel_texts; /* see print_device_kernel */
 };
 
 Module *module_create(Arena *arena, const Options *options, Diagnostics *diagnostics,
@@ -269,7 +270,6 @@ void explain(Function *function, Location location, const char *format, ...) PRI
 #define REGION_WALK(op, region) for (Op *op = (region)->first; op; op = walk_next(op, region))
 Op *walk_next(const Op *op, const Region *root);
 
-bool op_has(const Op *op, int flags);
 bool is_stream_operation(const Op *op); /* MAP, REDUCE, SCAN */
 bool is_access(const Op *op);           /* LOAD, READ, STORE, ATOMIC_ADD */
 bool is_loop(const Op *op);
@@ -277,21 +277,47 @@ bool region_contains(const Region *outer, const Region *inner); /* or is it */
 bool is_defined_in(const Value *value, const Region *region);   /* at any depth */
 int region_size(const Region *region);                          /* ops at any depth */
 
-bool is_constant(const Value *value);
-bool is_integer_constant(const Value *value, int64_t integer); /* false is 0 and true is 1 */
-Op *defined_by(const Value *value, Opcode code);               /* NULL if by something else */
-
 /* The x of `value` = x + constant, or `value` itself with a constant of 0. NULL for a constant. */
 Value *split_constant(Value *value, int64_t *constant);
 
 uint64_t constant_bits(const Value *constant);
 
-bool is_float(IrType type);
-bool is_integer(IrType type);
 int type_size(IrType type);
 int memory_size(MemoryType type);
 IrType memory_value_type(MemoryType type);
 MemoryType memory_type_of(IrType type); /* a bool is a byte */
+
+static inline bool op_has(const Op *op, int flags)
+{
+    return (OPCODES[op->code].flags & flags) != 0;
+}
+
+static inline bool is_float(IrType type)
+{
+    return type == IR_F32 || type == IR_F64;
+}
+
+static inline bool is_integer(IrType type)
+{
+    return type == IR_I32 || type == IR_I64;
+}
+
+static inline bool is_constant(const Value *value)
+{
+    return !value->region;
+}
+
+/* False is 0 and true is 1. */
+static inline bool is_integer_constant(const Value *value, int64_t integer)
+{
+    return is_constant(value) && !is_float(value->type) && value->facts.low == integer;
+}
+
+/* NULL if by something else. */
+static inline Op *defined_by(const Value *value, Opcode code)
+{
+    return value->op && value->op->code == code ? value->op : NULL;
+}
 
 void print_module(Text *out, const Module *module);
 

@@ -1,5 +1,7 @@
 #include "support/arena.h"
 
+#include "support/format.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -106,9 +108,13 @@ char *arena_vformat(Arena *arena, const char *format, va_list arguments)
 {
     va_list again;
     va_copy(again, arguments);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    char short_text[256];
+    size_t size = format_into(short_text, sizeof short_text, format, arguments) + 1;
     char *text = arena_allocate(arena, size);
-    vsnprintf(text, size, format, again);
+    if (size <= sizeof short_text)
+        memcpy(text, short_text, size);
+    else
+        format_into(text, size, format, again);
     va_end(again);
     return text;
 }

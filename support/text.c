@@ -1,5 +1,7 @@
 #include "support/text.h"
 
+#include "support/format.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,10 +34,10 @@ void text_vformat(Text *text, const char *format, va_list arguments)
     va_copy(again, arguments);
     reserve(text, 1);
     size_t room = text->capacity - text->length;
-    size_t length = (size_t)vsnprintf(text->bytes + text->length, room, format, arguments);
+    size_t length = format_into(text->bytes + text->length, room, format, arguments);
     if (length >= room) {
         reserve(text, length);
-        vsnprintf(text->bytes + text->length, length + 1, format, again);
+        format_into(text->bytes + text->length, length + 1, format, again);
     }
     text->length += length;
     va_end(again);

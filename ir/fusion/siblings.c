@@ -8,6 +8,7 @@ enum { MAX_JOINT_OPS = 400, MAX_JOINT_STREAMS = 16, MAX_DISTANCE = 4 };
 
 typedef struct {
     Op *first, *second;
+    bool moves_up; /* the second goes to the first instead */
     StoredValues stored;
 } Pair;
 
@@ -85,18 +86,49 @@ static bool can_move_past(Arena *arena, const Op *operation, const Op *other)
            !any_alias(loaded_streams(arena, operation), written_streams(arena, other));
 }
 
+/* Ids grow through a function, so a lower one than the operation's position is defined before it.
+ */
+static bool are_defined_before(Values values, const Op *second, const Op *first)
+{
+    LIST_EACH (value, values) {
+        bool is_outside = !is_constant(*value) && (*value)->region->depth <= second->parent->depth;
+        if (is_outside && (*value)->id > first->regions[0]->arguments.items[0]->id)
+            return false;
+    }
+    return true;
+}
+
+/* The host's read of a reduced value often lies between two reductions. */
+static bool can_move_up(Arena *arena, const Pair *pair)
+{
+    const Op *second = pair->second;
+    bool can_move = second->code == OP_REDUCE;
+    for (const Op *op = pair->first->next; op != second; op = op->next)
+        can_move &= op->code != OP_REQUIRE && !op->region_count && can_move_past(arena, second, op);
+    for (int i = 0; i < second->region_count && can_move; i++) {
+        can_move &= are_defined_before(second->regions[i]->yields, second, pair->first);
+        REGION_WALK (op, second->regions[i]) {
+            can_move &= are_defined_before((Values){op->operands, op->operand_count, 0}, second,
+                                           pair->first);
+            for (int k = 0; k < op->region_count; k++)
+                can_move &= are_defined_before(op->regions[k]->yields, second, pair->first);
+        }
+    }
+    return can_move;
+}
+
 static bool find_pair(Arena *arena, const Function *function, Pair *pair)
 {
     REGION_WALK (first, function->body) {
         int distance = 0;
+        bool is_blocked = false;
         if (!is_plain(first))
             continue;
         for (Op *second = first->next; second && distance < MAX_DISTANCE; second = second->next) {
-            *pair = (Pair){.first = first, .second = second};
-            if (can_join(arena, pair))
+            *pair = (Pair){.first = first, .second = second, .moves_up = is_blocked};
+            if (can_join(arena, pair) && (!is_blocked || can_move_up(arena, pair)))
                 return true;
-            if (!can_move_past(arena, first, second))
-                break;
+            is_blocked = is_blocked || !can_move_past(arena, first, second);
             distance += is_stream_operation(second);
         }
     }
@@ -201,8 +233,8 @@ static bool apply_pair(Rewriter *r, Op *op)
     Builder *b = r->b;
     if (op->code == OP_RELEASE)
         return defined_by(op->operands[0], OP_TEMPORARY);
-    if (op != pair->second)
-        return op == pair->first;
+    if (op != (pair->moves_up ? pair->first : pair->second))
+        return op == pair->first || op == pair->second;
     Value *agree = ir_bool(b, true);
     for (int axis = 0; axis < AXES; axis++)
         agree = ir_and(

@@ -155,9 +155,13 @@ void promote(Function *function)
 {
     Arena *arena = arena_create();
     Promotion promotion = {0};
-    REGION_WALK (op, function->body)
+    bool has_arrays = false;
+    REGION_WALK (op, function->body) {
+        has_arrays |= op->code == OP_ARRAY && op->as.array.space == SPACE_PRIVATE;
         if (op->operand_count > 0 && op->operands[0]->type == IR_ARRAY && !is_simple_access(op))
             map_set(arena, &promotion.stays_in_memory, op->operands[0], op);
-    rewrite_function(function, promote_op, &promotion);
+    }
+    if (has_arrays)
+        rewrite_function(function, promote_op, &promotion);
     arena_destroy(arena);
 }

@@ -184,14 +184,6 @@ static bool simplify_loop(Rewriter *r, Op *op)
     return changed;
 }
 
-static bool has_private_arrays(const Function *function)
-{
-    REGION_WALK (op, function->body)
-        if (op->code == OP_ARRAY && op->as.array.space == SPACE_PRIVATE)
-            return true;
-    return false;
-}
-
 void simplify(Function *function)
 {
     Progress progress = {.changed = !function->module->options->plain,
@@ -202,7 +194,7 @@ void simplify(Function *function)
     for (int round = 0; round < MAX_ROUNDS && progress.changed; round++) {
         progress.changed = false;
         rewrite_function(function, simplify_loop, &progress);
-        if (progress.changed && has_private_arrays(function))
+        if (progress.changed)
             promote(function);
     }
 }
