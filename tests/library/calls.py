@@ -1,0 +1,107 @@
+"""Turns calls on NumPy arrays into one SK host program, so that a library is compiled only once."""
+
+import dataclasses
+import os
+
+import harness
+import numpy as np
+
+# Optimising every routine takes the C compiler minutes, so SK_TEST_OPTIMISED=1 asks for that.
+LEVEL = [] if os.environ.get("SK_TEST_OPTIMISED") == "1" else ["-O0"]
+
+SCALARS = {"float32": "float", "float64": "double", "int32": "int", "uint32": "uint"}
+
+PROLOGUE = """
+#include <stdio.h>
+static FILE *inputs, *outputs;
+static char bytes[1 << 22];
+static void load(sk_stream *stream, size_t size) {
+    if (fread(bytes, 1, size, inputs) == size) sk_stream_read(stream, bytes);
+}
+static void save(sk_stream *stream, size_t size) {
+    sk_stream_write(stream, bytes);
+    fwrite(bytes, 1, size, outputs);
+}
+int main(void) {
+    inputs = fopen("inputs", "rb");
+    outputs = fopen("outputs", "wb");
+"""
+
+
+@dataclasses.dataclass
+class Variable:
+    name: str
+    data: np.ndarray
+
+
+class Program:
+    """Arrays become streams: complex64 is float2, and uint8 with a last axis of 4 is fixed4."""
+
+    def __init__(self, library, device_code=""):
+        self.lines = [f"#include <{library}>", device_code, PROLOGUE]
+        self.inputs = []
+        self.checks = []
+        self.latest_call = ""
+
+    def stream(self, data, element=None):
+        element = element or {"complex64": "float2", "uint8": "fixed4"}.get(data.dtype.name)
+        shape = data.shape[:-1] if element and data.dtype != np.complex64 else data.shape
+        name = f"v{len(self.lines)}"
+        extents = ", ".join(map(str, shape))
+        self.lines.append(f"{element or SCALARS[data.dtype.name]} {name}<{extents}>;")
+        self.lines.append(f"load({name}, {data.nbytes});")
+        self.inputs.append(data.tobytes())
+        return Variable(name, data)
+
+    def scalar(self, dtype):
+        name = f"v{len(self.lines)}"
+        self.lines.append(f"{SCALARS[np.dtype(dtype).name]} {name} = 77;")
+        return Variable(name, np.zeros((), dtype))
+
+    def call(self, entry, *arguments):
+        arguments = [self.stream(a) if isinstance(a, np.ndarray) else a for a in arguments]
+        words = [a.name if isinstance(a, Variable) else str(a) for a in arguments]
+        self.lines.append(f"{entry}({', '.join(words)});")
+        described = [a.data.shape if isinstance(a, Variable) else a for a in arguments]
+        self.latest_call = f"{entry}{described}"
+
+    def expect(self, variable, expected, tolerance=0, select=lambda values: values):
+        """The variable, as it is now, must be within `tolerance` of `expected`."""
+        if variable.data.ndim:
+            self.lines.append(f"save({variable.name}, {variable.data.nbytes});")
+        else:
+            self.lines.append(f"fwrite(&{variable.name}, {variable.data.nbytes}, 1, outputs);")
+        self.checks.append((self.latest_call, variable.data, expected, tolerance, select))
+
+    def gives(self, entry, arguments, dtype, expected, tolerance=0):
+        """Calls an entry with one more argument for its result, which starts out as rubbish."""
+        shape = np.shape(expected)
+        result = self.stream(np.full(shape, 77, dtype)) if shape else self.scalar(dtype)
+        self.call(entry, *arguments, result)
+        self.expect(result, expected, tolerance)
+
+
+class LibraryTest(harness.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.random = np.random.default_rng(1)
+
+    def build(self, program):
+        self.write("test.sk", "\n".join([*program.lines, "return fclose(outputs); }\n"]))
+        self.write("inputs", b"".join(program.inputs))
+        self.skc("build", "-Werror", *LEVEL, "test.sk", "-o", "test")
+
+    def verify(self, program):
+        self.build(program)
+        for backend in harness.backends():
+            self.command("./test", backend=backend)
+            with open(self.folder / "outputs", "rb") as outputs:
+                for call, like, expected, tolerance, select in program.checks:
+                    actual = np.frombuffer(outputs.read(like.nbytes), like.dtype)
+                    with self.subTest(call, backend=backend):
+                        actual = select(actual.reshape(like.shape))
+                        np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
+
+    def verify_refusal(self, program, message):
+        self.build(program)
+        self.assertIn(message, self.command("./test", status=1, backend="cpu").stderr)

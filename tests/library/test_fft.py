@@ -1,0 +1,52 @@
+"""<fft.sk> against NumPy."""
+
+import numpy as np
+from calls import LibraryTest, Program
+
+ARITHMETIC = """
+kernel void arithmetic(float2 a<>, float2 b<>, out float2 result<>) {
+    switch (instance().y) {
+    case 0: result = complex_multiply(a, b); break;
+    case 1: result = complex_divide(a * 1e30, b * 1e30); break;
+    case 2: result = complex_conjugate(a); break;
+    case 3: result = float2(complex_abs(a), complex_arg(a)); break;
+    case 4: result = complex_polar(a.x, a.y); break;
+    case 5: result = complex_exp(a); break;
+    }
+}
+"""
+
+
+class Fourier(LibraryTest):
+    def values(self, *shape):
+        return (self.random.normal(size=shape) + 1j * self.random.normal(size=shape)).astype("F")
+
+    def add_transform(self, program, name, shape):
+        x = self.values(*shape)
+        expected = getattr(np.fft, name)(x.astype(complex)) if x.size else x
+        program.gives(name, [x], "F", expected, 1e-6 * abs(expected).max(initial=0))
+
+    def test_transforms(self):
+        program = Program("fft.sk", ARITHMETIC)
+        for bits in (*range(14), 17):
+            self.add_transform(program, "fft", (3, 2**bits))
+        for shape in ((0,), (0, 8), (1,), (64,), (2, 3, 5, 512)):
+            self.add_transform(program, "ifft", shape)
+        for shape in ((1, 1), (1, 32), (32, 1), (8, 4), (3, 64, 512), (1024, 16)):
+            self.add_transform(program, "fft2", shape)
+            self.add_transform(program, "ifft2", shape)
+        for length in (16, 64, 1024):
+            stream = program.stream(self.values(2, length))
+            program.call("fft", stream, stream)
+            program.expect(stream, np.fft.fft(stream.data), 1e-4)
+
+        a, b = self.values(50), self.values(50) + 5
+        polar = a.real * np.exp(1j * a.imag)
+        expected = [a * b, a / b, a.conj(), abs(a) + 1j * np.angle(a), polar, np.exp(a)]
+        program.gives("arithmetic", [a, b], "F", np.array(expected), 1e-5)
+        self.verify(program)
+
+    def test_other_sizes_are_refused(self):
+        program = Program("fft.sk")
+        program.call("fft2", self.values(12, 8), self.values(12, 8))
+        self.verify_refusal(program, "fft_size_is_a_power_of_two")

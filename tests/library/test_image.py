@@ -1,0 +1,124 @@
+"""<image.sk> against NumPy, Pillow and Python's colorsys."""
+
+import colorsys
+
+import numpy as np
+from calls import LibraryTest, Program
+from PIL import Image
+
+CONVERSIONS = """
+kernel void convert(float3 colour<>, out float3 result<>) {
+    switch (instance().y) {
+    case 0: result = rgb_to_ycbcr(colour); break;
+    case 1: result = ycbcr_to_rgb(rgb_to_ycbcr(colour)); break;
+    case 2: result = rgb_to_hsv(colour); break;
+    case 3: result = hsv_to_rgb(colour); break;
+    case 4: result = srgb_to_linear(colour); break;
+    case 5: result = linear_to_srgb(srgb_to_linear(colour)); break;
+    }
+}
+"""
+YCBCR = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
+
+
+def windows(plane, radius):
+    padded = np.pad(plane, radius, "edge")
+    return np.lib.stride_tricks.sliding_window_view(padded, (2 * radius + 1,) * 2)
+
+
+def correlate(plane, across, down):
+    return windows(plane, len(across) // 2) @ across @ down
+
+
+def gaussian(plane, sigma):
+    radius = int(4 * sigma + 0.5)
+    bell = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    return correlate(plane, bell / bell.sum(), bell / bell.sum())
+
+
+def resized(plane, height, width):
+    return np.asarray(Image.fromarray(plane.astype("f")).resize((width, height), Image.BILINEAR))
+
+
+def warped(plane, matrix):
+    """Bilinear interpolation is a sum of tents, one on each pixel."""
+    y, x = np.indices((20, 30))
+    tents = [
+        np.maximum(0, 1 - abs((a * x + b * y + c)[..., None] - np.arange(size)))
+        for (a, b, c), size in zip(matrix, plane.shape[::-1], strict=True)
+    ]
+    return np.einsum("yxi,yxj,ji->yx", *tents, plane)
+
+
+class Images(LibraryTest):
+    def add_filters(self, program, image):
+        colour = image.ndim == 3
+
+        def add(name, arguments, reference, exact=False):
+            planes = np.atleast_3d(image).astype(float).transpose(2, 0, 1)
+            expected = np.dstack([reference(p) for p in planes]) if colour else reference(planes[0])
+            tolerance = 0 if exact else 0.505 if colour else 1e-5
+            entry = name + "_rgba" * colour
+            program.gives(entry, [image, *arguments], image.dtype, expected, tolerance)
+
+        across, down = np.float32([0.1, 0.2, 0.7]), np.float32([0.5, 0.4, 0.1])
+        add("separable_filter", [across, down], lambda p: correlate(p, across, down))
+        add("gaussian_blur", [1.7], lambda p: gaussian(p, 1.7))
+        add("gaussian_blur", [0], lambda p: p)
+        add("box_blur", [2], lambda p: windows(p, 2).mean((2, 3)))
+        add("median3x3", [], lambda p: np.median(windows(p, 1), (2, 3)), exact=True)
+        add("erode", [2], lambda p: windows(p, 2).min((2, 3)), exact=True)
+        add("dilate", [1], lambda p: windows(p, 1).max((2, 3)), exact=True)
+        add("resize_image", [], lambda p: resized(p, 50, 11))
+        add("resize_image", [], lambda p: resized(p, 9, 100))
+        matrix = [(0.75, -0.5, 1.25), (0.5, 1.125, -2.5)]
+        add("warp_affine", [f"float3{row}" for row in matrix], lambda p: warped(p, matrix))
+
+    def add_grey_routines(self, program, grey):
+        slope, weights = np.array([-1, 0, 1]), np.array([1, 2, 1])
+        gradient = correlate(grey, slope, weights) + 1j * correlate(grey, weights, slope)
+        program.gives("sobel", [grey], "F", gradient, 1e-5)
+
+        dim = 0.3 + grey * grey / 2
+        levels = np.rint(dim * 255)
+        ranks = np.searchsorted(np.sort(levels, axis=None), levels, "right")
+        spread = (ranks - ranks.min()) / np.ptp(ranks) if np.ptp(ranks) else levels / 255
+        program.gives("equalize_histogram", [dim], "f", spread, 1e-6)
+
+    def test_grey(self):
+        program = Program("image.sk")
+        for shape in ((1, 1), (37, 70)):
+            grey = self.random.random(shape, np.float32)
+            self.add_filters(program, grey)
+            self.add_grey_routines(program, grey)
+        empty = np.zeros((0, 5), np.float32)
+        program.gives("gaussian_blur", [empty, 2], "f", empty)
+        program.gives("equalize_histogram", [empty], "f", empty)
+        self.verify(program)
+
+    def test_colour(self):
+        program = Program("image.sk", CONVERSIONS)
+        rgba = self.random.integers(0, 256, (37, 70, 4), np.uint8)
+        self.add_filters(program, rgba)
+        program.gives("rgba_to_grey", [rgba], "f", rgba[..., :3] @ YCBCR[0] / 255, 1e-6)
+        opaque = np.dstack([rgba[..., [0, 0, 0]], np.full(rgba.shape[:2], 255)])
+        program.gives("grey_to_rgba", [rgba[..., 0] / np.float32(255)], np.uint8, opaque)
+
+        colours = np.float32([*np.ndindex(2, 2, 2), *self.random.random((200, 3))])
+        expected = [
+            colours @ YCBCR.T + [0, 0.5, 0.5],
+            colours,
+            [colorsys.rgb_to_hsv(*colour) for colour in colours],
+            [colorsys.hsv_to_rgb(*colour) for colour in colours],
+            np.where(colours <= 0.04045, colours / 12.92, ((colours + 0.055) / 1.055) ** 2.4),
+            colours,
+        ]
+        result = program.stream(np.zeros((6, *colours.shape), np.float32), "float3")
+        program.call("convert", program.stream(colours, "float3"), result)
+        program.expect(result, expected, 2e-6)
+        self.verify(program)
+
+    def test_a_negative_radius_is_refused(self):
+        program = Program("image.sk")
+        program.call("erode", np.zeros((2, 2), np.float32), -1, np.zeros((2, 2), np.float32))
+        self.verify_refusal(program, "radius >= 0")

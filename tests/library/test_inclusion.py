@@ -1,0 +1,46 @@
+"""Including the library adds no code, and takes no name from the user."""
+
+import harness
+
+INCLUDES = "".join(f"#include <{name}.sk>\n" for name in ("blas", "image", "fft", "random", "blas"))
+
+OWN_NAMES = """
+#include <stdio.h>
+kernel void saxpy(out float x<>) { x = 5; }
+kernel float sum_float(float x) { return 2 * x; }
+kernel void twice(float x<>, out float y<>) { y = sum_float(x); }
+static int fft(int x) { return x + 1; }
+int main(void) {
+    float x<3>, y<3>;
+    float sobel;
+    saxpy(x);
+    twice(x, y);
+    sdot(x, y, sobel);
+    printf("%g %d\\n", sobel, fft(1));
+}
+"""
+
+
+class Inclusion(harness.TestCase):
+    def test_unused_routines_leave_no_code(self):
+        sizes = []
+        for includes in ("\n" * INCLUDES.count("\n"), INCLUDES):
+            self.write("a.sk", includes + "kernel void one(out float x<>) { x = 1; }\n")
+            sizes.append(
+                [len(self.skc("a.sk", f"--emit={kind}").stdout) for kind in ("ptx", "c", "header")]
+            )
+        for without, with_includes in zip(*sizes, strict=True):
+            self.assertLess(with_includes, without + 500)
+
+    def test_the_users_names_hide_the_librarys(self):
+        self.write("a.sk", INCLUDES + OWN_NAMES)
+        self.assertEqual(self.skc("run", "a.sk", backend="cpu").stdout, "150 2\n")
+
+    def test_the_users_macros_do_not_reach_the_library(self):
+        macros = "#define alpha 2\n#define sum 3\n#define REAL int\n#define radius +\n"
+        self.write(
+            "a.sk", macros + INCLUDES + "kernel void f(out float x<>) { x = exp(alpha * 1.0); }\n"
+        )
+        self.assertIn(
+            "7.38905", self.skc("run", "a.sk", "x=-", "--shape", "1", backend="cpu").stdout
+        )
