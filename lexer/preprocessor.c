@@ -23,7 +23,8 @@ void spend_work(Preprocessor *pp, int64_t amount)
 {
     pp->work += amount;
     if (pp->work > MOST_WORK)
-        stop_at_limit(pp, pp->last_read, too_large);
+        stop_at_limit(pp, pp->last_read,
+                      "macros and includes pass through more text than the limit of 16 MiB allows");
 }
 
 static void append(TokenBuffer *buffer, Token token)
