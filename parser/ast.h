@@ -197,10 +197,11 @@ struct Symbol {
     Location location;
     const DataType *type; /* of a stream: its element's */
     int index;            /* among its routine's variables and streams */
-    Expr *initialiser;    /* of a constant */
+    Expr *initialiser;
     Routine *routine;
     bool is_const, is_assigned, is_read;
-    bool has_integer; /* its value is known to be `integer` */
+    bool starts_as_table; /* it has arrays, and a constant initialiser */
+    bool has_integer;     /* its value is known to be `integer` */
     int64_t integer;
 
     /* Parameters and streams. */

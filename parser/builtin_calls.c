@@ -151,7 +151,9 @@ static const char *condition_text(Checker *c, const Expr *call)
 {
     static const char NAME[] = "assert";
     Location at = call->location;
-    const char *source = at.file ? at.file->text + at.offset : "";
+    if (!at.file)
+        return "";
+    const char *source = at.file->text + at.offset;
     const char *open =
         strncmp(source, NAME, strlen(NAME)) == 0 ? memchr(source, '(', at.length) : NULL;
     Location inside = open ? (Location){at.file, (uint32_t)(open + 1 - at.file->text),

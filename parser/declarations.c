@@ -140,13 +140,18 @@ static bool define_struct(Checker *c, DataType *type, const Record *record)
     return is_sound;
 }
 
+static const char *tag_key(Checker *c, const char *tag)
+{
+    const char *key = arena_format(c->arena, "struct %s", tag);
+    return intern(c->names, key, strlen(key));
+}
+
 static const DataType *check_struct(Checker *c, const Record *record)
 {
     Symbol *symbol = NULL;
     const char *key = NULL;
     if (record->tag) {
-        key = arena_format(c->arena, "struct %s", record->tag->text);
-        key = intern(c->names, key, strlen(key));
+        key = tag_key(c, record->tag->text);
         symbol = record->has_body && !c->context->scope_depth
                      ? map_get(&c->context->file_scope->symbols, key)
                      : look_up_tag(c, record->tag->text, key);
@@ -198,6 +203,28 @@ static const DataType *check_record(Checker *c, const Record *record)
                                                       : check_struct(c, record);
 }
 
+/* NULL after an error. A word in this place is a type, even where a variable has its name. */
+static const DataType *named_type(Checker *c, const Token *word)
+{
+    const char *text = word->text;
+    const Symbol *symbol = look_up(c, text);
+    const DataType *type =
+        symbol && symbol->kind == SYMBOL_TYPE ? symbol->type : predefined_type(c->types, text);
+    if (type || (symbol && symbol->kind == SYMBOL_INVALID))
+        return type;
+    const Symbol *tag = look_up_tag(c, text, tag_key(c, text));
+    if (tag && c->context->is_brook)
+        return tag->kind == SYMBOL_TYPE ? tag->type : NULL;
+    if (tag)
+        report_error(c->diagnostics, word->location,
+                     "'%s' is a tag; write 'struct %s', or add a typedef", text, text);
+    else if (strcmp(text, "shared") == 0)
+        report_error(c->diagnostics, word->location, "Brook+'s 'shared' is not supported");
+    else
+        report_unknown_name(c, word->location, text, WANT_TYPE);
+    return NULL;
+}
+
 /* The words that spell a type, as they are collected. */
 typedef struct {
     const DataType *base;
@@ -224,17 +251,8 @@ static bool add_type_word(Checker *c, TypeWords *spelt, const Specifiers *list, 
         return spelt->base != NULL;
     } else {
         spelt->base_count++;
-        const Symbol *symbol = look_up(c, text);
-        /* A word in this place is a type, even where a variable has taken its name. */
-        spelt->base =
-            symbol && symbol->kind == SYMBOL_TYPE ? symbol->type : predefined_type(c->types, text);
-        if (spelt->base || (symbol && symbol->kind == SYMBOL_INVALID))
-            return spelt->base != NULL;
-        if (strcmp(text, "shared") == 0)
-            report_error(c->diagnostics, word->location, "Brook+'s 'shared' is not supported");
-        else
-            report_unknown_name(c, word->location, text, WANT_TYPE);
-        return false;
+        spelt->base = named_type(c, word);
+        return spelt->base != NULL;
     }
     return true;
 }
@@ -334,63 +352,56 @@ static bool is_constant_expression(const Expr *expr)
     return true;
 }
 
-static void initialise_symbol(Checker *c, Symbol *symbol, Declarator *declarator)
+static void initialise_symbol(Checker *c, Symbol *symbol, Expr *value)
 {
-    Expr *value = check_initialiser(c, declarator->initialiser, symbol->type);
-    declarator->initialiser = symbol->initialiser = value;
     if (!is_valid(value)) {
         if (!symbol->type->size || symbol->is_const)
             symbol->kind = SYMBOL_INVALID;
         return;
     }
+    symbol->initialiser = value;
     if (!symbol->type->size)
         symbol->type = value->type;
-    if (!symbol->is_const)
-        return;
-    symbol->has_integer = evaluate_integer(value, &symbol->integer);
-    /* A local table need not be built again for each element. */
-    if (symbol->type->has_array && is_constant_expression(value))
+    symbol->has_integer = symbol->is_const && evaluate_integer(value, &symbol->integer);
+    symbol->starts_as_table = symbol->type->has_array && is_constant_expression(value);
+    if (symbol->is_const && symbol->starts_as_table)
         symbol->kind = SYMBOL_CONSTANT;
+}
+
+static const char *variable_fault(const Declarator *declarator, int words, bool is_local)
+{
+    if (!(words & WORD_CONST) && (!is_local || words & WORD_STATIC))
+        return "must be 'const': device code has no global or static variables";
+    if (words & WORD_ITER)
+        return "is an iterator, so it needs extents";
+    return is_local || declarator->initialiser
+               ? NULL
+               : "needs its value in this file to be used in device code";
 }
 
 static void check_variable(Checker *c, Declarator *declarator, Specified base)
 {
     bool is_local = c->context->scope_depth > 0;
     const DataType *type = declared_type(c, base.type, declarator);
-    const char *fault = NULL;
-    if (!(base.words & WORD_CONST) && (!is_local || base.words & WORD_STATIC))
-        fault = "must be 'const': device code has no global or static variables";
-    else if (base.words & WORD_ITER)
-        fault = "is an iterator, so it needs extents";
-    else if (!is_local && !declarator->initialiser)
-        fault = "needs its value in this file to be used in device code";
-    if (type && fault)
+    const char *fault = type ? variable_fault(declarator, base.words, is_local) : NULL;
+    if (fault)
         report_error(c->diagnostics, declarator->location, "'%s' %s", declarator->name, fault);
-    SymbolKind kind = is_local ? SYMBOL_VARIABLE : SYMBOL_CONSTANT;
-    /* An unsized array, or a constant, has no value to use in its own initialiser. */
-    bool is_ready =
-        type && type->size && !(base.words & WORD_CONST && (!is_local || type->has_array));
-    Symbol *symbol = NEW(c->arena, Symbol);
-    if (is_ready || !type || fault)
-        symbol = declare_symbol(c, type && !fault ? kind : SYMBOL_INVALID, declarator->name,
-                                declarator->location);
-    if (!type || fault)
+    if (!type || fault) {
+        declare_symbol(c, SYMBOL_INVALID, declarator->name, declarator->location);
         return;
-    symbol->kind = kind;
+    }
+    /* A constant, or an array of unknown size, has no value to use in its own initialiser. */
+    bool sees_itself = is_local && type->size;
+    Expr *value = declarator->initialiser;
+    if (value && !sees_itself)
+        value = check_initialiser(c, value, type);
+    Symbol *symbol = declare_symbol(c, is_local ? SYMBOL_VARIABLE : SYMBOL_CONSTANT,
+                                    declarator->name, declarator->location);
     symbol->type = type;
     symbol->is_const = base.words & WORD_CONST;
-    if (declarator->initialiser)
-        initialise_symbol(c, symbol, declarator);
-    if (!is_ready) {
-        const Symbol *draft = symbol;
-        symbol = declare_symbol(c, draft->kind, declarator->name, declarator->location);
-        symbol->type = draft->type;
-        symbol->is_const = draft->is_const;
-        symbol->initialiser = draft->initialiser;
-        symbol->has_integer = draft->has_integer;
-        symbol->integer = draft->integer;
-    }
     declarator->symbol = symbol;
+    if (value)
+        initialise_symbol(c, symbol, sees_itself ? check_initialiser(c, value, type) : value);
     if (symbol->kind == SYMBOL_VARIABLE && symbol->type->size > LOCAL_BYTES_LIMIT)
         report_error(c->diagnostics, declarator->location,
                      "'%s' takes %d bytes, past the limit of 64 KiB of local arrays per element",

@@ -120,9 +120,16 @@ void hoist_declaration(Lowering *l, const Stmt *declaration)
     }
 }
 
-static void declare_local(Lowering *l, const Symbol *symbol, const Expr *initialiser)
+static void declare_local(Lowering *l, const Symbol *symbol)
 {
+    const Expr *initialiser = symbol->initialiser;
     Binding *binding = binding_of(l, symbol);
+    /* A table that is never assigned need not be built again for each element. */
+    if (symbol->starts_as_table && !symbol->is_assigned && !binding->is_hoisted &&
+        !keeps_debug_copies(l)) {
+        binding->variable = refer_to_constant(l, symbol);
+        return;
+    }
     if (!binding->is_hoisted && !needs_storage(l, symbol)) {
         binding->variable = refer_to_values(zero_value(l, symbol->type), symbol->type);
         if (initialiser)
@@ -142,7 +149,7 @@ void lower_declaration(Lowering *l, const Stmt *declaration)
         if (symbol && symbol->kind == SYMBOL_STREAM)
             declare_stream(l, *declarator);
         else if (symbol && symbol->kind == SYMBOL_VARIABLE)
-            declare_local(l, symbol, (*declarator)->initialiser);
+            declare_local(l, symbol);
     }
 }
 
