@@ -16,16 +16,26 @@ char *join_pieces(const char *const *pieces)
     return text;
 }
 
-sk_status load_library(const char *file, const Symbol *symbols, size_t count, void *table)
+/* Gives the name of the first function that `library` lacks, or NULL. */
+static const char *bind_symbols(void *library, const Symbol *symbols, size_t count, void *table)
 {
-    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return fail(SK_ERROR_NO_DEVICE, "no driver: %s", dlerror());
     for (size_t i = 0; i < count; i++) {
         void *function = dlsym(library, symbols[i].name);
         if (!function)
-            return fail(SK_ERROR_NO_DEVICE, "%s is too old: it lacks %s", file, symbols[i].name);
+            return symbols[i].name;
         memcpy((char *)table + symbols[i].offset, (void *)&function, sizeof function);
     }
-    return SK_OK;
+    return NULL;
+}
+
+sk_status load_library(const char *file, const Symbol *symbols, size_t count, void *table)
+{
+    /* What the process already has comes first: Oclgrind preloads its own OpenCL. */
+    if (!bind_symbols(RTLD_DEFAULT, symbols, count, table))
+        return SK_OK;
+    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return fail(SK_ERROR_NO_DEVICE, "no driver: %s", dlerror());
+    const char *missing = bind_symbols(library, symbols, count, table);
+    return missing ? fail(SK_ERROR_NO_DEVICE, "%s is too old: it lacks %s", file, missing) : SK_OK;
 }
