@@ -352,7 +352,7 @@ static bool is_constant_expression(const Expr *expr)
     return true;
 }
 
-static void initialise_symbol(Checker *c, Symbol *symbol, Expr *value)
+static void initialise_symbol(Symbol *symbol, Expr *value)
 {
     if (!is_valid(value)) {
         if (!symbol->type->size || symbol->is_const)
@@ -401,7 +401,7 @@ static void check_variable(Checker *c, Declarator *declarator, Specified base)
     symbol->is_const = base.words & WORD_CONST;
     declarator->symbol = symbol;
     if (value)
-        initialise_symbol(c, symbol, sees_itself ? check_initialiser(c, value, type) : value);
+        initialise_symbol(symbol, sees_itself ? check_initialiser(c, value, type) : value);
     if (symbol->kind == SYMBOL_VARIABLE && symbol->type->size > LOCAL_BYTES_LIMIT)
         report_error(c->diagnostics, declarator->location,
                      "'%s' takes %d bytes, past the limit of 64 KiB of local arrays per element",

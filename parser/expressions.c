@@ -4,17 +4,16 @@
 
 Expr *require_value(Checker *c, Expr *expr)
 {
-    const Symbol *symbol = is_valid(expr) ? root_symbol(expr) : NULL;
     switch (expr->category) {
     case CATEGORY_VOID: return refuse(c, expr, "this expression has no value");
     case CATEGORY_GATHER:
-        return refuse(c, expr, "'%s' needs %d subscript%s to give an element", symbol->name,
-                      symbol->brackets, symbol->brackets == 1 ? "" : "s, or a vector,");
+        return refuse(c, expr, "'%s' needs %d subscript%s to give an element", expr->symbol->name,
+                      expr->symbol->brackets, expr->symbol->brackets == 1 ? "" : "s, or a vector,");
     case CATEGORY_STREAM:
         return refuse(c, expr,
                       "'%s' is a whole stream: a pipeline reaches its elements only by "
                       "calling a kernel",
-                      symbol->name);
+                      root_symbol(expr)->name);
     default: return expr;
     }
 }
@@ -240,6 +239,8 @@ static Expr *check_sizeof(Checker *c, Expr *expr)
             return invalid(expr);
         type = operand ? operand->type : type;
     }
+    if (!type)
+        return refuse(c, expr, "'void' has no size");
     if (!require_complete(c, type,
                           &(Declarator){.name = "the operand", .location = expr->location}))
         return invalid(expr);

@@ -74,7 +74,7 @@ bool check_extents(Checker *c, Exprs *extents, Location at)
 static bool check_iterator(Checker *c, const Declarator *declarator, const DataType *type)
 {
     Expr *range = declarator->initialiser;
-    if (type->kind != DATA_NUMBER || type->scalar != SCALAR_FLOAT) {
+    if (!type || type->kind != DATA_NUMBER || type->scalar != SCALAR_FLOAT) {
         report_error(c->diagnostics, declarator->location,
                      "an iterator holds float, float2, float3 or float4");
         return false;
