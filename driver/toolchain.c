@@ -139,8 +139,7 @@ static bool compile_object(const Toolchain *toolchain, const char *code, const c
     if (toolchain->product != PRODUCT_EXECUTABLE)
         add(&cc, "-fPIC");
     LIST_EACH (define, options->defines)
-        if (toolchain->product != PRODUCT_PLUGIN)
-            add(&cc, arena_format(cc.arena, "-D%s", *define));
+        add(&cc, arena_format(cc.arena, "-D%s", *define));
     add_folder(&cc, "-I", toolchain->folder);
     add_folder(&cc, "-iquote", path_folder(cc.arena, source));
     LIST_EACH (folder, options->include_folders)

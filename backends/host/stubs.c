@@ -181,12 +181,28 @@ static void rename_clashes(Printer *p, const char *host_code)
     }
 }
 
+/* The C compiler gets -D too, for the host code. A macro such as `size` must not reach the code
+ * before that. */
+static void set_defines_aside(Text *out, const Options *options, bool is_restoring)
+{
+    LIST_EACH (define, options->defines) {
+        int length = (int)strcspn(*define, "=(");
+        if (**define == '_' || strncmp(*define, "SK_", 3) == 0)
+            continue;
+        text_format(out, "#pragma %s_macro(\"%.*s\")\n", is_restoring ? "pop" : "push", length,
+                    *define);
+        if (!is_restoring)
+            text_format(out, "#undef %.*s\n", length, *define);
+    }
+}
+
 void print_c_file(Text *out, const Module *module, const Unit *unit)
 {
     Printer p = {.out = out, .c = c_interface(module, false)};
     print_banner(out, module);
     if (unit)
         print_host_prologue(out, unit);
+    set_defines_aside(out, module->options, false);
     text_format(out,
                 "#include <sk_abi.h>\n\n#if SK_ABI_VERSION != %d\n"
                 "#error \"this file was generated for another version of libsk: run skc again\"\n"
@@ -199,6 +215,9 @@ void print_c_file(Text *out, const Module *module, const Unit *unit)
     Text host_code = {0};
     print_host_text(&host_code, module->diagnostics, unit, module);
     text_put(out, "\n");
+    if (host_code.length && module->options->defines.count)
+        text_put(out, "#include <sk_host.h>\n");
+    set_defines_aside(out, module->options, true);
     rename_clashes(&p, text_string(&host_code));
     text_append(out, host_code.bytes, host_code.length);
     text_free(&host_code);

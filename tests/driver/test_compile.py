@@ -120,6 +120,10 @@ class Compile(harness.TestCase):
         self.assertEqual(result.stdout, "42 --a b\n")
         self.assertEqual(os.listdir(self.folder / "tmp"), [])
 
+    def test_defines_reach_host_code_and_spare_generated_code(self):
+        self.write("p.sk", TWICE + "int main(void) { return size + rank; }\n")
+        self.skc("run", "p.sk", "-O0", "-Dsize=3", "-D", "rank", status=4)
+
     def test_build_failures(self):
         self.write("p", "notes")
         self.write("p.sk", TWICE + "int main(void) { return missing; }\n")
