@@ -46,7 +46,6 @@ static IncludedFile *find_in_library(Preprocessor *pp, const char *name)
     IncludedFile *file = file_record(pp, arena_format(pp->arena, "<%s>", name));
     if (!file->source)
         file->source = load_library_source(pp->arena, pp->diagnostics, name);
-    file->is_read_once = true;
     return file;
 }
 

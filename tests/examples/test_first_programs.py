@@ -25,8 +25,8 @@ class FirstPrograms(harness.TestCase):
         board = (x // 6 + y // 6) % 2 == 1
         for output in self.outputs("lens_program.sk"):
             picture = np.array([list(line) for line in output.splitlines()]) == "#"
-            self.assertGreater((picture[:, :48] != board).mean(), 0.15)
-            self.assertLess((picture[:, 49:] != board).mean(), 0.05)
+            self.assertGreater((picture[:, :48] != board).mean(), 0.1)
+            self.assertLess((picture[:, 49:] != board).mean(), 0.03)
 
     def test_rotate_channels(self):
         pixels = np.random.default_rng(1).integers(0, 256, (5, 7, 4), np.uint8)
