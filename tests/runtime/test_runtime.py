@@ -108,6 +108,16 @@ class RealDevices(harness.TestCase):
         self.assertEqual([s["args"]["bytes"] for s in spans], [400, 800, 400] * 2)
         self.assertEqual(spans, sorted(spans, key=lambda span: span["ts"]))
 
+    def test_kernels_print_a_decimal_point_in_a_decimal_comma_locale(self):
+        source = """#include <locale.h>
+            #include <stdio.h>
+            kernel void show(out float x<>) { printf("%.1f ", x + 0.5); }
+            int main(void) { float s<1>; setlocale(LC_ALL, ""); show(s); printf("%.1f", 0.5); }
+            """
+        self.skc("build", "-O0", self.write("show.sk", source), "-o", "show")
+        result = self.command("./show", backend="cpu", env=decimal_comma_locale(self))
+        self.assertEqual(result.stdout, "0.5 0,5")
+
 
 def decimal_comma_locale(test):
     """Builds a locale whose decimal point is a comma, and gives the environment that selects it."""
