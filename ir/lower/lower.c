@@ -5,8 +5,8 @@
 
 /* Inlining may multiply the work that the source's length accounts for, but not without bound. */
 enum {
-    WORK_FOR_AN_ENTRY = 1000000,
-    WORK_FOR_A_TOKEN = 16,
+    WORK_FOR_AN_ENTRY = 400000,
+    WORK_FOR_A_TOKEN = 64,
     WORK_FOR_A_UNIT = 2000000,
     UNIT_WORK_FOR_A_TOKEN = 256,
     RECURSION_LIMIT = 8 * NESTING_LIMIT,
@@ -310,8 +310,10 @@ Module *lower_unit(Names *names, Diagnostics *diagnostics, const Options *option
                   .types = types,
                   .module = module_create(names->arena, options, diagnostics, unit->file)};
     int64_t tokens = 0;
-    LIST_EACH (declaration, unit->declarations)
-        tokens += declaration->token_count;
+    LIST_EACH (declaration, unit->declarations) {
+        const SourceFile *file = declaration->tokens[0].location.file;
+        tokens += file && file->is_library ? 0 : declaration->token_count;
+    }
     int64_t unit_limit = WORK_FOR_A_UNIT + UNIT_WORK_FOR_A_TOKEN * tokens;
     int64_t entry_limit = WORK_FOR_AN_ENTRY + WORK_FOR_A_TOKEN * tokens;
     LIST_EACH (routine, routines) {
