@@ -32,6 +32,7 @@ assert torch.equal(kernels.keep(x.flatten(), 3), x[0, :3])
 
 # On any other stream the kernel would run long before its input is filled.
 side, y = torch.cuda.Stream(), torch.zeros_like(x)
+kernels.saxpy(2, y.fill_(0), y, y)  # loading a kernel may wait for the device
 torch.cuda.synchronize()
 with torch.cuda.stream(side):
     torch.cuda._sleep(200_000_000)

@@ -8,7 +8,7 @@ from pathlib import Path
 import sk
 import torch
 
-SOURCE = Path(__file__).parent.parent / "examples" / "blas.sk"
+SOURCE = Path(__file__).resolve().parents[2] / "examples" / "blas.sk"
 
 
 def seconds(action: Callable[[], object], calls: int) -> float:
