@@ -82,16 +82,30 @@ static void try_packed_rows(Cases *cases, const Op *draft)
                  values_of(b, share_rows(&r, "packed", width, batch > width ? batch : width)));
 }
 
+/* Streams that are unaligned, or repeat along x, but are at least in memory and not resized. */
+static void try_dense(Cases *cases, const Op *draft)
+{
+    Builder *b = cases->b;
+    Specialised dense =
+        specialise(b, draft, (Assumptions){.allows_x_repeat = true, .collapses = true});
+    Reduction r = reduction_of(b, dense.draft), columns = r;
+    int batch = batch_for(&r.fold, LONGEST_BATCH);
+    Value *is_long = has_rows(&r, SHORTEST_GPU_ROW, SHORTEST_GPU_ROW / 2);
+    if (packing_width(r.fold.element) && begin_case(cases, ir_and(b, dense.holds, is_long)))
+        end_case(cases, values_of(b, share_rows(&r, "dense", 1, batch)));
+    if (begin_case(cases, ir_and(b, dense.holds, assume_columns(&columns))))
+        end_case(cases, values_of(b, walk_blocks(&columns, "columns", TARGET_GPU, batch)));
+}
+
 static Values first_pass_on_gpu(Builder *b, const Op *draft)
 {
     Cases cases = {.b = b};
-    Reduction r = reduction_of(b, draft), columns = r;
-    int batch = batch_for(&r.fold, LONGEST_BATCH);
     try_packed_rows(&cases, draft);
+    try_dense(&cases, draft);
+    Reduction r = reduction_of(b, draft);
+    int batch = batch_for(&r.fold, LONGEST_BATCH / 2);
     if (begin_case(&cases, has_rows(&r, SHORTEST_GPU_ROW, SHORTEST_GPU_ROW / 2)))
         end_case(&cases, values_of(b, share_rows(&r, "rows", 1, batch)));
-    if (begin_case(&cases, assume_columns(&columns)))
-        end_case(&cases, values_of(b, walk_blocks(&columns, "columns", TARGET_GPU, batch)));
     Parts parts = walk_blocks(&r, "blocks", TARGET_GPU, batch < 4 ? batch : 4);
     return end_cases(&cases, values_of(b, parts));
 }

@@ -35,11 +35,10 @@ static Teams plan_teams(const Reduction *r, int width, int batch)
     Value *batches = divide_up_by(b, t.row_length, t.vectors);
 
     /* A small source is spread over more threads, which each take fewer steps. */
-    int most_steps = schedule_option(b, "fold_steps", batch >= 4 ? 128 / batch : 64);
+    int most_steps = schedule_option(b, "fold_steps", batch > 4 ? (64 + batch - 1) / batch : 32);
     Value *share = ir_with(b, OP_DIV, source_size(r), (int64_t)batch << GPU_THREAD_BITS);
-    Value *step_limit = ir_narrow(b, clamp_between(b, share, 2, most_steps));
-    Value *few_lanes = divide_up_by(b, batches, schedule_option(b, "fold_short", 1));
-    t.lane_bits = ir_with(b, OP_MIN, ceil_log2(b, few_lanes), WARP_BITS);
+    Value *step_limit = ir_narrow(b, clamp_between(b, share, 2, most_steps > 2 ? most_steps : 2));
+    t.lane_bits = ir_with(b, OP_MIN, ceil_log2(b, batches), WARP_BITS);
     Value *all_steps = ir_divide_up(b, batches, power_of_two(b, t.lane_bits));
     Value *stretches = ir_divide_up(b, all_steps, step_limit);
     t.warp_bits = ir_with(b, OP_MIN, ceil_log2(b, stretches), GROUP_BITS - WARP_BITS);

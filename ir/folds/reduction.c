@@ -2,8 +2,6 @@
  * combinations is longer than about a hundred, so rounding errors grow as in a tree. */
 #include "ir/folds/reduction.h"
 
-#include "ir/schedule/specialise.h"
-
 enum {
     LOOP_BATCH = 64,
     CPU_PART = LOOP_BATCH * 64,
@@ -22,8 +20,7 @@ Value *source_size(const Reduction *r)
 Job reduction_job(const Reduction *r, const char *suffix, int targets, Parts parts)
 {
     Value *work = fold_work(&r->fold, source_size(r));
-    int resident = targets == TARGET_CPU ? 0 : schedule_option(r->fold.b, "fold_resident", 0);
-    return (Job){r->fold.name, suffix, targets, work, one_value(r->fold.b, parts.row), resident};
+    return (Job){r->fold.name, suffix, targets, work, one_value(r->fold.b, parts.row), 0};
 }
 
 Parts new_parts(const Reduction *r, Value *count)

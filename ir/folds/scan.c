@@ -84,8 +84,7 @@ static void try_packed_tiles(Cases *cases, const Op *draft)
     int width = read > written ? read : written;
     width = width ? width : 1;
     Specialised packed = specialise(b, draft, (Assumptions){.x_multiple = width});
-    Value *divides = ir_with(b, OP_EQ, ir_with(b, OP_AND, draft->operands[0], width - 1), 0);
-    if (!begin_case(cases, ir_and(b, packed.holds, divides)))
+    if (!begin_case(cases, packed.holds))
         return;
     scan_tiles(b, packed.draft, TARGET_CUDA, width);
     end_case(cases, NO_VALUES);

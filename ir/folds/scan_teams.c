@@ -6,7 +6,10 @@
 #include "ir/folds/prefixes.h"
 #include "ir/schedule/specialise.h"
 
-enum { SECTOR_LANES = 8 }; /* lanes that fill a memory sector between them */
+enum {
+    SECTOR_LANES = 8,   /* fill a memory sector between them */
+    LIGHT_ELEMENT = 16, /* ops */
+};
 
 typedef struct {
     const Fold *fold;
@@ -99,10 +102,12 @@ static Values scan_batch(Batch *batch)
     return totals[batch->rounds - 1];
 }
 
-static void store_batch(const Batch *batch, Value *has_prefix, Values prefix)
+/* Gives the result for the last of the row's vectors, to the thread that has that. */
+static Values store_batch(const Batch *batch, Value *has_prefix, Values prefix)
 {
     const Fold *f = batch->fold;
     Builder *b = f->b;
+    Values latest = zero_tuple(f);
     for (int round = 0; round < batch->rounds; round++) {
         Value *offset = round_offset(batch, round);
         ir_begin_if(b, ir_lt(b, offset, batch->length));
@@ -114,8 +119,29 @@ static void store_batch(const Batch *batch, Value *has_prefix, Values prefix)
             place_element(batch, ir_add(b, batch->start, offset), i, position);
             fold_finish(f, position, tuples[i]);
         }
-        ir_end(b, NO_VALUES);
+        ir_next_region(b, tuples[batch->width - 1]);
+        latest = results_of(f, ir_end(b, latest));
     }
+    return latest;
+}
+
+/* The thread with a row's last whole vector goes on through the elements after it. */
+static void finish_row(const Batch *batch, Value *row_length, Values latest)
+{
+    const Fold *f = batch->fold;
+    Builder *b = f->b;
+    Value *last = ir_with(b, OP_SUB, batch->length, 1);
+    Value *has_last = ir_with(b, OP_ULT, last, (int64_t)batch->rounds * WARP_SIZE);
+    has_last = ir_and(b, has_last, ir_eq(b, ir_with(b, OP_AND, last, WARP_SIZE - 1), batch->lane));
+    Value *odd = ir_with(b, OP_AND, row_length, batch->width - 1);
+    Total total = new_total(f);
+    set_total(f, total, latest);
+    Op *loop = ir_begin_for(b, ir_select(b, has_last, odd, ir_i32(b, 0)), NO_VALUES);
+    Value *x = as_subscript(b, ir_add(b, ir_sub(b, row_length, odd), loop_index(loop)), 1);
+    Value *position[] = {x, batch->row[1], batch->row[2], batch->row[3]};
+    add_to_total(f, total, ir_bool(b, false), ir_bool(b, true), fold_element(f, position));
+    fold_finish(f, position, total_value(f, total));
+    ir_end(b, NO_VALUES);
 }
 
 /* Rounds that keep about `bytes` of tuples in each thread. */
@@ -220,20 +246,25 @@ void scan_tiles(Builder *b, const Op *draft, int target, int width)
     int bytes = target != TARGET_CUDA ? 32 : width > 1 ? 128 : 64;
     bytes = schedule_option(b, "scan_bytes", bytes);
     Batch batch = {.fold = &f, .rounds = rounds_for(&f, width, bytes), .width = width};
-    Value *tiles = divide_up_by(b, extents[0], (int64_t)batch.rounds * width * GROUP_THREADS);
+    Value *vectors = ir_with(b, OP_DIV, extents[0], width);
+    Value *tiles = divide_up_by(b, vectors, (int64_t)batch.rounds * GROUP_THREADS);
     Pyramid p = new_pyramid(&f, product_of(b, extents + 1, AXES - 1), tiles, target == TARGET_CUDA);
     if (!p.is_live)
         build_pyramid(batch, &p, draft, target);
 
     Job job = scan_job(&f, draft, "scan_tiles", target);
-    job.resident_groups = schedule_option(b, "scan_resident", 0);
+    /* Waiting groups issue no loads, so a light kernel is held to few registers. */
+    bool is_light = f.is_cheap && f.size <= 8 && region_size(f.element) < LIGHT_ELEMENT;
+    job.resident_groups = schedule_option(b, "scan_resident", is_light && p.is_live ? 4 : 0);
     Tile tile = begin_tiles(batch, &p, extents, job);
     Values prefix = look_back(&p, tile.group, tile.row, tile.index, tile.total);
     Value *follows_tile = is_above(b, tile.index, 0);
     Value *follows_warp = is_above(b, tile.group.warp, 0);
     prefix = append_if(&f, prefix, ir_and(b, follows_tile, follows_warp), tile.before_warp);
     prefix = select_tuple(&f, follows_tile, prefix, tile.before_warp);
-    store_batch(&tile.batch, ir_or(b, follows_tile, follows_warp), prefix);
+    Values latest = store_batch(&tile.batch, ir_or(b, follows_tile, follows_warp), prefix);
+    if (width > 1)
+        finish_row(&tile.batch, extents[0], latest);
     ir_end(b, NO_VALUES);
     release(b, p.entries);
 }

@@ -9,8 +9,8 @@
 /* Up to a warp takes each row. */
 void scan_short_rows(Builder *b, const Op *draft);
 
-/* A group takes each tile of a row, in vectors of `width` elements, which divides the row. It is
- * one pass on CUDA and two on OpenCL. */
+/* A group takes each tile of a row, in vectors of `width` elements. It is one pass
+ * on CUDA and two on OpenCL. */
 void scan_tiles(Builder *b, const Op *draft, int target, int width);
 
 #endif

@@ -13,7 +13,7 @@ enum {
     ELEMENTS_PER_WORD = 16, /* with fewer, clearing and adding the tables is not repaid */
     SHORTEST_ROW = 256,
     CPU_TILE = 4096,
-    GROUPS_PER_UNIT = 6,
+    GROUPS_PER_UNIT = 24,
 };
 
 typedef struct {
@@ -232,6 +232,18 @@ static void run_whole_tile(Builder *b, Scatter *s, Value *position[AXES], int wi
         }
 }
 
+/* Each group ends with an atomic add for every word, which must stay the lesser cost. */
+static Value *most_useful_groups(Builder *b, const Scatter *s)
+{
+    Value *words = ir_i32(b, 1);
+    for (int i = 0; i < s->table_count; i++)
+        words = ir_max(b, words, s->tables[i].words);
+    Value *least_share = ir_extend(b, ir_with(b, OP_MUL, words, ELEMENTS_PER_WORD));
+    Value *groups = ir_binary(b, OP_DIV, product_of(b, s->map->operands, AXES), least_share);
+    Value *units = ir_device(b, DEVICE_UNITS);
+    return ir_max(b, units, ir_narrow(b, clamp_between(b, groups, 1, INT32_MAX)));
+}
+
 static Value *launch_private(Builder *b, Scatter *s, const char *variant, int width)
 {
     const Region *body = s->map->regions[0];
@@ -242,7 +254,8 @@ static Value *launch_private(Builder *b, Scatter *s, const char *variant, int wi
     Value *grid[] = {divide_up_by(b, extents[0], tile_length), extents[1], extents[2], extents[3]};
     Value *tiles = ir_narrow(b, product_of(b, grid, AXES));
     int per_unit = s->threads > 1 ? schedule_option(b, "scatter_groups", GROUPS_PER_UNIT) : 1;
-    Value *groups = ir_min(b, tiles, ir_with(b, OP_MUL, ir_device(b, DEVICE_UNITS), per_unit));
+    Value *groups = ir_with(b, OP_MUL, ir_device(b, DEVICE_UNITS), per_unit);
+    groups = ir_min(b, ir_min(b, tiles, groups), most_useful_groups(b, s));
     Launch launch = {variant_name(b, s->map, variant), s->targets, s->threads,
                      .is_optional = s->threads > 1};
     Value *work = ir_with(b, OP_MUL, product_of(b, extents, AXES), region_size(body));
