@@ -5,10 +5,11 @@
 
 enum { KEYS, KEY_TYPE, VALUE_SIZE, VALUES, PARAMETER_COUNT };
 
-static sk_function *kernel_for(int key_size, bool has_values)
+static sk_function *kernel_for(int key_size, int value_size)
 {
     const SortKernel *kernel = SORT_KERNELS;
-    while (kernel->key_size != key_size || (has_values && !kernel->takes_values))
+    while (kernel->key_size != key_size ||
+           (kernel->value_size != value_size && kernel->value_size != ANY_SIZE))
         kernel++;
     return kernel->run;
 }

@@ -16,9 +16,10 @@ enum {
     SORT_ARGUMENT_COUNT
 };
 
+enum { ANY_SIZE = -1 }; /* even 0, with empty streams of values */
+
 typedef struct {
-    int key_size;
-    bool takes_values; /* which may also be empty, with a size of 0 */
+    int key_size, value_size;
     sk_function *run;
 } SortKernel;
 

@@ -8,15 +8,14 @@
 
 #include <string.h>
 
-/* Moving values costs registers even when there are none, so the commonest keys go without too. */
+/* Values of unknown size cost registers, so the commonest keys have variants without them. */
 static const struct {
     Scalar key; /* any of the right size */
-    bool has_values;
-} VARIANTS[] = {{SCALAR_UCHAR, true},
-                {SCALAR_USHORT, true},
-                {SCALAR_UINT, false},
-                {SCALAR_UINT, true},
-                {SCALAR_ULONG, true}};
+    int value_size;
+} VARIANTS[] = {
+    {SCALAR_UCHAR, ANY_SIZE}, {SCALAR_USHORT, ANY_SIZE}, {SCALAR_UINT, 0},
+    {SCALAR_UINT, 4},         {SCALAR_UINT, ANY_SIZE},   {SCALAR_ULONG, ANY_SIZE},
+};
 
 static Value *argument(Builder *b, int parameter)
 {
@@ -44,7 +43,7 @@ static KeyFormat chosen_format(Builder *b, Scalar like)
 }
 
 /* Gives the size of its keys. */
-static int add_variant(Module *module, Scalar key, bool has_values)
+static int add_variant(Module *module, Scalar key, int known_size)
 {
     Entry *entry = NEW(module->arena, Entry);
     *entry = (Entry){.name = "sort", .kind = ENTRY_PIPELINE};
@@ -58,11 +57,11 @@ static int add_variant(Module *module, Scalar key, bool has_values)
     Builder *b = builder_start(entry->body);
     Records records = {.keys = argument(b, SORT_KEYS)};
     Records spare = {.keys = argument(b, SORT_SPARE_KEYS)};
-    Value *value_size = ir_i32(b, 0);
-    if (has_values) {
+    Value *value_size =
+        known_size == ANY_SIZE ? argument(b, SORT_VALUE_SIZE) : ir_i32(b, known_size);
+    if (known_size) {
         records.values = argument(b, SORT_VALUES);
         spare.values = argument(b, SORT_SPARE_VALUES);
-        value_size = argument(b, SORT_VALUE_SIZE);
     }
     KeyFormat format = chosen_format(b, key);
     sort_passes(b, format, value_size, records, spare);
@@ -79,8 +78,8 @@ int main(void)
         module_create(arena, &options, &diagnostics, source_create(arena, "sort", "", 0));
     Text out = {0}, table = {0};
     for (int i = 0; i < COUNT_OF(VARIANTS); i++) {
-        int key_size = add_variant(module, VARIANTS[i].key, VARIANTS[i].has_values);
-        text_format(&table, "    {%d, %d, sk_function_%d},\n", key_size, VARIANTS[i].has_values, i);
+        int key_size = add_variant(module, VARIANTS[i].key, VARIANTS[i].value_size);
+        text_format(&table, "    {%d, %d, sk_function_%d},\n", key_size, VARIANTS[i].value_size, i);
     }
     run_passes(module, NULL);
     text_put(&out,

@@ -1,6 +1,7 @@
-/* A pass of the sort on a GPU. A group takes a span, one tile at a time, and thread d looks after
- * digit d. Each warp ranks its keys among those with the same digit; the tile is then put in order
- * in shared memory, so that it leaves in runs of neighbouring addresses. */
+/* A pass of the sort on a GPU, in which thread d of a group looks after digit d. To count, a group
+ * takes a span of several sections; to move, one section, so that the groups running together write
+ * side by side. Each warp ranks its keys among those with the same digit; a tile is then put in
+ * order in shared memory, and leaves in runs of neighbouring addresses. */
 #include "ir/folds/element.h"
 #include "ir/folds/prefixes.h"
 #include "ir/folds/sort.h"
@@ -9,35 +10,43 @@
 _Static_assert((int)DIGITS == (int)GROUP_THREADS, "a thread looks after each digit");
 
 enum {
-    SPAN_UNIT = 1 << 13, /* keys; a multiple of every tile */
-    MOST_SPANS = 1 << 12,
-    COUNT_BATCH = 16,
-    COUNTER_COPIES = 8,
-    MOST_ROUNDS = SPAN_UNIT / GROUP_THREADS,
+    SECTION = 1 << 12,
+    SPAN = 8 * SECTION, /* counts within a span fit 16 bits */
+    COUNT_BATCH = SECTION / GROUP_THREADS,
+    MOST_ROUNDS = 32,
 };
 
+/* Both rows have an entry for each digit in turn. */
 typedef struct {
-    Value *length, *count; /* of each span; of spans */
-    Value *counts;         /* for each digit, those of all the spans and then their total */
+    Value *count;
+    Value *counts;  /* of each span, and then of all */
+    Value *earlier; /* for each section, the counts of those before it in its span */
 } Spans;
 
 static Place count_place(Builder *b, Spans spans, Value *digit, Value *span)
 {
-    Value *row = ir_mul(b, digit, ir_with(b, OP_ADD, spans.count, 1));
-    return row_place(spans.counts, as_subscript(b, ir_add(b, row, span), 1), 4, MEMORY_I32, 0);
+    Value *index = as_subscript(b, scale_add(b, span, DIGITS, digit), 1);
+    return row_place(spans.counts, index, 4, MEMORY_I32, 0);
+}
+
+static Place earlier_place(Builder *b, Spans spans, Value *digit, Value *first_key)
+{
+    Value *section = ir_with(b, OP_UDIV, first_key, SECTION);
+    return row_place(spans.earlier, scale_add(b, section, DIGITS, digit), 2, MEMORY_U16, 0);
 }
 
 typedef struct {
-    Value *start, *length; /* `length` reaches to the end of the span */
+    Value *start, *length; /* `length` reaches to the end of the group's keys */
 } Stretch;
 
-/* Opens a loop over the tiles of the group's span. */
-static Stretch begin_tiles(const Sort *s, Spans spans, Group group, int tile_size)
+/* Opens a loop over the tiles of the group's `share` of keys. */
+static Stretch begin_tiles(const Sort *s, Group group, int share, int tile_size)
 {
     Builder *b = s->b;
-    Value *start = ir_mul(b, group.index, spans.length);
-    Value *length = ir_min(b, spans.length, ir_sub(b, s->length, start));
-    Value *tile = loop_index(ir_begin_for(b, divide_up_by(b, length, tile_size), NO_VALUES));
+    Value *start = ir_with(b, OP_MUL, group.index, share);
+    Value *length = ir_with(b, OP_MIN, ir_sub(b, s->length, start), share);
+    Value *count = share == tile_size ? ir_i32(b, 1) : divide_up_by(b, length, tile_size);
+    Value *tile = loop_index(ir_begin_for(b, count, NO_VALUES));
     start = scale_add(b, tile, tile_size, start);
     return (Stretch){start, scale_add(b, tile, -tile_size, length)};
 }
@@ -59,34 +68,30 @@ static void count_digits(const Sort *s, Spans spans)
 {
     Builder *b = s->b;
     Job job = sort_job(s, "count", TARGET_GPU);
-    job.filled = one_value(b, spans.counts);
+    job.filled = VALUES(spans.counts, spans.earlier);
     Group group = begin_groups(b, job, spans.count);
-    Value *counters = shared_array(b, IR_I32, DIGITS * COUNTER_COPIES);
-    for (int i = 0; i < COUNTER_COPIES; i++)
-        ir_set(b, counters, ir_with(b, OP_ADD, group.thread, (int64_t)i * DIGITS), ir_i32(b, 0));
-    group_barrier(b);
+    Value *counters = shared_array(b, IR_I32, DIGITS);
+    ir_set(b, counters, group.thread, ir_i32(b, 0));
 
-    Value *copy = ir_with(b, OP_AND, group.lane, COUNTER_COPIES - 1);
-    Stretch tile = begin_tiles(s, spans, group, COUNT_BATCH * GROUP_THREADS);
-    Stretch mine = rest_of(b, tile, group.thread);
+    Stretch section = begin_tiles(s, group, SPAN, SECTION);
+    Stretch mine = rest_of(b, section, group.thread);
     Value *keys[COUNT_BATCH];
     for (int i = 0; i < COUNT_BATCH; i++)
         keys[i] = load_key(s, subscript_in(b, mine, i, GROUP_THREADS));
-    for (int i = 0; i < COUNT_BATCH; i++) {
-        Value *counter = scale_add(b, digit_of_key(s, keys[i]), COUNTER_COPIES, copy);
-        Value *exists = subscript_in(b, mine, i, GROUP_THREADS).exists;
-        Value *one = ir_select(b, exists, ir_i32(b, 1), ir_i32(b, 0));
-        add_to_shared(b, counters, counter, one);
-    }
-    ir_end(b, NO_VALUES);
+    Place earlier = earlier_place(b, spans, group.thread, section.start);
+    ir_store(b, earlier, ir_get(b, counters, group.thread));
     group_barrier(b);
-
-    Value *count = ir_i32(b, 0);
-    for (int i = 0; i < COUNTER_COPIES; i++) {
-        Value *counter = scale_add(b, group.thread, COUNTER_COPIES, ir_i32(b, i));
-        count = ir_add(b, count, ir_get(b, counters, counter));
+    for (int i = 0; i < COUNT_BATCH; i++) {
+        Value *digit = digit_of_key(s, keys[i]);
+        ir_begin_if(b, subscript_in(b, mine, i, GROUP_THREADS).exists);
+        add_to_shared(b, counters, digit, ir_i32(b, 1));
+        ir_end(b, NO_VALUES);
     }
-    ir_store(b, count_place(b, spans, group.thread, group.index), count);
+    group_barrier(b);
+    ir_end(b, NO_VALUES);
+
+    Place count = count_place(b, spans, group.thread, group.index);
+    ir_store(b, count, ir_get(b, counters, group.thread));
     ir_end(b, NO_VALUES);
 }
 
@@ -302,6 +307,18 @@ static void move_word(const Sort *s, Word word, void *context)
     group_barrier(b);
 }
 
+/* Where the group's first key with this thread's digit goes. */
+static Value *first_destination(const Sort *s, Spans spans, Group group, int share)
+{
+    Builder *b = s->b;
+    Value *first_key = ir_with(b, OP_MUL, group.index, share);
+    Value *span = ir_with(b, OP_UDIV, first_key, SPAN);
+    Value *total = ir_load(b, count_place(b, spans, group.thread, spans.count));
+    Value *earlier = ir_load(b, count_place(b, spans, group.thread, span));
+    earlier = ir_add(b, earlier, ir_load(b, earlier_place(b, spans, group.thread, first_key)));
+    return ir_add(b, sum_before(s, group, total), earlier);
+}
+
 static void move_records(const Sort *s, Spans spans, int target)
 {
     Builder *b = s->b;
@@ -317,17 +334,16 @@ static void move_records(const Sort *s, Spans spans, int target)
         m.votes = schedule_option(b, "sort_votes", 1);
         job.resident_groups = schedule_option(b, "sort_resident", s->from.values ? 3 : 4);
     }
-    m.group = begin_groups(b, job, spans.count);
-    int stage_size = planes * m.rounds * GROUP_THREADS, table_size = GROUP_WARPS * DIGITS;
+    int tile_size = m.rounds * GROUP_THREADS, share = tile_size > SECTION ? tile_size : SECTION;
+    m.group = begin_groups(b, job, divide_up_by(b, s->length, share));
+    int stage_size = planes * tile_size, table_size = GROUP_WARPS * DIGITS;
     m.counters = shared_array(b, IR_I32, table_size);
     m.stage = shared_array(b, IR_I32, stage_size > table_size ? stage_size : table_size);
     m.shifts = shared_array(b, IR_I32, DIGITS);
 
-    Value *total = ir_load(b, count_place(b, spans, m.group.thread, spans.count));
-    Value *earlier = ir_load(b, count_place(b, spans, m.group.thread, m.group.index));
-    Value *next = ir_variable(b, ir_add(b, sum_before(s, m.group, total), earlier));
+    Value *next = ir_variable(b, first_destination(s, spans, m.group, share));
     Value *first = scale_add(b, m.group.warp, (int64_t)m.rounds * WARP_SIZE, m.group.lane);
-    Stretch tile = begin_tiles(s, spans, m.group, m.rounds * GROUP_THREADS);
+    Stretch tile = begin_tiles(s, m.group, share, tile_size);
     m.arriving = rest_of(b, tile, first);
     m.leaving = rest_of(b, tile, m.group.thread);
     stage_keys(s, &m, next);
@@ -340,11 +356,8 @@ static void move_records(const Sort *s, Spans spans, int target)
 void sort_pass_on_gpu(const Sort *s)
 {
     Builder *b = s->b;
-    Spans spans;
-    int most_spans = schedule_option(b, "sort_spans", MOST_SPANS);
-    Value *units = divide_up_by(b, s->length, (int64_t)SPAN_UNIT * most_spans);
-    spans.length = ir_with(b, OP_MUL, units, SPAN_UNIT);
-    spans.count = ir_divide_up(b, s->length, spans.length);
+    Spans spans = {.count = divide_up_by(b, s->length, SPAN)};
+    spans.earlier = new_row(b, ir_with(b, OP_MUL, divide_up_by(b, s->length, SECTION), DIGITS), 2);
     spans.counts = new_row(b, ir_with(b, OP_MUL, ir_with(b, OP_ADD, spans.count, 1), DIGITS), 4);
     count_digits(s, spans);
     sum_counts(s, spans);
@@ -353,5 +366,5 @@ void sort_pass_on_gpu(const Sort *s)
     ir_next_region(b, NO_VALUES);
     move_records(s, spans, TARGET_OPENCL);
     ir_end(b, NO_VALUES);
-    release(b, spans.counts);
+    release_all(b, VALUES(spans.counts, spans.earlier));
 }
