@@ -102,6 +102,7 @@ static const Form FORMS[] = {
     {OP_LE, IN_LANES, OF_64, "__builtin_convertvector($s0 <= $s1, $M)"},
     {OP_ULT, IN_LANES, OF_64, "__builtin_convertvector($0 < $1, $M)"},
     {OP_ULE, IN_LANES, OF_64, "__builtin_convertvector($0 <= $1, $M)"},
+    {OP_LT, IN_X86, OF_32, "@less($0, $1)"},
     {OP_EQ, IN_ALL, OF_ANY, "$0 == $1"},
     {OP_NE, IN_ALL, OF_ANY, "$0 != $1"},
     {OP_LT, IN_ALL, OF_ANY, "$s0 < $s1"},

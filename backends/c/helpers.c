@@ -187,6 +187,7 @@ static const char *property(Printer *p, char letter, Instance instance)
     case 'X': return p->dialect->memory_types[memory_type_of(from)];
     case '$': return "$";
     case 'S': return signed_type_name(p, from, lanes);
+    case 'C': return is_float(from) ? type_name(p, from, lanes) : signed_type_name(p, from, lanes);
     case 'R': return signed_type_name(p, instance.to, lanes);
     case 'U': return type_name(p, is_wide ? IR_I64 : IR_I32, lanes);
     case 'M': return type_name(p, IR_BOOL, lanes);

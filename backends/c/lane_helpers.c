@@ -51,6 +51,10 @@ const Helper LANE_HELPERS[] = {
     {"any", IN_NEON, OF_ANY, 0, "bool", "$M a",
      "uint64_t halves[2] = {0};\n__builtin_memcpy(halves, &a, sizeof a);\n"
      "return (halves[0] | halves[1]) != 0;"},
+    /* Left to itself, GCC turns the logic on such masks into slower blends. */
+    {"less", IN_X86, OF_ANY, 64, "$M", "$A a, $A b", "return ($C)a < ($C)b;"},
+    {"less", IN_X86, OF_ANY, 0, "$M", "$A a, $A b",
+     "$M r = ($C)a < ($C)b;\n__asm__(\"\" : \"+x\"(r));\nreturn r;"},
     {"every", IN_LANES, OF_ANY, 0, "bool", "$M a", "return !@?any(~a);"},
     {"blend", IN_X86, OF_32 | OF_BOOL, 32, "$A", "$S mask, $A a, $A b",
      "typedef float floats __attribute__((vector_size(32)));\n"
@@ -185,6 +189,10 @@ const Helper LANE_HELPERS[] = {
                "\"x\"(wide) : \"memory\");"},
     {"store_some", IN_NEON, OF_ANY, 0, "void", "uintptr_t p, $M mask, $A a",
      "if (@every(mask)) {\n    @store(p, a);\n    return;\n}\n" EACH_LANE "(($X *)p)[i] = a[i];"},
+    {"gather", IN_X86, OF_32, 32, "$A", "uintptr_t p, $I at",
+     "#define SK_LANE(i) *($X *)(p + (int32_t)at[i])\n"
+     "return ($A){SK_LANE(0), SK_LANE(1), SK_LANE(2), SK_LANE(3),\n"
+     "            SK_LANE(4), SK_LANE(5), SK_LANE(6), SK_LANE(7)};\n#undef SK_LANE"},
     {"gather", IN_LANES, OF_ANY, 0, "$A", "uintptr_t p, $I at",
      "return @gather_some(p, ($M){0} - 1, at);"},
     {"gather_some", IN_X86, OF_ANY, 64, "$A", "uintptr_t p, $M mask, $I at",

@@ -103,6 +103,7 @@ void print_table_definition(Printer *p, const Op *table);
  *   $0 $1 $2  an operand            $s0 $s1  the same, read as signed
  *   $A $T     the operands' type and the result's; $E is one lane of $A, and $X one in memory
  *   $S $U     signed and unsigned integers as wide as $A; $R is signed and as wide as $T
+ *   $C        $A, but signed if it is an integer
  *   $B $W     the bits of $A and of $T; $N is the number of lanes
  *   $M $I     a bool and an i32, with the same lanes
  *   $f        "f" for float; $p is "ps" or "pd"; $v is a NEON arrangement such as "4s"

@@ -162,19 +162,44 @@ static void widen_uniform_loop(Widener *w, const Op *op)
         passed = receive(w, passed, loop_carried(op, i), op->results[i]);
 }
 
+/* The part of a conjunction that has lanes. The rest joins `scalar`. */
+static Value *lane_part(Widener *w, Value *test, Value **scalar, int depth)
+{
+    const Op *op = defined_by(test, OP_AND);
+    if (!test->lanes) {
+        *scalar = ir_and(w->b, *scalar, test);
+        return ir_bool(w->b, true);
+    }
+    if (!op || depth == 0)
+        return test;
+    Value *left = lane_part(w, op->operands[0], scalar, depth - 1);
+    return both_masks(w, left, lane_part(w, op->operands[1], scalar, depth - 1));
+}
+
 /* Starts what a divergent loop carries: whether any lane goes on, the turn, and each instance's
- * mask, narrowed by the loop's count or by `condition`. */
+ * mask, narrowed by the loop's count or by `condition`. A test that stops all lanes at once stays
+ * out of the masks. */
 static Values loop_state(Widener *w, const Op *op, Value *turn, Value *condition)
 {
     Values state = {0};
+    Value *common = NULL;
     EACH_INSTANCE(instance, w)
     {
-        Value *test = operand_in(w, instance, condition);
+        Value *test = operand_in(w, instance, condition), *scalar = ir_bool(w->b, true);
         if (op->code == OP_FOR)
             test = ir_binary(w->b, OP_ULT, turn, test);
-        instance->mask = as_vector(w, (Lanes){.value = both_masks(w, instance->mask, test)});
+        test = lane_part(w, test, &scalar, 2);
+        common = !common || common == scalar ? scalar : ir_bool(w->b, true);
+        LIST_PUSH(w->b->arena, state, scalar);
+        instance->mask = both_masks(w, instance->mask, test);
     }
-    LIST_PUSH(w->b->arena, state, any_instance(w));
+    for (int i = 0; i < w->instance_count; i++) {
+        Value *mask = w->instances[i].mask;
+        mask = state.items[i] == common ? mask : both_masks(w, mask, state.items[i]);
+        w->instances[i].mask = as_vector(w, (Lanes){.value = mask});
+    }
+    state.count = 0;
+    LIST_PUSH(w->b->arena, state, ir_and(w->b, any_instance(w), common));
     LIST_PUSH(w->b->arena, state, turn);
     EACH_INSTANCE(instance, w)
     LIST_PUSH(w->b->arena, state, instance->mask);
@@ -198,36 +223,60 @@ static Value *within_mask(Value *value, const Value *mask)
 {
     const Op *choice = defined_by(value, OP_SELECT);
     for (int side = 0; choice && side < 2; side++)
-        if (choice->operands[1 + side]->lanes && implies(mask, choice->operands[0], !side, 4))
+        if (implies(mask, choice->operands[0], !side, 4))
             return within_mask(choice->operands[1 + side], mask);
     return value;
 }
 
-/* `next` in the lanes of `mask`, and `old` in the others. */
-static Value *update(Builder *b, Value *mask, Value *next, Value *old)
+/* If the lanes still in the loop agree on a carried value because it counts their turns, that
+ * scalar; else NULL. */
+static Value *as_counter(Widener *w, const Instance *instance, const Op *op, int index, Value *turn)
 {
-    const Op *choice = defined_by(next, OP_SELECT), *sum = defined_by(next, OP_ADD);
-    if (choice && choice->operands[1] == old)
-        return update(b, ir_and(b, mask, ir_not(b, choice->operands[0])), choice->operands[2], old);
-    if (choice && choice->operands[2] == old)
-        return update(b, ir_and(b, mask, choice->operands[0]), choice->operands[1], old);
-    if (sum && sum->operands[0] == old && is_integer(old->type))
-        return ir_add(b, old, ir_select(b, mask, sum->operands[1], ir_zero(b, old->type)));
-    return ir_select(b, mask, next, old);
+    const Region *body = op->regions[0];
+    Lanes start = lanes_of(instance, op->operands[index + (op->code == OP_FOR)]);
+    Value *next = body->yields.items[index];
+    int64_t step;
+    if (op->code == OP_WHILE)
+        next = within_mask(next, body->yields.items[0]);
+    if (next->type != IR_I32 || !lanes_agree(start) ||
+        split_constant(next, &step) != loop_carried(op, index))
+        return NULL;
+    return ir_add(w->b, start.value, ir_with(w->b, OP_MUL, turn, step));
+}
+
+/* `next` in the lanes of `mask`, and `old` in the others. In those lanes `old` equals `same`. */
+static Value *update(Builder *b, Value *mask, Value *next, Value *old, Value *same)
+{
+    const Op *choice = defined_by(next, OP_SELECT);
+    for (int side = 0; choice && side < 2; side++) {
+        if (choice->operands[1 + side] != same)
+            continue;
+        Value *changes = side ? choice->operands[0] : ir_not(b, choice->operands[0]);
+        return update(b, ir_and(b, mask, changes), choice->operands[2 - side], old, same);
+    }
+    int64_t before, after;
+    if (old->type != IR_I32 || split_constant(next, &after) != split_constant(same, &before))
+        return ir_select(b, mask, next, old);
+    return ir_sub(b, old, ir_select(b, mask, ir_i32(b, before - after), ir_i32(b, 0)));
 }
 
 /* A lane that has left keeps the values that are wanted after the loop; the rest may run wild. The
- * instances have the next turn's masks, and `ran` this one's. */
-static void carry_on(Widener *w, const Op *op, int index, Value *const *ran, Values *next)
+ * instances have the next turn's masks. */
+static void carry_on(Widener *w, const Op *op, int index, const Op *loop, Values *next)
 {
-    Value *carried = loop_carried(op, index);
-    pass_on(w, next, carried, op->regions[0]->yields.items[index]);
-    for (int i = 0; i < w->instance_count && (variation_of(w->variation, carried) & BY_LANE); i++) {
+    Value *carried = loop_carried(op, index), *yield = op->regions[0]->yields.items[index];
+    if (!(variation_of(w->variation, carried) & BY_LANE)) {
+        pass_on(w, next, carried, yield);
+        return;
+    }
+    for (int i = 0; i < w->instance_count; i++) {
         const Instance *instance = &w->instances[i];
-        Value **value = &next->items[next->count - w->instance_count + i];
-        *value = has_users(w->variation, op->results[index])
-                     ? update(w->b, ran[i], *value, lanes_of(instance, carried).value)
-                     : within_mask(*value, instance->mask);
+        Value *value = operand_in(w, instance, yield), *old = loop_carried(loop, next->count);
+        value = has_users(w->variation, op->results[index])
+                    ? update(w->b, loop_carried(loop, 2 + i), value, old,
+                             lanes_of(instance, carried).value)
+                    : within_mask(value, instance->mask);
+        LIST_PUSH(w->b->arena, *next, as_vector(w, (Lanes){.value = value}));
     }
 }
 
@@ -251,13 +300,20 @@ static void widen_divergent_loop(Widener *w, const Op *op)
         bind_lanes(w, instance, body->arguments.items[0],
                    (Lanes){.value = is_for ? turn : ir_bool(b, true)});
     }
-    for (int i = first; i < op->result_count; i++)
+    for (int i = first; i < op->result_count; i++) {
         passed = receive(w, passed, loop_carried(op, i), loop_carried(op, i));
+        EACH_INSTANCE(instance, w)
+        {
+            Value *counter = as_counter(w, instance, op, i, turn);
+            if (counter)
+                bind_lanes(w, instance, loop_carried(op, i), (Lanes){.value = counter});
+        }
+    }
     widen_ops(w, body);
     Values next = loop_state(w, op, ir_with(b, OP_ADD, turn, 1),
                              is_for ? op->operands[0] : body->yields.items[0]);
     for (int i = first; i < op->result_count; i++)
-        carry_on(w, op, i, loop->regions[0]->arguments.items + 2, &next);
+        carry_on(w, op, i, loop, &next);
     passed = ir_end(b, next) + state_count;
 
     restore_masks(w, saved);
