@@ -5,7 +5,7 @@ set -u
 cd "$(dirname "$0")/.."
 PATH=$PWD/build/tools/bin:$PATH
 flags=(-std=c11 -D_GNU_SOURCE -I. "-I${BUILD:-build}/generated" -Iruntime/include)
-flags+=(-DHAVE_PNG -DHAVE_JPEG)
+flags+=(-DHAVE_PNG -DHAVE_JPEG -fopenmp)
 flags+=(-isystem "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')")
 status=0
 
@@ -24,13 +24,15 @@ needs_more=$(printf '%s\n' "${files[@]}" | grep -E '\.c$' |
     xargs -r -d '\n' grep -lE '#include *[<"](.*\.(sk|br)\.h|mpi\.h|cuda\.h|.*ispc.*\.h)' | paste -sd '|')
 needs_more="^(${needs_more:-none})$"
 
-check '\.(c|h|cu|cpp)$' '^$' 100 clang-format --dry-run -Werror
+in_sk=$(git grep -lE '^(kernel|reduce|pipeline) ' -- '*.h' | paste -sd '|')
+
+check '\.(c|h|cu|cpp)$' "^(${in_sk:-none})$" 100 clang-format --dry-run -Werror
 check '\.c$' "^tests/|$needs_more" 20 gcc -fsyntax-only -Wall -Wextra -Werror "${flags[@]}"
 check '\.c$' "^tests/|$needs_more" 20 clang -fsyntax-only -Wall -Wextra -Werror "${flags[@]}"
 check '\.c$' "$needs_more" 4 sh -c "exec clang-tidy --quiet \"\$@\" -- ${flags[*]} -fno-caret-diagnostics" -
 check '\.py$' '^$' 1000 ruff format --quiet --diff
 check '\.py$' '^$' 1000 ruff check --quiet
-for folder in $(printf '%s\n' "${files[@]}" | grep '/.*\.py$' | cut -d/ -f1 | sort -u); do
-    check "^$folder/.*\.py$" '^tests/' 1000 mypy --no-error-summary
+for folder in $(printf '%s\n' "${files[@]}" | grep '\.py$' | xargs -r dirname | sort -u); do
+    MYPYPATH=${folder%/*} check "^$folder/[^/]*\.py$" '^tests/' 1000 mypy --no-error-summary
 done
 exit $status

@@ -69,7 +69,9 @@ class Batch:
             )
             cc = [*shlex.split(os.environ.get("CC", "cc")), *self.cflags.split(), "-w", f"-I{HERE}"]
             cc += [f"-I{harness.ROOT / 'runtime/include'}", "batch.sk.c", "-o", path]
-            harness.run(*cc, harness.BUILD / "lib/libsk.a", "-lm", "-ldl", "-pthread", cwd=self.folder)
+            harness.run(
+                *cc, harness.BUILD / "lib/libsk.a", "-lm", "-ldl", "-pthread", cwd=self.folder
+            )
             self.executables[options] = path
         return self.executables[options]
 
