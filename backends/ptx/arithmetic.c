@@ -181,26 +181,6 @@ static bool write_byte_to_float(Writer *w, const Form *f)
     return true;
 }
 
-/* ptxas 13.0 drops a negation that feeds a three-way integer min or max, and takes abs(MIN) to be
- * positive. It cannot see through a zero that is only known at run time: grids have one row. */
-static bool write_opaque_negation(Writer *w, const Form *f)
-{
-    const Op *op = f->op;
-    bool subtracts = op->code == OP_SUB && is_integer_constant(op->operands[0], 0);
-    bool negates =
-        op->code == OP_NEG || (op->code == OP_MUL && is_integer_constant(op->operands[1], -1));
-    if (!is_integer(f->type) || !(subtracts || negates || op->code == OP_ABS))
-        return false;
-    const char *suffix = signed_suffix(f->type), *row = temporary(w, IR_I32),
-               *x = f->from[subtracts];
-    instruction(w, "mov.u32 %s, %%ctaid.y", row);
-    instruction(w, "cvt.%s.u32 %s, %s", unsigned_suffix(f->type), f->to, row);
-    instruction(w, "sub.%s %s, %s, %s", suffix, f->to, f->to, x);
-    if (op->code == OP_ABS)
-        instruction(w, "max.%s %s, %s, %s", suffix, f->to, f->to, x);
-    return true;
-}
-
 static void write_conversion(Writer *w, const Form *f, const char *rounding, bool is_unsigned)
 {
     const char *(*suffix)(IrType) = is_unsigned ? unsigned_suffix : signed_suffix;
@@ -220,8 +200,7 @@ void write_arithmetic(Writer *w, const Op *op)
         instruction(w, "cvt.sat.f32.f32 %s, %s", f.to, operand(w, saturated));
         return;
     }
-    if (write_opaque_negation(w, &f))
-        return;
+
     switch (op->code) {
     case OP_DIV:
     case OP_UDIV:

@@ -26,6 +26,7 @@ static const Pass PASSES[] = {
     {"pack", pack, true},
     {"flatten", flatten, false},
     {"legalise", legalise, false},
+    {"shield", shield, false},
 };
 // clang-format on
 

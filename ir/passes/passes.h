@@ -50,4 +50,7 @@ void emulate_warps(Function *function);
 /* Edge rules become arithmetic. */
 void legalise(Function *function);
 
+/* Hides from NVIDIA's assembler the integer code that it gets wrong. */
+void shield(Function *function);
+
 #endif

@@ -1,0 +1,96 @@
+/* ptxas 13.0, which also serves NVIDIA's OpenCL, drops a negation when it merges integer minima or
+ * maxima into a three-way one, and takes abs(MIN) to be positive. It finds negations by itself, in
+ * products and unrolled loops too. An exclusive or with a zero that only the host knows stops both.
+ */
+#include "ir/passes/passes.h"
+#include "ir/rewrite.h"
+
+enum { MAX_DEPTH = 6 };
+
+static bool may_be_negation(const Value *value, const Region *launch, int depth)
+{
+    const Op *op = value->op;
+    if (!is_defined_in(value, launch))
+        return false;
+    if (!op)
+        return is_loop(value->region->owner) && value->index > 0;
+    if (depth == 0)
+        return true;
+    switch (op->code) {
+    case OP_LOAD:
+    case OP_READ:
+    case OP_GET:
+    case OP_FTOI:
+    case OP_NEAREST_INDEX:
+    case OP_MIN:
+    case OP_MAX:
+    case OP_UMIN:
+    case OP_UMAX: return false;
+    case OP_MUL:
+    case OP_SHL:
+    case OP_SHR:
+    case OP_USHR:
+    case OP_AND:
+        if (is_constant(op->operands[1]))
+            return op->operands[1]->facts.low < 0;
+        return op->code == OP_MUL || may_be_negation(op->operands[0], launch, depth - 1);
+    case OP_ASSUME: return may_be_negation(op->operands[0], launch, depth - 1);
+    case OP_ADD:
+        return may_be_negation(op->operands[0], launch, depth - 1) ||
+               may_be_negation(op->operands[1], launch, depth - 1);
+    default: return true;
+    }
+}
+
+static const Region *enclosing_gpu_launch(const Op *op)
+{
+    while (op && op->code != OP_LAUNCH)
+        op = op->parent->owner;
+    return op && op->as.launch->targets != TARGET_CPU ? op->regions[0] : NULL;
+}
+
+static bool is_extreme(const Op *op)
+{
+    return op->code == OP_MIN || op->code == OP_MAX || op->code == OP_UMIN || op->code == OP_UMAX;
+}
+
+static bool needs_shield(const Op *op)
+{
+    const Region *launch =
+        (is_extreme(op) || op->code == OP_ABS) && is_integer(op->results[0]->type)
+            ? enclosing_gpu_launch(op)
+            : NULL;
+    if (!launch || op->code == OP_ABS)
+        return launch && op->results[0]->facts.low < 0;
+    return may_be_negation(op->operands[0], launch, MAX_DEPTH) ||
+           may_be_negation(op->operands[1], launch, MAX_DEPTH);
+}
+
+static Value *hidden(Builder *b, Value *value)
+{
+    Value *zero = ir_with(b, OP_SHR, ir_device(b, DEVICE_UNITS), 31);
+    return ir_binary(b, OP_XOR, value, ir_convert(b, OP_EXTEND, value->type, zero));
+}
+
+static bool shield_op(Rewriter *r, Op *op)
+{
+    if (!needs_shield(op))
+        return false;
+    Values operands = rewritten_all(r, op->operands, op->operand_count);
+    for (int i = 0; i < operands.count && is_extreme(op); i++)
+        if (may_be_negation(op->operands[i], enclosing_gpu_launch(op), MAX_DEPTH))
+            operands.items[i] = hidden(r->b, operands.items[i]);
+    Value *result = ir_op(r->b, op->code, op->results[0]->type, operands, NULL);
+    replace(r, op->results[0], op->code == OP_ABS ? hidden(r->b, result) : result);
+    return true;
+}
+
+void shield(Function *function)
+{
+    REGION_WALK (op, function->body) {
+        if (needs_shield(op)) {
+            rewrite_function(function, shield_op, NULL);
+            return;
+        }
+    }
+}
