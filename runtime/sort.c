@@ -20,9 +20,10 @@ static void sort_views(sk_call *call, void *const *arguments)
     int32_t value_size = *(const int32_t *)arguments[VALUE_SIZE];
     sk_view *values = value_size ? arguments[VALUES] : &none;
     if (keys->rank != 1)
-        sk_call_refuse(call, "the keys must be 1-D, but have the shape %S", keys);
+        sk_call_refuse(call, "streamSort: the keys must be 1-D, but have the shape %S", keys);
     else if (value_size && !have_same_shape(keys, values))
-        sk_call_refuse(call, "the keys have the shape %S, but the values %S", keys, values);
+        sk_call_refuse(call, "streamSort: the keys have the shape %S, but the values %S", keys,
+                       values);
     if (call->status != SK_OK || keys->extent[0] < 2)
         return;
 

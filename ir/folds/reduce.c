@@ -50,18 +50,24 @@ static Value *has_rows(const Reduction *r, int length, int alone)
     return ir_and(b, are_few, ir_le(b, shortest, r->block[0]));
 }
 
-/* Gives the test that blocks extend only along y, and assumes it of `r`. */
-static Value *assume_columns(Reduction *r)
+/* Gives the test that blocks extend along one axis alone, and assumes it of `r`. */
+static Value *assume_lines(Reduction *r, int along)
 {
     Builder *b = r->fold.b;
-    Value *holds = is_above(b, r->target[0], 1);
+    Value *holds = ir_bool(b, true);
     for (int axis = 0; axis < AXES; axis++) {
-        if (axis == 1)
+        if (axis == along)
             continue;
         holds = ir_and(b, holds, ir_with(b, OP_EQ, r->block[axis], 1));
         r->block[axis] = ir_i32(b, 1);
     }
     return holds;
+}
+
+static Value *assume_columns(Reduction *r)
+{
+    Value *holds = assume_lines(r, 1);
+    return ir_and(r->fold.b, holds, is_above(r->fold.b, r->target[0], 1));
 }
 
 static void try_packed_rows(Cases *cases, const Op *draft)
@@ -121,6 +127,8 @@ static Values first_pass_on_cpu(Builder *b, const Op *draft)
         end_case(&cases, values_of(b, interleave_rows(&r)));
     if (begin_case(&cases, ir_and(b, dense.holds, assume_columns(&columns))))
         end_case(&cases, values_of(b, sweep_columns(&columns)));
+    if (begin_case(&cases, ir_and(b, dense.holds, assume_lines(&r, 0))))
+        end_case(&cases, values_of(b, walk_blocks(&r, "lines", TARGET_CPU, 0)));
     r = reduction_of(b, draft);
     return end_cases(&cases, values_of(b, walk_blocks(&r, "blocks", TARGET_CPU, 0)));
 }
