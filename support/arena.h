@@ -41,8 +41,8 @@ char *arena_vformat(Arena *arena, const char *format, va_list arguments);
 
 /* `item` points at each element in turn. */
 #define LIST_EACH(item, list)                                                                      \
-    for (__typeof__(&*(list).items) item = (list).items; item && item < (list).items + (list).count; \
-         item++)
+    for (__typeof__(&*(list).items) item = (list).items;                                           \
+         item && item < (list).items + (list).count; item++)
 
 /* Returns `items`, or a copy, with room for one more than `count`. */
 void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t item_size);

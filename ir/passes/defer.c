@@ -131,7 +131,7 @@ static void sink(Rewriter *r, const Deferral *d, Value *value)
         return;
     if (op->code == OP_READ) {
         Place place = rewritten_place(r, op);
-        place.access.role = ROLE_MEMORY;
+        place.access.role = ROLE_INPUT;
         replace(r, value, ir_load(r->b, place));
         return;
     }

@@ -8,7 +8,9 @@
 /* Whether each element of the loaded stream is read only by the body that writes it. */
 static bool reads_in_place(const Op *operation, const Op *load)
 {
-    if (operation->code != OP_MAP || operation->result_count || !is_own_element(operation, load))
+    /* A gather goes through the read-only cache, which nothing may write under. */
+    if (operation->code != OP_MAP || operation->result_count ||
+        load->as.access.role == ROLE_MEMORY || !is_own_element(operation, load))
         return false;
     REGION_WALK (op, operation->regions[0])
         if (is_access(op) && op->as.access.role == ROLE_SCATTER)

@@ -282,16 +282,16 @@ static Value *can_collapse(Builder *b, const Op *operation)
         if (!is_access(op) || map_get(&seen, op->operands[ACCESS_STREAM]))
             continue;
         /* A gather's rows keep their own strides, which collapsing leaves untested. */
-        if (op->as.access.role == ROLE_MEMORY || op->as.access.role == ROLE_SCATTER) {
-            if (!is_integer_constant(op->operands[ACCESS_Y], 0))
-                return ir_bool(b, false);
-        } else if (is_own_element(operation, op)) {
+        if (op->as.access.role == ROLE_MEMORY || op->as.access.role == ROLE_SCATTER ||
+            !is_own_element(operation, op)) {
+            for (int i = ACCESS_Y; i <= ACCESS_W; i++)
+                if (!is_integer_constant(op->operands[i], 0))
+                    return ir_bool(b, false);
+        } else {
             map_set(b->arena, &seen, op->operands[ACCESS_STREAM], op);
             holds = ir_and(b, holds,
                            is_contiguous(b, operation, op->operands[ACCESS_STREAM],
                                          op->as.access.element_size));
-        } else {
-            return ir_bool(b, false);
         }
     }
     return holds;
