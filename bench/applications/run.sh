@@ -5,7 +5,7 @@ cd "$(dirname "$0")/../.."
 build=${BUILD:-build}
 export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${CUDA_HOME:-/usr/local/cuda}/lib64"
 
-[ $# -gt 0 ] || set -- encoder fourier
+[ $# -gt 0 ] || set -- encoder fourier algebra
 mkdir -p "$build/bench"
 for name in "$@"; do
     case $name in

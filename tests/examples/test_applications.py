@@ -43,8 +43,9 @@ class Application(harness.TestCase):
         folder = Path(tempfile.mkdtemp(prefix="sk-test-"))
         cls.addClassCleanup(shutil.rmtree, folder)
         cls.program = folder / "program"
+        arguments = ["build", "-Werror", harness.EXAMPLES / cls.source, "-o", cls.program]
         harness.run(
-            harness.SKC, "build", "-Werror", harness.EXAMPLES / cls.source, "-o", cls.program
+            harness.SKC, *arguments, env={"CC": harness.ROOT / "tests/library/unoptimised-cc"}
         )
 
     def refuses(self, message, *arguments):

@@ -6,8 +6,10 @@ import os
 import harness
 import numpy as np
 
-# Optimising every routine takes the C compiler minutes, so SK_TEST_OPTIMISED=1 asks for that.
+# Optimising every routine adds minutes of compiling, so SK_TEST_OPTIMISED=1 asks for that.
 LEVEL = [] if os.environ.get("SK_TEST_OPTIMISED") == "1" else ["-O0"]
+
+QUICK_CC = {"CC": harness.ROOT / "tests/library/unoptimised-cc"}
 
 SCALARS = {"float32": "float", "float64": "double", "int32": "int", "uint32": "uint"}
 
@@ -89,7 +91,7 @@ class LibraryTest(harness.TestCase):
     def build(self, program):
         self.write("test.sk", "\n".join([*program.lines, "return fclose(outputs); }\n"]))
         self.write("inputs", b"".join(program.inputs))
-        self.skc("build", "-Werror", *LEVEL, "test.sk", "-o", "test")
+        self.skc("build", "-Werror", *LEVEL, "test.sk", "-o", "test", env=QUICK_CC)
 
     def verify(self, program):
         self.build(program)
