@@ -199,7 +199,8 @@ struct Symbol {
     int index;            /* among its routine's variables and streams */
     Expr *initialiser;
     Routine *routine;
-    bool is_const, is_assigned, is_read;
+    bool is_const, is_assigned;
+    int read_count;       /* of a scatter: the places that read it, here or through a helper */
     bool starts_as_table; /* it has arrays, and a constant initialiser */
     bool has_integer;     /* its value is known to be `integer` */
     int64_t integer;

@@ -54,8 +54,10 @@ static Expr *check_array_argument(Checker *c, Expr *argument, const Symbol *para
 {
     const DataType *element = argument->type;
     int rank = 0;
-    if (argument->category == CATEGORY_GATHER)
+    if (argument->category == CATEGORY_GATHER) {
         rank = argument->symbol->brackets - argument->arguments.count;
+        argument->symbol->read_count--;
+    }
     for (; element && element->kind == DATA_ARRAY; element = element->element) {
         Expr *stated = rank < parameter->extents.count ? parameter->extents.items[rank] : NULL;
         int64_t count;

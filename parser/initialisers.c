@@ -1,6 +1,8 @@
 /* Braces, by C's rules: inner braces may be left out, items may be designated, the rest is zero. */
 #include "parser/checker.h"
 
+#include <assert.h>
+
 /* The items of one pair of braces that are still to be placed. */
 typedef struct {
     Expr **next, **end;
@@ -24,6 +26,7 @@ static bool has_plain_item(const Items *items)
 /* Takes as many items as one object of `type` needs. */
 static Expr *take(Checker *c, Items *items, const DataType *type)
 {
+    assert(*items->next);
     if ((*items->next)->kind == EXPR_BRACES)
         return check_initialiser(c, *items->next++, type);
     Expr *value = peek_value(c, items);
@@ -104,9 +107,8 @@ Expr *check_initialiser(Checker *c, Expr *expr, const DataType *type)
 {
     if (expr->kind != EXPR_BRACES)
         return convert_to(c, check_value(c, expr), type);
-    Items items = {0};
-    if (expr->arguments.count)
-        items = (Items){expr->arguments.items, expr->arguments.items + expr->arguments.count, NULL};
+    Expr **first = expr->arguments.count ? expr->arguments.items : &expr;
+    Items items = {first, first + expr->arguments.count, NULL};
     Expr *value = fill(c, &items, type, expr->location, true);
     if (is_valid(value) && items.next < items.end)
         return refuse(c, *items.next, "%s for '%s'",

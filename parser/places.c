@@ -60,7 +60,7 @@ Expr *check_name(Checker *c, Expr *expr)
         expr->kind = EXPR_GATHER;
         expr->category = CATEGORY_GATHER;
         expr->is_cheap = false;
-        symbol->is_read = true;
+        symbol->read_count++; /* until it proves to be a target or an argument */
     }
     return expr;
 }
@@ -199,12 +199,12 @@ Expr *check_target(Checker *c, Expr *expr, bool is_also_read)
     while (root->kind == EXPR_MEMBER || root->kind == EXPR_INDEX)
         root = root->left;
     Symbol *symbol = root->kind == EXPR_NAME ? look_up(c, root->text) : NULL;
-    bool was_read = symbol && symbol->is_read;
+
     if (symbol && symbol->has_integer)
         return refuse(c, expr, "cannot assign to '%s', which is const", symbol->name);
     expr = check_expression(c, expr);
-    if (symbol)
-        symbol->is_read = was_read || is_also_read;
+    if (symbol && symbol->kind == SYMBOL_GATHER && !is_also_read)
+        symbol->read_count--;
     if (expr->category == CATEGORY_STREAM)
         return refuse(c, expr, "a stream cannot be assigned; use streamCopy or streamSwap");
     return is_valid(require_value(c, expr)) && require_writable(c, expr) ? expr : invalid(expr);

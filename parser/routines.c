@@ -305,6 +305,15 @@ void check_can_run(Checker *c, const Routine *routine)
                      routine->name);
 }
 
+static void inherit_from_callee(Routine *caller, const Expr *call)
+{
+    const Symbols *parameters = &call->routine->parameters;
+    caller->may_discard |= call->routine->may_discard;
+    for (int i = 0; i < call->arguments.count && i < parameters->count; i++)
+        if (call->arguments.items[i]->category == CATEGORY_GATHER)
+            call->arguments.items[i]->symbol->read_count += parameters->items[i]->read_count > 0;
+}
+
 enum { UNVISITED, VISITING, VISITED };
 
 static void visit_calls(Checker *c, Routine *routine, int depth)
@@ -326,7 +335,7 @@ static void visit_calls(Checker *c, Routine *routine, int depth)
                          NESTING_LIMIT);
             c->is_too_deep = true;
         }
-        routine->may_discard |= callee->may_discard;
+        inherit_from_callee(routine, call);
         if (callee->call_height >= routine->call_height)
             routine->call_height = callee->call_height + 1;
     }

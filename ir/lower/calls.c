@@ -45,7 +45,7 @@ static Reference bind_array(Lowering *l, Binding *binding, const Expr *call, int
     binding->name = parameter->name;
     binding->edge = parameter->edge || !given ? parameter->edge : given->edge;
     binding->is_writable &= parameter->role == PARAMETER_SCATTER;
-    binding->is_read = parameter->is_read;
+
     binding->brackets = parameter->brackets;
     if (!given || !given->stream.handle)
         return bind_local_array(l, binding, call, index);

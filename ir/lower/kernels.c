@@ -93,7 +93,7 @@ void bind_on_device(Lowering *l, Binding *binding, const Symbol *parameter)
     binding->element = parameter->type;
     binding->brackets = parameter->brackets;
     binding->edge = parameter->edge;
-    binding->is_read = parameter->is_read;
+    binding->is_read = parameter->read_count > 0;
     binding->is_writable = parameter->role == PARAMETER_SCATTER;
     binding->may_be_empty = binding->is_writable || parameter->edge == EDGE_ZERO;
     binding->scatter = binding->is_writable ? NEW(l->scratch, ScatterUse) : NULL;
