@@ -236,7 +236,7 @@ static void hold_tile(const Fold *sums, Held *held, Value *const grid[AXES])
 {
     Builder *b = sums->b;
     Value *position[AXES], *xs[WARP_SIZE] = {0}, *exists[WARP_SIZE] = {0};
-    split_index(b, ir_extend(b, held->group.index), grid, AXES, position);
+    split_index(b, held->group.index, grid, AXES, position);
     Value *warp = scale_add(b, position[0], GROUP_WARPS, held->group.warp);
     Value *first = scale_add(b, warp, (int64_t)held->rounds * WARP_SIZE, held->group.lane);
     Value *last = ir_with(b, OP_SUB, held->map->operands[0], 1);

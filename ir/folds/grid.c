@@ -91,7 +91,7 @@ void split_index(Builder *b, Value *index, Value *const *extents, int count, Val
         if (!is_integer_constant(extents[i], 1))
             LIST_PUSH(b->arena, used, extents[i]);
     Value **found;
-    if (used.count > 1) {
+    if (used.count > 1 && index->type == IR_I64) {
         ir_begin_if(b, ir_with(b, OP_LT, product_of(b, extents, count), INT32_MAX));
         ir_next_region(b, peel_digits(b, ir_narrow(b, index), used));
         found = ir_end(b, peel_digits(b, index, used));

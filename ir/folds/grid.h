@@ -31,7 +31,7 @@ Value *as_subscript(Builder *b, Value *x, int scale);
 /* Of i32s, as an i64. */
 Value *product_of(Builder *b, Value *const *extents, int count);
 
-/* The digits of the i64 `index`, fastest first, in the mixed radix of the uniform `extents`. */
+/* The digits of `index`, fastest first, in the mixed radix of the uniform `extents`. */
 void split_index(Builder *b, Value *index, Value *const *extents, int count, Value **digits);
 
 /* The inverse, for an index that fits an i32. */

@@ -133,7 +133,7 @@ void complete_pyramid(const Pyramid *p, int targets)
     extents[1] = ir_narrow(b, p->rows);
     Value *count = product_of(b, extents, 2);
     Job job = {f->name, "levels", targets, .work = ir_with(b, OP_MUL, count, WARP_SIZE)};
-    split_index(b, begin_items(b, job, count), extents, 2, at);
+    split_index(b, ir_narrow(b, begin_items(b, job, count)), extents, 2, at);
     Total total = new_total(f);
     Value *first = entry_index(p, at[1], below, ir_with(b, OP_MUL, at[0], WARP_SIZE));
     add_entries(p, total, ir_bool(b, true), first, ir_i32(b, WARP_SIZE));

@@ -19,7 +19,7 @@ static Reduction reduction_of(Builder *b, const Op *draft)
     Reduction r = {.fold = fold_of(b, draft)};
     for (int axis = 0; axis < AXES; axis++) {
         Value *source = draft->operands[axis], *target = draft->operands[AXES + axis];
-        r.target[axis] = target;
+        r.target[axis] = target = is_integer_constant(source, 1) ? source : target;
         r.block[axis] = source == target ? ir_i32(b, 1) : ir_binary(b, OP_DIV, source, target);
     }
     return r;
@@ -46,7 +46,7 @@ static Value *has_rows(const Reduction *r, int length, int alone)
     Value *is_alone = ir_with(b, OP_EQ, rows, 1);
     Value *shortest = ir_select(b, is_alone, ir_i32(b, alone), ir_i32(b, length));
     Value *all_rows = ir_mul(b, rows, product_of(b, r->target, AXES));
-    Value *are_few = ir_or(b, is_alone, ir_with(b, OP_LE, all_rows, MOST_ROWS));
+    Value *are_few = ir_with(b, OP_LE, all_rows, MOST_ROWS);
     return ir_and(b, are_few, ir_le(b, shortest, r->block[0]));
 }
 
@@ -77,7 +77,7 @@ static void try_packed_rows(Cases *cases, const Op *draft)
     if (!width)
         return;
     Specialised packed =
-        specialise(b, draft, (Assumptions){.x_multiple = width, .collapses = true});
+        specialise(b, draft, (Assumptions){.rank = 3, .x_multiple = width, .collapses = true});
     Reduction r = reduction_of(b, packed.draft);
     int batch = batch_for(&r.fold, 4 * LONGEST_BATCH);
     Value *divides = ir_with(b, OP_EQ, ir_with(b, OP_AND, r.block[0], width - 1), 0);
@@ -93,7 +93,7 @@ static void try_dense(Cases *cases, const Op *draft)
 {
     Builder *b = cases->b;
     Specialised dense =
-        specialise(b, draft, (Assumptions){.allows_x_repeat = true, .collapses = true});
+        specialise(b, draft, (Assumptions){.rank = 3, .allows_x_repeat = true, .collapses = true});
     Reduction r = reduction_of(b, dense.draft), columns = r;
     int batch = batch_for(&r.fold, LONGEST_BATCH);
     Value *is_long = has_rows(&r, SHORTEST_GPU_ROW, SHORTEST_GPU_ROW / 2);
@@ -127,7 +127,9 @@ static Values first_pass_on_cpu(Builder *b, const Op *draft)
         end_case(&cases, values_of(b, interleave_rows(&r)));
     if (begin_case(&cases, ir_and(b, dense.holds, assume_columns(&columns))))
         end_case(&cases, values_of(b, sweep_columns(&columns)));
-    if (begin_case(&cases, ir_and(b, dense.holds, assume_lines(&r, 0))))
+    /* One short row is not worth a variant. */
+    bool has_lines = !r.fold.commutes || !is_integer_constant(product_of(b, r.target, AXES), 1);
+    if (has_lines && begin_case(&cases, ir_and(b, dense.holds, assume_lines(&r, 0))))
         end_case(&cases, values_of(b, walk_blocks(&r, "lines", TARGET_CPU, 0)));
     r = reduction_of(b, draft);
     return end_cases(&cases, values_of(b, walk_blocks(&r, "blocks", TARGET_CPU, 0)));

@@ -74,7 +74,7 @@ Value *locate_piece(const Reduction *r, Value *index, Value *pieces, Value *targ
         extents[axis] = axis ? r->block[axis] : pieces;
         extents[AXES + axis] = r->target[axis];
     }
-    split_index(r->fold.b, index, extents, 2 * AXES, digits);
+    split_index(r->fold.b, ir_narrow(r->fold.b, index), extents, 2 * AXES, digits);
     for (int axis = 0; axis < AXES; axis++) {
         inner[axis] = digits[axis];
         target[axis] = digits[AXES + axis];

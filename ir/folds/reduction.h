@@ -33,7 +33,7 @@ Values source_element(const Reduction *r, Value *exists, Value *const position[A
 void deliver_part(const Reduction *r, Parts parts, Value *const target[AXES], Value *part,
                   Values tuple);
 
-/* For passes whose parts are pieces of rows. Gives the part's number. */
+/* For passes whose parts are pieces of rows, and fewer than 2^31. Gives the part's number. */
 Value *locate_piece(const Reduction *r, Value *index, Value *pieces, Value *target[AXES],
                     Value *inner[AXES]);
 

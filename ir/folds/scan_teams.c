@@ -206,7 +206,7 @@ static Tile begin_tiles(Batch batch, const Pyramid *p, Value *const extents[AXES
     Builder *b = f->b;
     Value *grid[] = {p->tiles, extents[1], extents[2], extents[3]};
     Tile tile = {.group = begin_groups(b, job, product_of(b, grid, AXES))};
-    split_index(b, ir_extend(b, tile.group.index), grid, AXES, batch.row);
+    split_index(b, tile.group.index, grid, AXES, batch.row);
     tile.index = batch.row[0];
     tile.row = join_index(b, batch.row + 1, grid + 1, AXES - 1);
     batch.lane = tile.group.lane;

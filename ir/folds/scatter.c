@@ -190,7 +190,7 @@ static void add_table_to_stream(Builder *b, const Scatter *s, const Table *table
     Value *bits = is_float(sum->type) ? ir_convert(b, OP_BITCAST, IR_I32, sum) : sum;
     ir_begin_if(b, ir_with(b, OP_NE, bits, is_float(sum->type) ? INT32_MIN : 0));
     Value *digits[1 + AXES];
-    split_index(b, ir_extend(b, word), table->extents, 1 + AXES, digits);
+    split_index(b, word, table->extents, 1 + AXES, digits);
     Place place = {table->stream, .at = {digits[1], digits[2], digits[3], digits[4]}};
     place.offset = ir_with(b, OP_MUL, digits[0], 4);
     place.access = row_place(NULL, NULL, table->access.element_size, table->access.type, 0).access;
@@ -267,7 +267,7 @@ static Value *launch_private(Builder *b, Scatter *s, const char *variant, int wi
     if (s->threads > 1)
         group_barrier(b);
     Value *tile = begin_strided(b, launch_group(op), groups, tiles), *position[AXES];
-    split_index(b, ir_extend(b, tile), grid, AXES, position);
+    split_index(b, tile, grid, AXES, position);
     position[0] = ir_with(b, OP_MUL, position[0], tile_length);
     Value *length = ir_with(b, OP_MIN, ir_sub(b, extents[0], position[0]), tile_length);
     Cases cases = {.b = b};
