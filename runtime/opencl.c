@@ -1,5 +1,5 @@
-/* OpenCL 1.2 through the ICD loader. Devices are numbered across all platforms. The context's lock
- * is what makes setting a kernel's arguments safe. */
+/* OpenCL 1.2 through the ICD loader. Devices are numbered across all platforms, GPUs first. The
+ * context's lock is what makes setting a kernel's arguments safe. */
 #include "runtime/opencl_api.h"
 #include "runtime/storage.h"
 
@@ -42,6 +42,21 @@ static sk_status check(cl_int result, const char *function)
 #define QUERY(device, name, variable)                                                              \
     OPENCL(clGetDeviceInfo, (device)->id, name, sizeof(variable), &(variable), NULL)
 
+static bool is_gpu(cl_device_id id)
+{
+    cl_ulong type = 0;
+    loader.clGetDeviceInfo(id, CL_DEVICE_TYPE, sizeof type, &type, NULL);
+    return type & CL_DEVICE_TYPE_GPU;
+}
+
+static void add_device(cl_device_id id)
+{
+    int at = device_count++;
+    for (; at > 0 && is_gpu(id) && !is_gpu(devices[at - 1].id); at--)
+        devices[at] = devices[at - 1];
+    devices[at].id = id;
+}
+
 static void add_devices_of(cl_platform_id platform)
 {
     cl_device_id ids[MOST_DEVICES];
@@ -50,7 +65,7 @@ static void add_devices_of(cl_platform_id platform)
         CL_SUCCESS)
         return;
     for (cl_uint i = 0; i < count && device_count < MOST_DEVICES; i++)
-        devices[device_count++].id = ids[i];
+        add_device(ids[i]);
 }
 
 static sk_status find_devices(void)
@@ -98,11 +113,9 @@ static sk_status query_device(sk_device_info *info)
     Device device = {.id = devices[info->index].id};
     char name[512] = "", version[512] = "";
     cl_uint is_available, has_compiler;
-    cl_ulong type;
     TRY(QUERY(&device, CL_DEVICE_NAME, name));
     snprintf(info->name, sizeof info->name, "%.127s", name);
-    TRY(QUERY(&device, CL_DEVICE_TYPE, type));
-    info->is_gpu = type & CL_DEVICE_TYPE_GPU;
+    info->is_gpu = is_gpu(device.id);
     TRY(QUERY(&device, CL_DEVICE_MAX_COMPUTE_UNITS, info->units));
     TRY(QUERY(&device, CL_DEVICE_GLOBAL_MEM_SIZE, info->memory));
     TRY(QUERY(&device, CL_DEVICE_VERSION, version));

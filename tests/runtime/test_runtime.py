@@ -167,8 +167,8 @@ class FakeDrivers(harness.TestCase):
         )
         without_cuda = self.devices(FAKE_STUB=1)
         self.assertIn("cuda -1 [libcuda.so.1 is the toolkit's stub, not a driver]", without_cuda)
-        self.assertIn("opencl 1 default []", without_cuda)
-        self.assertIn("opencl 0 default []", self.devices(SK_BACKEND="opencl", SK_DEVICE=0))
+        self.assertIn("opencl 0 default []", without_cuda)
+        self.assertIn("opencl 1 default []", self.devices(SK_BACKEND="opencl", SK_DEVICE=1))
 
     def test_missing_back_end_is_an_error(self):
         env = fake_drivers() | {"FAKE_STUB": 1}
