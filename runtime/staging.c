@@ -3,6 +3,7 @@
 #include "runtime/context.h"
 #include "runtime/threads.h"
 
+/* Tests build with a small one, to go round the ring many times. */
 #ifndef CHUNK_SIZE
 #define CHUNK_SIZE ((size_t)8 << 20)
 #endif
