@@ -66,8 +66,10 @@ bool check_extents(Checker *c, Exprs *extents, Location at)
         }
     if (is_sound && extents->count > RANK_LIMIT) {
         report_error(c->diagnostics, at, "a stream has at most four axes");
-        return false;
+        is_sound = false;
     }
+    if (!is_sound)
+        *extents = (Exprs){0};
     return is_sound;
 }
 
