@@ -35,7 +35,7 @@ static Teams plan_teams(const Reduction *r, int width, int batch)
     Value *batches = divide_up_by(b, t.row_length, t.vectors);
 
     /* A small source is spread over more threads, which each take fewer steps. */
-    int most_steps = schedule_option(b, "fold_steps", batch > 4 ? (64 + batch - 1) / batch : 32);
+    int most_steps = schedule_option(b, "fold_steps", batch > 4 ? 32 / batch : 32);
     Value *share = ir_with(b, OP_DIV, source_size(r), (int64_t)batch << GPU_THREAD_BITS);
     Value *step_limit = ir_narrow(b, clamp_between(b, share, 2, most_steps > 2 ? most_steps : 2));
     t.lane_bits = ir_with(b, OP_MIN, ceil_log2(b, batches), WARP_BITS);

@@ -327,12 +327,13 @@ static void move_records(const Sort *s, Spans spans, int target)
     Job job = sort_job(s, "move", target);
     job.filled = filled_by_pass(s);
     if (target == TARGET_CUDA) {
-        /* A loop over the words of a value keeps two addresses for each round. */
-        bool is_light = is_constant(s->value_size) && s->value_size->facts.high <= 4 && planes == 1;
-        m.rounds = schedule_option(b, "sort_rounds", is_light ? 16 : 8);
+        /* Longer tiles leave in longer runs, but each round of values takes several registers. */
+        bool is_one_word = is_constant(s->value_size) && s->value_size->facts.high <= 4;
+        int rounds = !s->from.values ? MOST_ROUNDS : is_one_word ? 16 : 8;
+        m.rounds = schedule_option(b, "sort_rounds", rounds);
         m.rounds = batch_of(1, m.rounds, 1, MOST_ROUNDS / planes);
         m.votes = schedule_option(b, "sort_votes", 1);
-        job.resident_groups = schedule_option(b, "sort_resident", s->from.values ? 3 : 4);
+        job.resident_groups = schedule_option(b, "sort_resident", is_one_word && s->from.values && planes == 1 ? 3 : 2);
     }
     int tile_size = m.rounds * GROUP_THREADS, share = tile_size > SECTION ? tile_size : SECTION;
     m.group = begin_groups(b, job, divide_up_by(b, s->length, share));

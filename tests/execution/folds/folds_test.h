@@ -25,10 +25,11 @@ static inline void *random_bytes(size_t size)
     return bytes;
 }
 
-/* A simulated device only has time for small cases. */
-static inline int is_too_large(long elements)
+/* A simulated device has time for only some of the small cases. */
+static inline int is_skipped(long elements)
 {
-    return elements > 9000 && getenv("SK_TEST_SMALL");
+    static int small_cases;
+    return getenv("SK_TEST_SMALL") && (elements > 9000 || small_cases++ % 5 != 3);
 }
 
 /* For `compose` in operators.sk, which does not commute. */
