@@ -282,7 +282,8 @@ void check_body(Checker *c, Routine *routine)
 /* A void kernel that has no elements to run over is a mistake, unless it looks like a helper. */
 void check_can_run(Checker *c, const Routine *routine)
 {
-    if (!routine->is_helper || routine->result || routine->is_called || !routine->body)
+    if (!routine->is_helper || routine->result || routine->is_called || !routine->body ||
+        routine->declaration->is_included)
         return;
     bool is_wanted = unit_host_mentions(c->unit, routine->name);
     LIST_EACH (item, routine->parameters) {
