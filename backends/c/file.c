@@ -6,21 +6,29 @@
 
 #include <string.h>
 
-/* GCC ignores the standard pragma, and would fuse across statements. It also gets an optimisation
- * level: the code has been through skc's passes, and more would only take longer. Warnings about
- * the code's style or about paths that cannot run are of no use to someone who did not write it. */
+/* Warnings about the code's style, or about paths that cannot run, are of no use to someone who did
+ * not write it. */
 static const char OPENING[] =
     "#pragma GCC diagnostic push\n"
     "#ifdef __clang__\n"
     "#pragma clang diagnostic ignored \"-Weverything\"\n"
     "#pragma STDC FP_CONTRACT OFF\n"
     "#define SK_PERMUTE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)\n"
-    "#define SK_HOST\n"
+    "#define SK_HOST __attribute__((optnone, noinline))\n"
     "#else\n"
-    "#define SK_HOST __attribute__((optimize(\"Og\", \"fp-contract=off\")))\n"
     "#define SK_PERMUTE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})\n"
-    "#pragma GCC push_options\n"
-    "#pragma GCC optimize(%s, \"no-tree-vectorize\", \"fp-contract=off\")\n";
+    "#define SK_HOST __attribute__((optimize(\"O0\", \"fp-contract=off\")))\n";
+
+/* The code has been through skc's passes, so most of GCC's would only take time. The "expensive"
+ * ones include clearing the upper halves of AVX registers. */
+static const char KERNEL_OPTIONS[] =
+    "#pragma GCC optimize(\"O1\", \"expensive-optimizations\", \"ira-region=one\")\n"
+    "#pragma GCC optimize(\"no-thread-jumps\", \"no-tree-dominator-opts\", \"no-tree-pta\")\n"
+    "#pragma GCC optimize(\"no-tree-fre\", \"no-tree-dse\", \"no-dse\", \"no-tree-slsr\")\n";
+
+/* GCC ignores the standard pragma against fusing, and its vectoriser has dropped conversions. */
+static const char EXACT_OPTIONS[] =
+    "#pragma GCC optimize(\"fp-contract=off\", \"no-tree-vectorize\")\n";
 
 static const char *const IGNORED_WARNINGS[] = {
     "pragmas",
@@ -32,6 +40,7 @@ static const char *const IGNORED_WARNINGS[] = {
     "type-limits",
     "tautological-compare",
     "bool-compare",
+    "parentheses",
     "logical-not-parentheses",
     "int-in-bool-context",
     "sign-compare",
@@ -120,7 +129,7 @@ static const char *define_program(HostFile *file, const DevicePrinter *printer, 
     }
     const char *name = arena_format(file->arena, "%s_%s", kernel, device);
     text = (Text){0};
-    printer->print_kernel(&text, file->module, launch, interface);
+    print_device_kernel(&text, file->module, printer, launch, interface);
     define_string(&file->code, name, &text);
     text_format(&file->code, "static const char *const %s_pieces[] = {%s, %s, NULL};\n\n", name,
                 pieces, name);
@@ -218,12 +227,12 @@ void print_c_functions(Text *out, const Module *module)
     for (int i = 0; i < module->functions.count; i++)
         print_host_function(&file, i);
 
-    text_format(out, OPENING,
-                module->options->debug && module->options->plain
-                    ? "\"O0\""
-                    : "\"O1\", \"expensive-optimizations\"");
+    text_put(out, OPENING);
     for (int i = 0; i < COUNT_OF(IGNORED_WARNINGS); i++)
         text_format(out, "#pragma GCC diagnostic ignored \"-W%s\"\n", IGNORED_WARNINGS[i]);
+    bool is_debugged = module->options->debug && module->options->plain;
+    text_format(out, "#pragma GCC push_options\n%s%s",
+                is_debugged ? "#pragma GCC optimize(\"O0\")\n" : KERNEL_OPTIONS, EXACT_OPTIONS);
     text_put(out, COMMON);
     move_text(out, &file.common.text);
     for (int i = 0; i < COUNT_OF(file.lanes); i++) {

@@ -43,8 +43,6 @@ static const Form FORMS[] = {
     {OP_UMULHI, IN_C, OF_ANY, "@umulhi($0, $1)"},
     {OP_MULHI, IN_X86, OF_I32, "@mulhi($0, $1)"},
     {OP_UMULHI, IN_X86, OF_I32, "@umulhi($0, $1)"},
-    {OP_AND, IN_SCALAR, OF_BOOL, "$0 && $1"},
-    {OP_OR, IN_SCALAR, OF_BOOL, "$0 || $1"},
     {OP_XOR, IN_SCALAR, OF_BOOL, "$0 != $1"},
     {OP_NOT, IN_SCALAR, OF_BOOL, "!$0"},
     {OP_AND, IN_ALL, OF_ANY, "$0 & $1"},

@@ -110,7 +110,7 @@ static int vector_bytes(Instance instance)
 static const char *qualifiers(const Printer *p, Instance instance)
 {
     if (where_of(p, instance.lanes) != IN_X86)
-        return p->dialect->function;
+        return instance.lanes ? "SK_HELPER" : "static inline";
     return vector_bytes(instance) == 64 ? "SK_HELPER SK_AVX512" : "SK_HELPER SK_AVX2";
 }
 

@@ -1,5 +1,5 @@
 /* The ops of host code, as calls of sk_abi.h. A stream is an sk_view held by value, and the
- * function returns as soon as a call has failed. */
+ * function returns once a call has failed. */
 #include "backends/c/printer.h"
 
 #include <string.h>
@@ -89,6 +89,13 @@ const char *host_expression(Printer *p, const Op *op)
     }
 }
 
+static bool is_in_loop(const Op *op)
+{
+    while (op && !is_loop(op))
+        op = op->parent->owner;
+    return op != NULL;
+}
+
 /* `arguments` is empty or starts with a comma. */
 static void print_call(Printer *p, const Op *op, const char *function, const char *arguments)
 {
@@ -97,7 +104,9 @@ static void print_call(Printer *p, const Op *op, const char *function, const cha
         define(p, op->results[0], call);
     else
         line(p, "%s;", call);
-    line(p, "if (call->status) return;");
+    /* After a failure every call does nothing, so only what could loop or mislead must stop. */
+    if ((op->code != OP_LAUNCH && op->code != OP_RELEASE) || is_in_loop(op))
+        line(p, "if (call->status) return;");
 }
 
 #define CALL(function, format, ...)                                                                \

@@ -108,7 +108,7 @@ const Helper LANE_HELPERS[] = {
      "$A r = @rsqrt_estimate(a), step = @fma(-(a * r), r, @all(3.0f));\n"
      "/* At 0 and infinity the step is NaN, which as an integer is large. */\n"
      "__asm__(\"vpminud %2, %1, %0\" : \"=v\"(step) : \"v\"(step), \"v\"(@all(4.0f)));\n"
-     "return step * (r * 0.5f);"},
+     "return r * ($A)(($U)step - 0x800000); /* Halves it, and spares a multiplier. */"},
     {"fast_exp2", IN_LANES, OF_ANY, 0, "$A", "$A a",
      "$A x = @max_or_second(@min_or_second(a, @all(129.0f)), @all(-151.0f));\n"
      "$A whole = @rint(x), f = x - whole;\n"

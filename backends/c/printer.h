@@ -36,12 +36,12 @@ enum {
 typedef struct {
     int where;
     const char *types[IR_ARRAY];
-    const char *signed_types[2];  /* of 32 and 64 bits */
-    const char *memory_types[8];  /* by MemoryType, as read through a pointer */
-    const char *suffix_64;        /* of a signed literal */
-    const char *infinity, *nan;   /* of type float */
-    const char *function, *table; /* what starts the definition of a helper and of a table */
-    const char *global;           /* the address space of streams */
+    const char *signed_types[2]; /* of 32 and 64 bits */
+    const char *memory_types[8]; /* by MemoryType, as read through a pointer */
+    const char *suffix_64;       /* of a signed literal */
+    const char *infinity, *nan;  /* of type float */
+    const char *table;           /* what starts its definition */
+    const char *global;          /* the address space of streams */
     const char *barrier, *fence;
 } Dialect;
 

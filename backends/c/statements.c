@@ -74,6 +74,8 @@ static void assign_carried(Printer *p, const Region *body, int first)
     for (int i = 0; i < body->yields.count; i++) {
         const Value *yield = body->yields.items[i], *carried = body->arguments.items[first + i];
         next[i] = lane_spelling(p, yield, carried->lanes);
+        while (defined_by(yield, OP_ASSUME))
+            yield = yield->op->operands[0];
         if (yield != carried && !yield->op && yield->region == body) {
             const char *copy = fresh_name(p, yield->name);
             line(p, "%s %s = %s;", type_of(p, carried), copy, next[i]);
@@ -153,6 +155,11 @@ static bool is_expression(const Op *op)
     return op_has(op, PURE) || op->code == OP_ADDRESS;
 }
 
+static bool is_alias(const Op *op)
+{
+    return op->code == OP_ADDRESS || op->code == OP_ASSUME;
+}
+
 /* Pure ops move, so for the debugger they belong to the line of the next op that cannot. */
 static void find_debug_line(Printer *p, const Op *op)
 {
@@ -176,7 +183,7 @@ void print_region(Printer *p, const Region *region)
             continue;
         }
         const char *expression = pure_expression(p, op);
-        if (op->code == OP_ADDRESS) {
+        if (is_alias(op)) {
             spell_as(p, op->results[0], expression);
         } else if (!try_to_fold(p, op, expression)) {
             comment_source(p, op->location);

@@ -20,7 +20,6 @@ const Dialect C_DIALECT = {
     .suffix_64 = "ll",
     .infinity = "__builtin_inff()",
     .nan = "__builtin_nanf(\"\")",
-    .function = "SK_HELPER",
     .table = "static const",
     .global = "",
     .barrier = "/* A group is one thread, so it needs no barrier. */",
@@ -35,7 +34,6 @@ const Dialect OPENCL_DIALECT = {
     .suffix_64 = "l",
     .infinity = "INFINITY",
     .nan = "NAN",
-    .function = "static inline",
     .table = "__constant",
     .global = "__global ",
     .barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
@@ -87,12 +85,14 @@ static void count_use(Printer *p, const Value *value, const Region *region, bool
     variable->needs_variable |= !may_fold || value->region != region || variable->uses > 1;
 }
 
-/* A loop reads its count on every turn, and assigns what it yields one variable at a time. */
+/* A loop reads its count on every turn, and assigns what it yields one variable at a time. The
+ * result of an ASSUME is spelled as its operand is. */
 void count_uses(Printer *p, const Region *region)
 {
     REGION_WALK (op, region) {
         for (int i = 0; i < op->operand_count; i++)
-            count_use(p, op->operands[i], op->parent, op->code != OP_FOR || i > 0);
+            count_use(p, op->operands[i], op->parent,
+                      op->code != OP_ASSUME && (op->code != OP_FOR || i > 0));
         for (int i = 0; i < op->region_count; i++)
             LIST_EACH (yield, op->regions[i]->yields)
                 count_use(p, *yield, op->regions[i], !is_loop(op));
@@ -192,6 +192,8 @@ static const char *float_literal(Printer *p, IrType type, double number)
     if (!isfinite(number))
         return arena_format(p->arena, "%s%s%s", signbit(number) ? "-" : "", cast,
                             isnan(number) ? p->dialect->nan : p->dialect->infinity);
+    if (number != 0 && fabs(number) < 1e6 && number == (int)number)
+        return arena_format(p->arena, "%d.0%s", (int)number, type == IR_F32 ? "f" : "");
     const char *digits = "";
     for (int count = type == IR_F32 ? 6 : 15; count <= 17; count++) {
         digits = arena_format(p->arena, "%.*g", count, number);

@@ -53,6 +53,14 @@ static int widest_lane(Arena *arena, const Op *launch)
     return widest;
 }
 
+static bool has_only_light_loops(const Op *launch)
+{
+    REGION_WALK (op, launch->regions[0])
+        if (can_widen(op) && !is_light(op->regions[0]))
+            return false;
+    return true;
+}
+
 static bool widen_launch(Rewriter *r, Op *op)
 {
     Builder *b = r->b;
@@ -66,7 +74,9 @@ static bool widen_launch(Rewriter *r, Op *op)
     Variants variants = {.b = b};
     for (int i = 0; i < INSTRUCTION_SET_COUNT; i++) {
         const InstructionSet *set = &INSTRUCTION_SETS[i];
-        begin_variant(&variants, ir_with(b, OP_EQ, ir_device(b, DEVICE_SIMD), set->simd));
+        if (set->bytes == 64 && has_only_light_loops(op))
+            continue;
+        begin_variant(&variants, has_instructions(b, set));
         Widener *w = begin_lane_launch(b, op->as.launch->name, set, set->bytes / bytes,
                                        operands.items[0], operands.items[1],
                                        (Values){operands.items + 2, operands.count - 2, 0});

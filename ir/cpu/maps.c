@@ -17,6 +17,15 @@ static const char *obstacle(const Op *map)
     return obstacle_to_widening(map->regions[0]);
 }
 
+static void explain_choice(Builder *b, const LaneJob *job, const Product *product)
+{
+    const char *how = product      ? ", and tiled as a product with its columns packed in panels"
+                      : job->stage ? ", with an earlier stage kept in row buffers"
+                      : job->interior.edge_count ? ", with no edge rules in the interior"
+                                                 : "";
+    explain(b->function, job->map->location, "on the CPU, vectorised along x%s", how);
+}
+
 Value *expand_map_for_cpu(Builder *b, const Op *map)
 {
     const char *why_not = obstacle(map);
@@ -34,16 +43,18 @@ Value *expand_map_for_cpu(Builder *b, const Op *map)
     job.stage = schedule_option(b, "cpu_buffers", 1) ? find_stage(b, job.interior.draft) : NULL;
     const Product *product = find_product(b, job.map);
     int bytes = lane_bytes(b->arena, job.map->regions[0]);
+    explain_choice(b, &job, product);
     Variants variants = {.b = b};
     for (job.set = INSTRUCTION_SETS; job.set < INSTRUCTION_SETS + INSTRUCTION_SET_COUNT;
          job.set++) {
         job.lanes = job.set->bytes / bytes;
-        Value *applies = ir_with(b, OP_EQ, ir_device(b, DEVICE_SIMD), job.set->simd);
-        applies = ir_and(b, applies, special.holds);
+        Value *applies = ir_and(b, has_instructions(b, job.set), special.holds);
         if (product) {
             begin_variant(&variants, ir_and(b, applies, product_suits(b, product, &job)));
             end_variant(&variants, tile_product(b, product, &job));
         }
+        if (job.set->bytes == 64 && (product || is_light(job.map->regions[0])))
+            continue;
         begin_variant(&variants, applies);
         end_variant(&variants, walk_rows(b, &job));
     }

@@ -215,9 +215,6 @@ Value *tile_product(Builder *b, const Product *p, const LaneJob *job)
 {
     int rows, vectors;
     choose_patch(p, job, &rows, &vectors);
-    if (job->set == INSTRUCTION_SETS)
-        explain(b->function, p->loop->location,
-                "on the CPU, this loop is tiled as a product, with its columns packed in panels");
     Value *const *extents = p->map->operands;
     Value *counts[AXES] = {NULL, NULL, extents[2], extents[3]}, *position[AXES];
     counts[0] = ir_divide_up(b, extents[0], ir_i32(b, (int64_t)vectors * job->lanes));

@@ -8,6 +8,7 @@
 enum {
     SMALL_BODY = 160,  /* ops; up to this, a patch is two vectors wide */
     LARGE_BODY = 1200, /* past this, masks cost too little to be worth a second copy */
+    MANY_STREAMS = 12, /* the same */
     LARGEST_PATCH = 600,
     BUFFERED_ROWS = 64,
     BUFFERED_STRETCH = 2048,
@@ -38,6 +39,15 @@ static int stencil_height(const Op *map)
     return most - least < 64 ? (int)(most - least) + 1 : 1;
 }
 
+static int count_streams(Arena *arena, const Region *body)
+{
+    Values streams = {0};
+    REGION_WALK (op, body)
+        if (is_access(op) && !contains_value(streams, op->operands[ACCESS_STREAM]))
+            LIST_PUSH(arena, streams, op->operands[ACCESS_STREAM]);
+    return streams.count;
+}
+
 static void choose_patch(Builder *b, Walk *walk)
 {
     const Region *body = walk->job->interior.draft->regions[0];
@@ -56,7 +66,8 @@ static void choose_patch(Builder *b, Walk *walk)
         rows = BUFFERED_ROWS;
         vectors = walk->job->set->bytes < 64 ? 2 : 1;
     }
-    if (size > LARGE_BODY && !walk->job->interior.edge_count)
+    if ((size > LARGE_BODY || count_streams(b->arena, body) > MANY_STREAMS) &&
+        !walk->job->interior.edge_count)
         rows = 0;
     walk->rows = schedule_option(b, "cpu_rows", rows);
     walk->vectors = schedule_option(b, "cpu_vectors", vectors);
@@ -198,11 +209,6 @@ Value *walk_rows(Builder *b, const LaneJob *job)
     walk.is_dense = has_dense_rows(b, job->map);
     walk.streams_past_cache = walk.rows ? should_stream(b, job) : NULL;
     int rows = walk.rows ? walk.rows : 1;
-    if (job->set == INSTRUCTION_SETS)
-        explain(b->function, job->map->location, "on the CPU, vectorised along x%s",
-                job->stage ? ", with an earlier stage kept in row buffers"
-                : rows > 1 ? ", several rows at a time to share their loads"
-                           : "");
 
     /* Steps of `rows` start above the domain, so that one starts where the interior does. A group
      * takes several if rows are short. */
@@ -216,6 +222,8 @@ Value *walk_rows(Builder *b, const LaneJob *job)
     counts[1] = ir_divide_up(b, steps, band);
 
     Widener *w = begin_cells(b, job, "rows", counts, position);
+    if (rows > 1) /* Many rows at once keep memory busy enough. */
+        w->prefetch_bytes = 0;
     position[0] = within(b, ir_mul(b, position[0], stretch), walk.extents[0]);
     Value *end = ir_min(b, ir_add(b, position[0], stretch), walk.extents[0]);
     Value *step = ir_mul(b, position[1], band);

@@ -1,14 +1,30 @@
 /* Launches with lanes, and pure ops. A value stays a scalar for as long as it is the same in every
  * lane or grows evenly across them. */
 #include "ir/cpu/widen.h"
+#include "ir/schedule/specialise.h"
 #include "sk_abi.h"
 
 #include <stdlib.h>
 
-enum { LARGEST_STEP = 1 << 16, MAX_ARRAY_ELEMENTS = 2048 };
+enum { LIGHT_BODY = 16, LARGEST_STEP = 1 << 16, MAX_ARRAY_ELEMENTS = 2048 };
 
 const InstructionSet INSTRUCTION_SETS[] = {
     {SK_SIMD_AVX512, 64, 32}, {SK_SIMD_AVX2, 32, 16}, {SK_SIMD_NEON, 16, 32}};
+
+bool is_light(const Region *region)
+{
+    REGION_WALK (op, region)
+        if (is_loop(op))
+            return false;
+    return region_size(region) <= LIGHT_BODY;
+}
+
+/* A processor with AVX-512 has AVX2 too. */
+Value *has_instructions(Builder *b, const InstructionSet *set)
+{
+    Value *simd = ir_device(b, DEVICE_SIMD);
+    return ir_binary(b, set->simd == SK_SIMD_NEON ? OP_EQ : OP_LE, ir_i32(b, set->simd), simd);
+}
 
 const char *obstacle_to_widening(const Region *region)
 {
@@ -70,6 +86,7 @@ Widener *begin_lane_launch(Builder *b, const char *name, const InstructionSet *s
     Launch launch = {.name = name, .targets = TARGET_CPU, .threads = 1, .simd = set->simd};
     Widener *w = NEW(b->arena, Widener);
     *w = (Widener){.b = b, .lanes = lanes, .condition = ir_bool(b, true)};
+    w->prefetch_bytes = schedule_option(b, "cpu_prefetch", 1024);
     w->launch = ir_begin_launch(b, launch, groups, work, overwritten);
     w->lane_index =
         ir_name(ir_emit(b, OP_LANE_INDEX, NO_VALUES, NULL, 1, IR_I32, lanes)->results[0], "lane");

@@ -41,13 +41,19 @@ typedef struct Widener {
     Value *condition;          /* on the host: all that the code so far assumes */
     Value *streams_past_cache; /* a bool, or NULL: whether whole vectors are stored that way */
     bool is_dense;             /* the caller has tested that no input repeats along x */
-    Map loads;                 /* for sharing */
+    int prefetch_bytes;        /* how far ahead of contiguous loads, or 0 */
+    Map loads, prefetches;     /* for sharing */
     /* Of the region being widened. */
     const Variation *variation;
     Instance *instances;
     int instance_count;
     LIST(const Op *) stores; /* to one element, held back to be written together */
 } Widener;
+
+Value *has_instructions(Builder *b, const InstructionSet *set); /* a host bool */
+
+/* Whether a region does so little that memory sets its pace, and AVX-512 would only add code. */
+bool is_light(const Region *region);
 
 /* Why a region cannot be widened, in the user's terms, or NULL if it can. */
 const char *obstacle_to_widening(const Region *region);
