@@ -39,6 +39,11 @@ class Fourier(LibraryTest):
             stream = program.stream(self.values(2, length))
             program.call("fft", stream, stream)
             program.expect(stream, np.fft.fft(stream.data), 1e-4)
+        whole, view = program.stream(self.values(9, 70)), ".domain(int2(3, 1), int2(67, 9))"
+        program.call("fft2", whole.name + view, whole.name + view)
+        expected = whole.data.copy()
+        expected[1:, 3:67] = np.fft.fft2(expected[1:, 3:67])
+        program.expect(whole, expected, 1e-4)
 
         a, b = self.values(50), self.values(50) + 5
         polar = a.real * np.exp(1j * a.imag)
