@@ -38,6 +38,7 @@ Builder *builder_start(Function *function)
     b->shared->old_arena = function->arena;
     function->arena = arena;
     function->value_count = 0;
+    function->rebuilds++;
     function->body = open_region(b, NULL);
     return b;
 }

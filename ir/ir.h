@@ -236,7 +236,7 @@ typedef struct Function {
     Entry *entry;
     Arena *arena; /* of ops and values; replaced at each rebuild */
     Region *body;
-    int value_count;
+    int value_count, rebuilds;
 } Function;
 
 typedef struct {

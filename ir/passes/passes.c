@@ -67,8 +67,10 @@ void run_passes(Module *module, Text *listing)
         LIST_EACH (function, module->functions) {
             if (pass->only_optimises && options->plain)
                 break;
+            int rebuilds = (*function)->rebuilds;
             pass->run(*function);
-            verify_function(*function, pass->name);
+            if ((*function)->rebuilds != rebuilds)
+                verify_function(*function, pass->name);
         }
         if (options->print_after && !strcmp(options->print_after, pass->name))
             print_module(listing, module);
