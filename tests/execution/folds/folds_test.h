@@ -25,13 +25,6 @@ static inline void *random_bytes(size_t size)
     return bytes;
 }
 
-/* A simulated device has time for only some of the small cases. */
-static inline int is_skipped(long elements)
-{
-    static int small_cases;
-    return getenv("SK_TEST_SMALL") && (elements > 9000 || small_cases++ % 5 != 3);
-}
-
 /* For `compose` in operators.sk, which does not commute. */
 static inline void compose_on_host(unsigned total[2], const unsigned next[2])
 {
