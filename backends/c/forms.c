@@ -10,17 +10,12 @@ typedef struct {
     const char *template; /* uses each operand once */
 } Form;
 
-/* NVIDIA's assembler drops some negations that it folds into other instructions, so OpenCL
- * subtracts from a zero that no compiler can see. */
-#define OPAQUE_NEGATION(operand) "($U)get_group_id(1) - " operand
-
 static const Form FORMS[] = {
     {OP_ADD, IN_ALL, OF_ANY, "$0 + $1"},
     {OP_SUB, IN_ALL, OF_ANY, "$0 - $1"},
     {OP_MUL, IN_ALL, OF_ANY, "$0 * $1"},
     {OP_DIV, IN_ALL, OF_FLOAT, "$0 / $1"},
     {OP_DIV, IN_SCALAR, OF_INTEGER, "@div($0, $1)"},
-    {OP_NEG, IN_OPENCL, OF_INTEGER, OPAQUE_NEGATION("$0")},
     {OP_NEG, IN_ALL, OF_ANY, "-$0"},
     {OP_ABS, IN_C, OF_FLOAT, "__builtin_fabs$f($0)"},
     {OP_ABS, IN_OPENCL, OF_FLOAT, "fabs($0)"},
@@ -173,10 +168,6 @@ static bool settles_ties(const Op *op)
 static const char *form_of(const Op *op, int where, IrType type)
 {
     Opcode code = op->code;
-    if (where == IN_OPENCL && code == OP_SUB && is_integer_constant(op->operands[0], 0))
-        return OPAQUE_NEGATION("$1");
-    if (where == IN_OPENCL && code == OP_MUL && is_integer_constant(op->operands[1], -1))
-        return OPAQUE_NEGATION("$0");
     if (code == OP_SELECT && (where & IN_LANES) && type_size(type) == 4 &&
         is_constant(op->operands[2]) && constant_bits(op->operands[2]) == 0)
         return "($A)($0 & ($S)$1)";
@@ -278,7 +269,8 @@ const char *pure_expression(Printer *p, const Op *op)
     }
     if (shifts)
         spell_shift_count(p, op, &instance);
-    if (op->code == OP_ADD && is_constant(op->operands[1]) && *instance.operands[1] == '-') {
+    const char *second = instance.operands[1];
+    if (op->code == OP_ADD && second && *second == '-' && is_constant(op->operands[1])) {
         instance.operands[1]++;
         return fill(p, "$0 - $1", instance);
     }

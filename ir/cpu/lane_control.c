@@ -182,7 +182,7 @@ static Value *lane_part(Widener *w, Value *test, Value **scalar, int depth)
 static Values loop_state(Widener *w, const Op *op, Value *turn, Value *condition)
 {
     Values state = {0};
-    Value *common = NULL;
+    Value *common = NULL, **scalars = NEW_ARRAY(w->b->arena, Value *, w->instance_count);
     EACH_INSTANCE(instance, w)
     {
         Value *test = operand_in(w, instance, condition), *scalar = ir_bool(w->b, true);
@@ -190,15 +190,14 @@ static Values loop_state(Widener *w, const Op *op, Value *turn, Value *condition
             test = ir_binary(w->b, OP_ULT, turn, test);
         test = lane_part(w, test, &scalar, 2);
         common = !common || common == scalar ? scalar : ir_bool(w->b, true);
-        LIST_PUSH(w->b->arena, state, scalar);
+        scalars[instance - w->instances] = scalar;
         instance->mask = both_masks(w, instance->mask, test);
     }
     for (int i = 0; i < w->instance_count; i++) {
         Value *mask = w->instances[i].mask;
-        mask = state.items[i] == common ? mask : both_masks(w, mask, state.items[i]);
+        mask = scalars[i] == common ? mask : both_masks(w, mask, scalars[i]);
         w->instances[i].mask = as_vector(w, (Lanes){.value = mask});
     }
-    state.count = 0;
     LIST_PUSH(w->b->arena, state, ir_and(w->b, any_instance(w), common));
     LIST_PUSH(w->b->arena, state, turn);
     EACH_INSTANCE(instance, w)

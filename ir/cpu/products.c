@@ -157,12 +157,12 @@ static void choose_patch(const Product *p, const LaneJob *job, int *rows, int *v
     *rows = totals < 2 ? 1 : totals / *vectors;
 }
 
-static int turn_bytes(const Product *p, const LaneJob *job, int vectors)
+static int turn_bytes(const Product *p, int lanes, int vectors)
 {
-    int bytes = 0;
-    for (int i = 0; i < p->packed.count; i++)
-        bytes += type_size(p->packed.items[i]->type) * job->lanes * vectors;
-    return bytes;
+    int bytes = type_size(p->packed.items[0]->type);
+    for (int i = 1; i < p->packed.count; i++)
+        bytes += type_size(p->packed.items[i]->type);
+    return bytes * lanes * vectors;
 }
 
 Value *product_suits(Builder *b, const Product *p, const LaneJob *job)
@@ -170,7 +170,7 @@ Value *product_suits(Builder *b, const Product *p, const LaneJob *job)
     int rows, vectors;
     choose_patch(p, job, &rows, &vectors);
     Value *suits =
-        ir_with(b, OP_ULE, p->loop->operands[0], PANEL_BYTES / turn_bytes(p, job, vectors));
+        ir_with(b, OP_ULE, p->loop->operands[0], PANEL_BYTES / turn_bytes(p, job->lanes, vectors));
     suits = ir_and(b, suits, ir_lt(b, ir_i32(b, job->lanes * vectors / 4), job->map->operands[0]));
     return ir_and(b, suits, ir_le(b, ir_i32(b, rows), job->map->operands[1]));
 }
@@ -180,9 +180,7 @@ static void attach_panels(Widener *w, const Product *p, Value *scratch, Instance
                           int count, int vectors)
 {
     Builder *b = w->b;
-    int stride = 0;
-    for (int k = 0; k < p->packed.count; k++)
-        stride += type_size(p->packed.items[k]->type) * w->lanes * vectors;
+    int stride = turn_bytes(p, w->lanes, vectors);
     for (int i = 0; i < count; i++) {
         Lanes *arguments = instances[i].arguments;
         instances[i].mask = lanes_below(w, ir_sub(b, p->map->operands[0], arguments[0].value));

@@ -77,7 +77,7 @@ static void classify(Search *s, const Op *op)
     for (int i = 0; i < op->operand_count; i++)
         if (!(operands[i] = member_of(s, op->operands[i])))
             return;
-    if (op_has(op, COMMUTES) && comes_before(operands[1], operands[0])) {
+    if (op->operand_count == 2 && op_has(op, COMMUTES) && comes_before(operands[1], operands[0])) {
         const Member *first = operands[1];
         operands[1] = operands[0];
         operands[0] = first;

@@ -35,7 +35,7 @@ class CompilerTest(harness.TestCase):
         return self.command("./plain", backend="cpu").stdout
 
     def compile(self, name, *command):
-        library = harness.BUILD / "libsk.a"
+        library = harness.BUILD / "lib/libsk.a"
         self.command(*command, *STRICT, f"{name}.sk.c", library, "-lm", "-lpthread", "-ldl")
 
     def test_gcc_cannot_fuse_and_every_instruction_set_agrees(self):
@@ -55,7 +55,7 @@ class CompilerTest(harness.TestCase):
     @harness.needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
     def test_neon(self):
         compiler = ["aarch64-linux-gnu-gcc", "-O1", f"-I{RUNTIME}/include"]
-        sources = sorted(RUNTIME.rglob("*.c"))
+        sources = [*RUNTIME.rglob("*.c"), *(harness.BUILD / "generated").rglob("sort*.c")]
         self.command(*compiler, "-O0", "-D_GNU_SOURCE", f"-I{harness.ROOT}", "-c", *sources)
         runtime = sorted(self.folder.glob("*.o"))
         for name in ["operations", "lanes"]:

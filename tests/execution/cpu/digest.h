@@ -1,5 +1,5 @@
-/* Results go into a digest that is printed, so that the runner compares their bits between the plain
- * translation, the vectorised one and every back end. */
+/* Results go into a digest that is printed, so that the runner compares their bits between the
+ * plain translation, the vectorised one and every back end. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
