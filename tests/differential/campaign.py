@@ -84,7 +84,8 @@ def main():
         totals.update(cases=cases, kernels=kernels, failures=len(reports))
         for report in reports:
             print(report, flush=True)
-    print(f"from seed {settings.seed}:", ", ".join(f"{n} {what}" for what, n in totals.items()))
+        counts = ", ".join(f"{n} {what}" for what, n in totals.items())
+        print(f"from seed {settings.seed}: {counts}", flush=True)
     return int(totals["failures"] > 0)
 
 

@@ -38,10 +38,10 @@ SK_INLINE void case_failed(const char *condition, int line)
     exit(1);
 }
 
-/* Oclgrind interprets each instruction, so it gets only the cases with little work. */
-SK_INLINE bool is_too_big(int64_t work)
+/* Oclgrind takes seconds for each launch, so it gets only the few cases that are marked for it. */
+SK_INLINE bool is_wanted(bool is_marked)
 {
-    return work > 6000 && getenv("SK_TEST_SMALL");
+    return is_marked || !getenv("SK_TEST_SMALL");
 }
 
 SK_INLINE void begin_case(const char *name, Layout layout, int d, int h, int w)
@@ -158,7 +158,9 @@ SK_INLINE void for_each_image(const char *name, void (*run)(int h, int w))
     };
     for (int i = 0; i < COUNT_OF(shapes); i++) {
         int h = shapes[i][0], w = shapes[i][1];
-        for (int layout = 0; layout < LAYOUT_COUNT && !is_too_big(6 * h * w); layout++) {
+        for (int layout = 0; layout < LAYOUT_COUNT; layout++) {
+            if (!is_wanted(layout == DENSE ? h == 8 : layout == UNALIGNED_VIEW && h == 9))
+                continue;
             begin_case(name, (Layout)layout, 1, h, w);
             run(h, w);
             end_case();
