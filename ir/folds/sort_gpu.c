@@ -14,6 +14,9 @@ enum {
     SPAN = 8 * SECTION, /* counts within a span fit 16 bits */
     COUNT_BATCH = SECTION / GROUP_THREADS,
     MOST_ROUNDS = 32,
+    SECTOR_DIGITS = 8, /* whose counts fill a memory sector */
+    SLICES = GROUP_THREADS / SECTOR_DIGITS,
+    SUM_BATCH = 8,
 };
 
 /* Both rows have an entry for each digit in turn. */
@@ -106,27 +109,52 @@ static Value *sum_before(const Sort *s, Group group, Value *value)
     return ir_add(b, before_warp, ir_sub(b, inclusive.items[0], value));
 }
 
-/* A group takes a digit, and replaces each count with the sum of those before it. */
+/* Adds a digit's counts in some spans to `sum`. If `replaces`, each becomes the sum before it. */
+static Value *add_counts(Builder *b, Spans spans, Value *digit, Stretch slice, Value *sum,
+                         bool replaces)
+{
+    Op *loop = ir_begin_for(b, divide_up_by(b, slice.length, SUM_BATCH), VALUES(sum));
+    Stretch rest = rest_of(b, slice, ir_with(b, OP_MUL, loop_index(loop), SUM_BATCH));
+    Place places[SUM_BATCH];
+    Value *counts[SUM_BATCH];
+    for (int i = 0; i < SUM_BATCH; i++) {
+        Subscript span = subscript_in(b, rest, i, 1);
+        places[i] = count_place(b, spans, digit, span.index);
+        places[i].guard = span.exists;
+        counts[i] = ir_read(b, places[i]);
+    }
+    sum = loop_carried(loop, 0);
+    for (int i = 0; i < SUM_BATCH; i++) {
+        if (replaces)
+            ir_store(b, places[i], sum);
+        sum = ir_add(b, sum, counts[i]);
+    }
+    return ir_end(b, VALUES(sum))[0];
+}
+
+/* Replaces each count with the sum of the earlier spans'. A thread takes a digit in a slice of the
+ * spans. */
 static void sum_counts(const Sort *s, Spans spans)
 {
     Builder *b = s->b;
-    Group group = begin_groups(b, sort_job(s, "offsets", TARGET_GPU), ir_i32(b, DIGITS));
-    Value *share = divide_up_by(b, spans.count, GROUP_THREADS);
-    Value *first = ir_mul(b, group.thread, share);
-    Value *length = ir_min(b, share, ir_with(b, OP_MAX, ir_sub(b, spans.count, first), 0));
-    Value *sum = ir_i32(b, 0);
-    for (int writes = 0; writes < 2; writes++) {
-        if (writes)
-            sum = sum_before(s, group, sum);
-        Op *loop = ir_begin_for(b, length, VALUES(sum));
-        Place place = count_place(b, spans, group.index, ir_add(b, first, loop_index(loop)));
-        sum = ir_add(b, loop_carried(loop, 0), ir_read(b, place));
-        if (writes)
-            ir_store(b, place, loop_carried(loop, 0));
-        sum = ir_end(b, VALUES(sum))[0];
-    }
-    ir_begin_if(b, ir_with(b, OP_EQ, group.thread, GROUP_THREADS - 1));
-    ir_store(b, count_place(b, spans, group.index, spans.count), sum);
+    Job job = sort_job(s, "offsets", TARGET_GPU);
+    Group group = begin_groups(b, job, ir_i32(b, DIGITS / SECTOR_DIGITS));
+    Value *sums = shared_array(b, IR_I32, GROUP_THREADS), *zero = ir_i32(b, 0);
+    Value *column = ir_with(b, OP_UREM, group.thread, SECTOR_DIGITS);
+    Value *number = ir_with(b, OP_UDIV, group.thread, SECTOR_DIGITS);
+    Value *digit = scale_add(b, group.index, SECTOR_DIGITS, column);
+    Value *share = divide_up_by(b, spans.count, SLICES);
+    Stretch slice = {.start = ir_mul(b, number, share)};
+    slice.length = ir_min(b, share, ir_with(b, OP_MAX, ir_sub(b, spans.count, slice.start), 0));
+    ir_set(b, sums, group.thread, add_counts(b, spans, digit, slice, zero, false));
+    group_barrier(b);
+
+    Op *loop = ir_begin_for(b, number, VALUES(zero));
+    Value *earlier = ir_get(b, sums, scale_add(b, loop_index(loop), SECTOR_DIGITS, column));
+    Value *sum = ir_add(b, loop_carried(loop, 0), earlier);
+    sum = add_counts(b, spans, digit, slice, ir_end(b, VALUES(sum))[0], true);
+    ir_begin_if(b, ir_with(b, OP_EQ, number, SLICES - 1));
+    ir_store(b, count_place(b, spans, digit, spans.count), sum);
     ir_end(b, NO_VALUES);
     ir_end(b, NO_VALUES);
 }
@@ -333,7 +361,8 @@ static void move_records(const Sort *s, Spans spans, int target)
         m.rounds = schedule_option(b, "sort_rounds", rounds);
         m.rounds = batch_of(1, m.rounds, 1, MOST_ROUNDS / planes);
         m.votes = schedule_option(b, "sort_votes", 1);
-        job.resident_groups = schedule_option(b, "sort_resident", is_one_word && s->from.values && planes == 1 ? 3 : 2);
+        job.resident_groups = schedule_option(b, "sort_resident",
+                                              is_one_word && s->from.values && planes == 1 ? 3 : 2);
     }
     int tile_size = m.rounds * GROUP_THREADS, share = tile_size > SECTION ? tile_size : SECTION;
     m.group = begin_groups(b, job, divide_up_by(b, s->length, share));
