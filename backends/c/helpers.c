@@ -169,7 +169,14 @@ static const char *fill_helper(Printer *p, Text *out, const char *text, Instance
     size_t length = 0;
     while (isalnum((unsigned char)text[length]) || text[length] == '_')
         length++;
-    text_put(out, call_helper(p, text, length, instance));
+    typedef const char *Known[2][IR_F64 + 1][IR_F64 + 1];
+    Known *known = map_get(&p->helpers, text);
+    if (!known)
+        map_set(p->arena, &p->helpers, text, known = NEW(p->arena, Known));
+    const char **name = &(*known)[instance.lanes > 0][instance.from][instance.to];
+    if (!*name)
+        *name = call_helper(p, text, length, instance);
+    text_put(out, *name);
     return text + length;
 }
 

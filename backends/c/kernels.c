@@ -98,6 +98,8 @@ static void write_opencl_kernel(Printer *p, const Op *launch, const LaunchInterf
     const char *block = arena_format(p->arena, "%s_block", launch->as.launch->name);
     bool is_indirect = SK_OPENCL_BLOCK_IS_INDIRECT(interface->block_size, interface->stream_count);
     count_uses(p, body);
+    if (interface->uses_double)
+        line(p, "#ifdef cl_khr_fp64");
     print_block_type(p, block, interface);
     print_opencl_heading(p, launch->as.launch, interface, block, is_indirect);
     p->indent++;
@@ -110,7 +112,7 @@ static void write_opencl_kernel(Printer *p, const Op *launch, const LaunchInterf
     print_opencl_position(p, launch, interface->is_cooperative);
     print_region(p, body);
     p->indent--;
-    line(p, "}\n");
+    line(p, interface->uses_double ? "}\n#endif\n" : "}\n");
 }
 
 static void print_opencl_kernel(Text *out, const Module *module, const Op *launch,
@@ -119,16 +121,43 @@ static void print_opencl_kernel(Text *out, const Module *module, const Op *launc
     Arena *arena = arena_create();
     Definitions in_prelude = {.names = {.arena = arena}};
     Printer p = printer_start(arena, out, module, &OPENCL_DIALECT, &in_prelude);
-    if (interface->uses_double)
-        line(&p, "#ifdef cl_khr_fp64");
     write_opencl_kernel(&p, launch, interface);
-    if (interface->uses_double)
-        line(&p, "#endif\n");
     text_free(&in_prelude.text);
     arena_destroy(arena);
 }
 
-/* The helpers are found by printing every kernel and keeping only what that defines. */
+static void remember(const Module *module, const void *key, Text *text)
+{
+    map_set(module->arena, &module->kernel_texts[0], key,
+            arena_string(module->arena, text_string(text), text->length));
+    text_free(text);
+}
+
+/* They are found by printing every kernel, which is kept for print_device_kernel. */
+static const char *opencl_helpers(const Module *module)
+{
+    if (map_get(&module->kernel_texts[0], module))
+        return map_get(&module->kernel_texts[0], module);
+    Arena *arena = arena_create();
+    Definitions helpers = {.names = {.arena = arena}};
+    for (int i = 0; i < module->functions.count; i++) {
+        REGION_WALK (op, module->functions.items[i]->body) {
+            if (op->code != OP_LAUNCH || !(op->as.launch->targets & TARGET_OPENCL))
+                continue;
+            Text kernel = {0};
+            Arena *scratch = arena_create();
+            LaunchInterface interface = launch_interface(scratch, op);
+            Printer p = printer_start(scratch, &kernel, module, &OPENCL_DIALECT, &helpers);
+            write_opencl_kernel(&p, op, &interface);
+            remember(module, op, &kernel);
+            arena_destroy(scratch);
+        }
+    }
+    remember(module, module, &helpers.text);
+    arena_destroy(arena);
+    return map_get(&module->kernel_texts[0], module);
+}
+
 static void print_opencl_prelude(Text *out, const Module *module)
 {
     text_put(out,
@@ -137,22 +166,7 @@ static void print_opencl_prelude(Text *out, const Module *module)
              "#ifdef cl_khr_int64_base_atomics\n"
              "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n#endif\n"
              "#ifdef __clang__\n#pragma clang diagnostic ignored \"-Weverything\"\n#endif\n\n");
-    Arena *arena = arena_create();
-    Definitions helpers = {.names = {.arena = arena}};
-    for (int i = 0; i < module->functions.count; i++) {
-        REGION_WALK (op, module->functions.items[i]->body) {
-            if (op->code != OP_LAUNCH || !(op->as.launch->targets & TARGET_OPENCL))
-                continue;
-            Text unused = {0};
-            LaunchInterface interface = launch_interface(arena, op);
-            Printer p = printer_start(arena, &unused, module, &OPENCL_DIALECT, &helpers);
-            write_opencl_kernel(&p, op, &interface);
-            text_free(&unused);
-        }
-    }
-    text_put(out, text_string(&helpers.text));
-    text_free(&helpers.text);
-    arena_destroy(arena);
+    text_put(out, opencl_helpers(module));
 }
 
 static void print_opencl_table(Text *out, const Op *table)

@@ -69,6 +69,9 @@ typedef struct {
     struct HostFile *host;         /* NULL in a kernel */
     const Function *function;      /* the same */
     Map variables;                 /* Value -> Variable */
+    /* Remembered for speed. All of a function's SIMD values have the same lanes. */
+    const char *vector_types[3][2];
+    Map helpers;
     Names hints;
     Map hint_counts;
     int indent, label_count;

@@ -124,7 +124,10 @@ void line(Printer *p, const char *format, ...)
 
 static const char *vector_type(Printer *p, const char *element, char kind, int bytes, int lanes)
 {
-    const char *name = arena_format(p->arena, "sk_%c%dx%d", kind, 8 * bytes, lanes);
+    const char **known = &p->vector_types[kind == 'f' ? 0 : kind == 'u' ? 1 : 2][bytes == 8];
+    if (*known)
+        return *known;
+    const char *name = *known = arena_format(p->arena, "sk_%c%dx%d", kind, 8 * bytes, lanes);
     if (is_new_definition(p->lane_definitions, name))
         text_format(&p->lane_definitions->text,
                     "typedef %s %s __attribute__((vector_size(%d)));\n\n", element, name,
@@ -185,7 +188,7 @@ const char *name_value(Printer *p, const Value *value)
     return name;
 }
 
-/* The fewest digits that read back exactly. */
+/* Digits that read back exactly. */
 static const char *float_literal(Printer *p, IrType type, double number)
 {
     const char *cast = type == IR_F64 ? "(double)" : "";
@@ -194,12 +197,10 @@ static const char *float_literal(Printer *p, IrType type, double number)
                             isnan(number) ? p->dialect->nan : p->dialect->infinity);
     if (number != 0 && fabs(number) < 1e6 && number == (int)number)
         return arena_format(p->arena, "%d.0%s", (int)number, type == IR_F32 ? "f" : "");
-    const char *digits = "";
-    for (int count = type == IR_F32 ? 6 : 15; count <= 17; count++) {
-        digits = arena_format(p->arena, "%.*g", count, number);
-        if ((type == IR_F32 ? strtof(digits, NULL) : strtod(digits, NULL)) == number)
-            break;
-    }
+    bool is_single = type == IR_F32;
+    const char *digits = arena_format(p->arena, "%.*g", is_single ? 6 : 15, number);
+    if ((is_single ? strtof(digits, NULL) : strtod(digits, NULL)) != number)
+        digits = arena_format(p->arena, "%.*g", is_single ? 9 : 17, number);
     return arena_format(p->arena, "%s%s%s", digits, strpbrk(digits, ".e") ? "" : ".0",
                         type == IR_F32 ? "f" : "");
 }
@@ -215,17 +216,8 @@ static const char *integer_literal(Printer *p, IrType type, int64_t integer)
                         type == IR_I64 ? (uint64_t)integer : (uint32_t)integer, suffix);
 }
 
-const char *spelling(Printer *p, const Value *value)
+static const char *literal(Printer *p, const Value *value)
 {
-    if (!is_constant(value)) {
-        const Op *table = defined_by(value, OP_ARRAY);
-        Variable *variable = variable_of(p, value);
-        if (!variable->text && table && table->as.array.space == SPACE_TABLE)
-            print_array_op(p, table);
-        if (!variable->text)
-            internal_error("value %d is printed before it is defined", value->id);
-        return variable->text;
-    }
     if (is_float(value->type) && isnan(value->number)) {
         IrType type = value->type == IR_F32 ? IR_I32 : IR_I64;
         const char *bits = integer_literal(p, type, (int64_t)constant_bits(value));
@@ -237,6 +229,19 @@ const char *spelling(Printer *p, const Value *value)
     if (value->type == IR_STREAM || value->type == IR_POINTER)
         return value->type == IR_STREAM && p->host ? "(sk_view){0}" : "0";
     return integer_literal(p, value->type, value->facts.low);
+}
+
+const char *spelling(Printer *p, const Value *value)
+{
+    Variable *variable = variable_of(p, value);
+    const Op *table = defined_by(value, OP_ARRAY);
+    if (!variable->text && is_constant(value))
+        variable->text = literal(p, value);
+    if (!variable->text && table && table->as.array.space == SPACE_TABLE)
+        print_array_op(p, table);
+    if (!variable->text)
+        internal_error("value %d is printed before it is defined", value->id);
+    return variable->text;
 }
 
 const char *signed_spelling(Printer *p, const Value *value)

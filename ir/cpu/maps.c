@@ -49,6 +49,8 @@ Value *expand_map_for_cpu(Builder *b, const Op *map)
          job.set++) {
         job.lanes = job.set->bytes / bytes;
         Value *applies = ir_and(b, has_instructions(b, job.set), special.holds);
+        if (is_light(job.map->regions[0])) /* One or two lanes would not repay the masks. */
+            applies = ir_and(b, applies, ir_lt(b, ir_i32(b, 2), job.map->operands[0]));
         if (product) {
             begin_variant(&variants, ir_and(b, applies, product_suits(b, product, &job)));
             end_variant(&variants, tile_product(b, product, &job));

@@ -9,6 +9,8 @@ enum {
     SMALL_BODY = 160,  /* ops; up to this, a patch is two vectors wide */
     LARGE_BODY = 1200, /* past this, masks cost too little to be worth a second copy */
     MANY_STREAMS = 12, /* the same */
+    TILE_WIDTH = 16,
+    TILE_HEIGHT = 512,
     LARGEST_PATCH = 600,
     BUFFERED_ROWS = 64,
     BUFFERED_STRETCH = 2048,
@@ -186,9 +188,23 @@ static void run_rest(Widener *w, const Walk *walk, Value *const position[AXES], 
         ir_end(b, NO_VALUES);
 }
 
+/* As in a transpose, where the next row of the output uses the same cache lines as this one. */
+static bool reads_down_columns(const Op *map)
+{
+    Value *const *position = map->regions[0]->arguments.items;
+    int64_t offset;
+    REGION_WALK (op, map->regions[0])
+        if (is_access(op) && split_constant(op->operands[ACCESS_X], &offset) == position[1] &&
+            split_constant(op->operands[ACCESS_Y], &offset) == position[0])
+            return true;
+    return false;
+}
+
 /* The elements of a row that make a fair amount of work for a group. */
 static Value *choose_stretch(Builder *b, const LaneJob *job, int width)
 {
+    if (reads_down_columns(job->interior.draft))
+        return ir_i32(b, width < TILE_WIDTH ? TILE_WIDTH / width * width : width);
     Value *cost = ir_binary(b, OP_UDIV, job->work, element_count(b, job->map->operands));
     Value *fair = ir_binary(b, OP_UDIV, ir_i64(b, GROUP_WORK), ir_with(b, OP_MAX, cost, 1));
     fair = ir_with(b, OP_MAX, ir_with(b, OP_MIN, fair, LONGEST_STRETCH), SHORTEST_STRETCH);
@@ -217,6 +233,8 @@ Value *walk_rows(Builder *b, const LaneJob *job)
     top = ir_assume(b, top, 0, rows - 1);
     Value *steps = ir_divide_up(b, ir_add(b, walk.extents[1], top), ir_i32(b, rows));
     Value *band = ir_with(b, OP_MAX, ir_binary(b, OP_UDIV, stretch, walk.extents[0]), 1);
+    if (reads_down_columns(job->interior.draft))
+        band = ir_i32(b, rows < TILE_HEIGHT ? TILE_HEIGHT / rows : 1);
     Value *counts[AXES] = {NULL, NULL, walk.extents[2], walk.extents[3]}, *position[AXES];
     counts[0] = ir_divide_up(b, walk.extents[0], stretch);
     counts[1] = ir_divide_up(b, steps, band);
