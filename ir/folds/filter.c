@@ -1,13 +1,19 @@
 /* Maps with vouts. In general a rehearsal counts the pushes of each tile, the host makes streams of
  * just the right length, and the real run writes from each tile's offset. On CUDA, where an element
- * pushes at most once, one pass holds the values in registers while it looks back for its offset.
- */
+ * pushes few times, a thread holds the values in registers while its group looks back for its
+ * offset; and if that is at most once, nothing is counted beforehand. */
 #include "ir/folds/element.h"
 #include "ir/folds/folds.h"
 #include "ir/folds/prefixes.h"
 #include "ir/schedule/specialise.h"
 
-enum { CPU_TILE = 4096, GPU_TILE = 32, SHORTEST_ROW = 1024, MOST_HELD_BYTES = 128 };
+enum {
+    CPU_TILE = 4096,
+    GPU_TILE = 32,
+    SHORTEST_ROW = 1024,
+    MOST_HELD_BYTES = 128,
+    MOST_HELD_PUSHES = 8,
+};
 
 /* The pushes of one element. */
 typedef struct Pushes Pushes;
@@ -18,7 +24,7 @@ struct Pushes {
     Values next;   /* for each vout, a variable: the subscript of the next push */
     Values limits; /* for each vout: where the tile's room ends */
     Values streams;
-    Values *held; /* for each vout, variables for the fields */
+    Values *held; /* for each vout, variables for the fields of each push in turn */
 };
 
 static const Vout *vout_of(const Op *map, int vout)
@@ -98,8 +104,14 @@ static void write_push(Builder *b, const Pushes *pushes, int vout, Values fields
 
 static void hold_push(Builder *b, const Pushes *pushes, int vout, Values fields)
 {
-    for (int i = 0; i < fields.count; i++)
-        ir_set_variable(b, pushes->held[vout].items[i], fields.items[i]);
+    Value *made = ir_get_variable(b, pushes->made.items[vout]);
+    int bound = vout_of(pushes->map, vout)->bound;
+    for (int i = 0; i < bound * fields.count; i++) {
+        Value *variable = pushes->held[vout].items[i];
+        Value *is_it = bound > 1 ? ir_with(b, OP_EQ, made, i / fields.count + 1) : ir_bool(b, true);
+        Value *before = ir_get_variable(b, variable);
+        ir_set_variable(b, variable, ir_select(b, is_it, fields.items[i % fields.count], before));
+    }
 }
 
 static Job filter_job(Builder *b, const Op *map, const char *suffix, int targets, Values filled)
@@ -189,7 +201,7 @@ typedef struct {
     const Op *map;
     Group group;
     int rounds;
-    Values kept;     /* for each vout, a bit for each round */
+    Values kept;     /* for each vout, a bit for each push that each round may make */
     Values counts;   /* for each vout, of the whole warp */
     Values **fields; /* for each round and vout */
 } Held;
@@ -198,10 +210,11 @@ static Values *variables_for_fields(Builder *b, const Op *map)
 {
     Values *variables = NEW_ARRAY(b->arena, Values, map->as.operation.vout_count);
     for (int i = 0; i < map->as.operation.vout_count; i++)
-        LIST_EACH (field, vout_of(map, i)->fields) {
-            Value *zero = ir_zero(b, memory_value_type(field->type));
-            LIST_PUSH(b->arena, variables[i], ir_variable(b, zero));
-        }
+        for (int push = 0; push < vout_of(map, i)->bound; push++)
+            LIST_EACH (field, vout_of(map, i)->fields) {
+                Value *zero = ir_zero(b, memory_value_type(field->type));
+                LIST_PUSH(b->arena, variables[i], ir_variable(b, zero));
+            }
     return variables;
 }
 
@@ -223,9 +236,13 @@ static void hold_element(Builder *b, Held *held, int round, Value *exists, Value
         made.items = ir_end(b, none);
     }
     for (int i = 0; i < vouts; i++) {
-        Value *is_kept = ir_and(b, exists, ir_with(b, OP_NE, made.items[i], 0));
-        Value *bit = ir_select(b, is_kept, ir_i32(b, 1LL << round), ir_i32(b, 0));
-        held->kept.items[i] = ir_or(b, held->kept.items[i], bit);
+        int bound = vout_of(held->map, i)->bound;
+        for (int push = 0; push < bound; push++) {
+            Value *is_kept = ir_and(b, exists, is_above(b, made.items[i], push));
+            Value *bit = ir_i32(b, 1LL << (round * bound + push));
+            bit = ir_select(b, is_kept, bit, ir_i32(b, 0));
+            held->kept.items[i] = ir_or(b, held->kept.items[i], bit);
+        }
         LIST_EACH (field, pushes.held[i])
             *field = ir_get_variable(b, *field);
     }
@@ -258,32 +275,78 @@ static void hold_tile(const Fold *sums, Held *held, Value *const grid[AXES])
     scan_lanes(sums, &held->counts, 1, held->group.lane, ir_i32(b, WARP_BITS));
 }
 
-static void write_held(Builder *b, const Held *held, int vout, Value *stream, Value *next)
+/* Pushes from `limit` on are dropped, unless that is NULL. */
+static void write_held(Builder *b, const Held *held, int vout, Value *stream, Value *next,
+                       Value *limit)
 {
+    const Vout *layout = vout_of(held->map, vout);
     for (int round = 0; round < held->rounds; round++) {
-        Value *bit = ir_and(b, held->kept.items[vout], ir_i32(b, 1LL << round));
-        Value *is_kept = ir_with(b, OP_NE, bit, 0);
-        Value *votes = ballot(b, is_kept);
-        Value *earlier = ir_unary(b, OP_POPCOUNT, low_bits(b, votes, held->group.lane));
-        ir_begin_if(b, is_kept);
-        Value *index = ir_add(b, next, earlier);
-        store_fields(b, vout_of(held->map, vout), stream, index, held->fields[round][vout]);
-        ir_end(b, NO_VALUES);
-        next = ir_add(b, next, ir_unary(b, OP_POPCOUNT, votes));
+        Value *is_kept[MOST_HELD_PUSHES], *first = next;
+        for (int push = 0; push < layout->bound; push++) {
+            Value *bit = ir_i32(b, 1LL << (round * layout->bound + push));
+            is_kept[push] = ir_with(b, OP_NE, ir_and(b, held->kept.items[vout], bit), 0);
+            Value *votes = ballot(b, is_kept[push]);
+            first =
+                ir_add(b, first, ir_unary(b, OP_POPCOUNT, low_bits(b, votes, held->group.lane)));
+            next = ir_add(b, next, ir_unary(b, OP_POPCOUNT, votes));
+        }
+        Values fields = {held->fields[round][vout].items, layout->fields.count, 0};
+        for (int push = 0; push < layout->bound; push++, fields.items += fields.count) {
+            Value *index = ir_with(b, OP_ADD, first, push);
+            ir_begin_if(b,
+                        limit ? ir_and(b, is_kept[push], ir_lt(b, index, limit)) : is_kept[push]);
+            store_fields(b, layout, stream, index, fields);
+            ir_end(b, NO_VALUES);
+        }
     }
 }
 
-/* The bytes of registers that one element's pushes take, or 0 if it may push more than once. */
+/* The most pushes of an element to one vout, or INT32_MAX if there is no bound. */
+static int most_pushes(const Op *map)
+{
+    int most = 0;
+    for (int i = 0; i < map->as.operation.vout_count; i++) {
+        int bound = vout_of(map, i)->bound ? vout_of(map, i)->bound : INT32_MAX;
+        most = bound > most ? bound : most;
+    }
+    return most;
+}
+
+/* The registers that one element's pushes take, if they have a small bound. */
 static int held_bytes(const Op *map)
 {
     int bytes = 0;
-    for (int i = 0; i < map->as.operation.vout_count; i++) {
-        if (vout_of(map, i)->bound != 1)
-            return 0;
+    for (int i = 0; i < map->as.operation.vout_count; i++)
         LIST_EACH (field, vout_of(map, i)->fields)
-            bytes += type_size(memory_value_type(field->type));
-    }
+            bytes += vout_of(map, i)->bound * type_size(memory_value_type(field->type));
     return bytes;
+}
+
+/* The room that each vout needs. Streams for every possible push would waste too much, unless that
+ * is one for each element. */
+static Values measure_room(const Fold *sums, Held held, Value *const grid[AXES], Value *tiles)
+{
+    Builder *b = sums->b;
+    Values room = new_values(b, sums->count), copies = {0};
+    if (most_pushes(held.map) == 1) {
+        LIST_EACH (length, room)
+            *length = ir_narrow(b, product_of(b, held.map->operands, AXES));
+        return room;
+    }
+    held.map = rehearsal_of(b, held.map, &copies);
+    Value *row = new_row(b, ir_i32(b, 1), sums->size);
+    held.group = begin_groups(b, filter_job(b, held.map, "measure", TARGET_CUDA, NO_VALUES), tiles);
+    hold_tile(sums, &held, grid);
+    Values total;
+    scan_warps(sums, held.group, held.counts, &total);
+    ir_begin_if(b, ir_with(b, OP_EQ, held.group.thread, 0));
+    for (int i = 0; i < sums->count; i++)
+        ir_atomic_add(b, row_place(row, NULL, sums->size, MEMORY_I32, sums->offsets[i]),
+                      total.items[i]);
+    ir_end(b, NO_VALUES);
+    ir_end(b, NO_VALUES);
+    release_all(b, copies);
+    return fetch_lengths(sums, row);
 }
 
 static Value *leading_part(Builder *b, Value *row, Value *length)
@@ -293,20 +356,21 @@ static Value *leading_part(Builder *b, Value *row, Value *length)
     return ir_op(b, OP_DOMAIN, IR_STREAM, operands, NULL);
 }
 
-static Values filter_in_one_pass(Builder *b, const Op *map)
+static Values filter_by_looking_back(Builder *b, const Op *map)
 {
     Fold sums = fold_of_sums(b, map->as.operation.name, IR_I32, map->as.operation.vout_count);
     int bytes = schedule_option(b, "filter_bytes", MOST_HELD_BYTES);
     Held held = {.map = map};
-    held.rounds = batch_of(held_bytes(map), bytes, region_size(map->regions[0]), WARP_SIZE);
+    held.rounds = batch_of(held_bytes(map), bytes, region_size(map->regions[0]),
+                           WARP_SIZE / most_pushes(map));
     Value *pieces = divide_up_by(b, map->operands[0], (int64_t)held.rounds * GROUP_THREADS);
     Value *grid[] = {pieces, map->operands[1], map->operands[2], map->operands[3]};
     Value *tiles = ir_narrow(b, product_of(b, grid, AXES));
     Pyramid p = new_pyramid(&sums, ir_i64(b, 1), tiles, true);
     Values streams = {0};
-    Value *room = ir_narrow(b, product_of(b, map->operands, AXES));
+    Values room = measure_room(&sums, held, grid, tiles);
     for (int i = 0; i < sums.count; i++)
-        LIST_PUSH(b->arena, streams, new_row(b, room, vout_size(map, i)));
+        LIST_PUSH(b->arena, streams, new_row(b, room.items[i], vout_size(map, i)));
     Value *lengths_row = new_row(b, ir_i32(b, 1), sums.size);
     Job job = filter_job(b, map, "filter", TARGET_CUDA, streams);
     LIST_PUSH(b->arena, job.filled, lengths_row);
@@ -320,7 +384,8 @@ static Values filter_in_one_pass(Builder *b, const Op *map)
     Values prefix = look_back(&p, held.group, ir_i32(b, 0), held.group.index, total);
     Values offsets = combine(&sums, prefix, before_warp);
     for (int i = 0; i < sums.count; i++)
-        write_held(b, &held, i, streams.items[i], offsets.items[i]);
+        write_held(b, &held, i, streams.items[i], offsets.items[i],
+                   most_pushes(map) > 1 ? room.items[i] : NULL);
     Value *is_last = ir_eq(b, ir_with(b, OP_ADD, held.group.index, 1), tiles);
     ir_begin_if(b, ir_and(b, is_last, ir_with(b, OP_EQ, held.group.thread, 0)));
     store_tuple(&sums, lengths_row, NULL, combine(&sums, prefix, total));
@@ -330,11 +395,12 @@ static Values filter_in_one_pass(Builder *b, const Op *map)
     release(b, p.entries);
     Values results = fetch_lengths(&sums, lengths_row);
     for (int i = 0; i < sums.count; i++)
-        results.items[i] = leading_part(b, streams.items[i], results.items[i]);
+        results.items[i] =
+            leading_part(b, streams.items[i], ir_min(b, results.items[i], room.items[i]));
     return results;
 }
 
-static void try_one_pass(Cases *cases, const Op *map)
+static void try_looking_back(Cases *cases, const Op *map)
 {
     Builder *b = cases->b;
     Specialised dense = specialise(b, map, (Assumptions){.collapses = true});
@@ -342,22 +408,23 @@ static void try_one_pass(Cases *cases, const Op *map)
     Value *count = product_of(b, extents, AXES);
     Value *is_one_row = ir_eq(b, count, ir_extend(b, extents[0]));
     Value *holds = ir_or(b, is_one_row, is_above(b, extents[0], SHORTEST_ROW - 1));
-    holds = ir_and(b, holds, ir_with(b, OP_LE, count, INT32_MAX));
+    holds = ir_and(b, holds, ir_with(b, OP_LE, count, INT32_MAX / most_pushes(map)));
     holds = ir_and(b, holds, ir_device(b, DEVICE_IS_CUDA));
     if (begin_case(cases, ir_and(b, dense.holds, holds)))
-        end_case(cases, filter_in_one_pass(b, dense.draft));
+        end_case(cases, filter_by_looking_back(b, dense.draft));
 }
 
 Values expand_filter(Builder *b, const Op *draft)
 {
-    int bytes = held_bytes(draft);
-    bool can_hold = !b->function->module->options->plain && bytes && bytes <= MOST_HELD_BYTES;
+    bool can_hold = !b->function->module->options->plain &&
+                    most_pushes(draft) <= MOST_HELD_PUSHES && held_bytes(draft) <= MOST_HELD_BYTES;
     explain(b->function, draft->location, "%s counts its pushes in one pass and writes them in %s",
-            draft->as.operation.name, can_hold ? "another, or the same one on CUDA" : "another");
+            draft->as.operation.name,
+            can_hold && most_pushes(draft) == 1 ? "another, or the same one on CUDA" : "another");
     Cases cases = {.b = b};
     begin_case(&cases, ir_device(b, DEVICE_IS_CPU));
     end_case(&cases, filter_in_two_passes(b, draft, TARGET_CPU));
     if (can_hold)
-        try_one_pass(&cases, draft);
+        try_looking_back(&cases, draft);
     return end_cases(&cases, filter_in_two_passes(b, draft, TARGET_GPU));
 }

@@ -93,7 +93,8 @@ static void try_packed_tiles(Cases *cases, const Op *draft)
 static void scan_by_teams(Builder *b, const Op *draft)
 {
     Cases cases = {.b = b};
-    if (begin_case(&cases, ir_with(b, OP_LE, draft->operands[0], LONGEST_SHORT_ROW))) {
+    int longest = schedule_option(b, "scan_short", LONGEST_SHORT_ROW);
+    if (begin_case(&cases, ir_with(b, OP_LE, draft->operands[0], longest))) {
         scan_short_rows(b, draft);
         end_case(&cases, NO_VALUES);
     }

@@ -162,7 +162,9 @@ void scan_short_rows(Builder *b, const Op *draft)
 {
     Fold f = fold_of(b, draft);
     Value *const *extents = draft->operands;
-    Batch batch = {.fold = &f, .rounds = rounds_for(&f, 1, 16), .width = 1};
+    Batch batch = {.fold = &f,
+                   .rounds = rounds_for(&f, 1, schedule_option(b, "scan_row_bytes", 16)),
+                   .width = 1};
     Value *lanes = divide_up_by(b, extents[0], batch.rounds);
     lanes = ir_max(b, lanes, ir_with(b, OP_MIN, extents[0], SECTOR_LANES));
     batch.lane_bits = ir_with(b, OP_MIN, ceil_log2(b, lanes), WARP_BITS);
