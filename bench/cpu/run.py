@@ -16,6 +16,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("BUILD", "build")
 SOURCES = ["simulate", "lens", "blas", "filters"]
+TURNS, SPIN_SECONDS = 3, 0.05
 THREAD_VARIABLES = ["SK_THREADS", "OMP_NUM_THREADS", "HL_NUM_THREADS", "OPENBLAS_NUM_THREADS"]
 
 
@@ -26,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peers", type=Path, default=BUILD / "bench/cpu", help="their folder")
     parser.add_argument("--no-peers", action="store_true", help="time only ours")
     parser.add_argument("--schedule", action="append", default=[], help="also time ours with this")
-    parser.add_argument("--runs", type=int, default=11)
+    parser.add_argument("--runs", type=int, default=5, help="in each of three turns")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     return parser.parse_args()
 
@@ -43,14 +44,17 @@ def compile_ours(source: str, schedule: str) -> Path:
 
 
 def milliseconds(contenders: dict[str, Callable[[], Any]], options: Any) -> dict[str, float]:
-    """Medians. Contenders take turns, so that all meet the same conditions."""
+    """Medians. Contenders take turns, each once the last one's threads have stopped spinning."""
     clock = time.process_time if options.cpu_time else time.perf_counter
     times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(options.runs):
+    for _ in range(TURNS):
         for name, call in contenders.items():
-            start = clock()
+            time.sleep(SPIN_SECONDS)
             call()
-            times[name].append(1e3 * (clock() - start))
+            for _ in range(options.runs):
+                start = clock()
+                call()
+                times[name].append(1e3 * (clock() - start))
     return {name: statistics.median(runs) for name, runs in times.items()}
 
 
@@ -82,9 +86,8 @@ def measure(name: str, workload: Any, device: Any, options: Any) -> str:
 
 def main() -> None:
     options = parse_arguments()
-    # The libraries read these as they load. No idle thread may spin during another's turn.
+    # The libraries read these as they load.
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(options.threads)))
-    os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_THREAD_TIMEOUT="4")
     sys.path.append(str(ROOT / "bench"))
     import rivals
     from libsk import Device, Runtime
