@@ -272,7 +272,7 @@ static void schedule_own_rows(Variants *variants, const Op *map, const Sharing *
     add_tiles(variants, map, sharing, tiles, fits, "aligned rows");
     tiles.name = "odd_rows";
     tiles.threads_x = 64;
-    tiles.unroll = tiles.unroll < 8 ? tiles.unroll : 8;
+    tiles.unroll = tiles.unroll < 4 ? tiles.unroll : 4;
     tiles.is_wide = false;
     add_tiles(variants, map, sharing, tiles, fits, "any alignment");
 }

@@ -190,16 +190,15 @@ static Values run_turn(const Tiler *t, Jam *jam, Value *stage, Value *turn, Valu
                     ir_add(b, ir_with(b, OP_MUL, stage, t->tiles.depth), turn), carried.items);
 }
 
-/* Runs `rounds` times `turns` turns from the start of a stage. */
-static Values run_stage(const Tiler *t, Jam *jam, Value *stage, Value *rounds, int turns,
-                        Values carried)
+/* Runs `rounds` times `turns` turns of a stage, from turn `start`. */
+static Values run_stage(const Tiler *t, Jam *jam, Value *stage, Value *start, Value *rounds,
+                        int turns, Values carried)
 {
     Builder *b = t->b;
     Op *loop = is_integer_constant(rounds, 1) ? NULL : ir_begin_for(b, rounds, carried);
-    Value *first = loop ? ir_with(b, OP_MUL, loop_index(loop), turns) : ir_i32(b, 0);
+    Value *first = loop ? ir_add(b, start, ir_with(b, OP_MUL, loop_index(loop), turns)) : start;
     if (loop) {
-        /* The assembler may unroll a last stage, unless the patch already fills the registers. */
-        loop->as.unroll = turns > 1 || jam->count > 1;
+        loop->as.unroll = 1;
         carried.items = loop->regions[0]->arguments.items + 1;
     }
     for (int turn = 0; turn < turns; turn++)
@@ -228,11 +227,18 @@ static Values run_loop(const Tiler *t, Jam *jam)
     carried.items = stages->regions[0]->arguments.items + 1;
     publish_stage(t, stage, carried.items + carried.count);
     Values next = fetch_stage(t, ir_with(b, OP_ADD, stage, 1));
-    carried = run_stage(t, jam, stage, ir_i32(b, t->tiles.depth / t->tiles.unroll), t->tiles.unroll,
-                        carried);
+    carried = run_stage(t, jam, stage, ir_i32(b, 0), ir_i32(b, t->tiles.depth / t->tiles.unroll),
+                        t->tiles.unroll, carried);
     carried.items = ir_end(b, joined(b, carried, next));
     publish_stage(t, full, carried.items + carried.count);
-    return run_stage(t, jam, full, ir_with(b, OP_UREM, t->turns, t->tiles.depth), 1, carried);
+    Value *left = ir_with(b, OP_UREM, t->turns, t->tiles.depth), *start = ir_i32(b, 0);
+    /* Without a patch, one turn is too little work to hide the loop's own. */
+    if (jam->count == 1) {
+        carried = run_stage(t, jam, full, start, ir_with(b, OP_UDIV, left, RUN), RUN, carried);
+        start = ir_with(b, OP_AND, left, -RUN);
+        left = ir_with(b, OP_UREM, left, RUN);
+    }
+    return run_stage(t, jam, full, start, left, 1, carried);
 }
 
 /* The body up to the loop, for copies `first` onwards. */
