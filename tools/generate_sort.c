@@ -69,10 +69,11 @@ static int add_variant(Module *module, Scalar key, int known_size)
     return format.size;
 }
 
-int main(void)
+/* An argument is taken as --schedule, for tuning. */
+int main(int argc, char **argv)
 {
     Arena *arena = arena_create();
-    Options options = {.prefix = "sort_"};
+    Options options = {.prefix = "sort_", .schedule = argc > 1 ? argv[1] : NULL};
     Diagnostics diagnostics = {.output = stderr};
     Module *module =
         module_create(arena, &options, &diagnostics, source_create(arena, "sort", "", 0));

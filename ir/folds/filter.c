@@ -304,7 +304,7 @@ static void write_held(Builder *b, const Held *held, int vout, Value *stream, Va
 /* The most pushes of an element to one vout, or INT32_MAX if there is no bound. */
 static int most_pushes(const Op *map)
 {
-    int most = 0;
+    int most = 1;
     for (int i = 0; i < map->as.operation.vout_count; i++) {
         int bound = vout_of(map, i)->bound ? vout_of(map, i)->bound : INT32_MAX;
         most = bound > most ? bound : most;

@@ -280,7 +280,8 @@ static void stage_keys(const Sort *s, Mover *m, Value *next)
     clear_warp_counters(b, m, m->counters);
     if (!m->votes)
         clear_warp_counters(b, m, m->stage);
-    warp_barrier(b);
+    /* A barrier of the whole group stops the assembler from putting each load off until its use. */
+    (schedule_option(b, "sort_early", 1) ? group_barrier : warp_barrier)(b);
     for (int i = 0; i < m->rounds; i++) {
         Value *exists = subscript_in(b, m->arriving, i, WARP_SIZE).exists;
         Value *digit = ir_select(b, exists, digit_of_key(s, keys[i]), ir_i32(b, DIGITS - 1));
@@ -361,8 +362,8 @@ static void move_records(const Sort *s, Spans spans, int target)
         m.rounds = schedule_option(b, "sort_rounds", rounds);
         m.rounds = batch_of(1, m.rounds, 1, MOST_ROUNDS / planes);
         m.votes = schedule_option(b, "sort_votes", 1);
-        job.resident_groups = schedule_option(b, "sort_resident",
-                                              is_one_word && s->from.values && planes == 1 ? 3 : 2);
+        job.resident_groups =
+            schedule_option(b, "sort_resident", is_one_word && planes == 1 ? 3 : 2);
     }
     int tile_size = m.rounds * GROUP_THREADS, share = tile_size > SECTION ? tile_size : SECTION;
     m.group = begin_groups(b, job, divide_up_by(b, s->length, share));
