@@ -324,16 +324,17 @@ static int held_bytes(const Op *map)
 
 /* The room that each vout needs. Streams for every possible push would waste too much, unless that
  * is one for each element. */
-static Values measure_room(const Fold *sums, Held held, Value *const grid[AXES], Value *tiles)
+static Values measure_room(const Fold *sums, const Held *plan, Value *const grid[AXES],
+                           Value *tiles)
 {
     Builder *b = sums->b;
     Values room = new_values(b, sums->count), copies = {0};
-    if (most_pushes(held.map) == 1) {
+    if (most_pushes(plan->map) == 1) {
         LIST_EACH (length, room)
-            *length = ir_narrow(b, product_of(b, held.map->operands, AXES));
+            *length = ir_narrow(b, product_of(b, plan->map->operands, AXES));
         return room;
     }
-    held.map = rehearsal_of(b, held.map, &copies);
+    Held held = {.map = rehearsal_of(b, plan->map, &copies), .rounds = plan->rounds};
     Value *row = new_row(b, ir_i32(b, 1), sums->size);
     held.group = begin_groups(b, filter_job(b, held.map, "measure", TARGET_CUDA, NO_VALUES), tiles);
     hold_tile(sums, &held, grid);
@@ -368,7 +369,7 @@ static Values filter_by_looking_back(Builder *b, const Op *map)
     Value *tiles = ir_narrow(b, product_of(b, grid, AXES));
     Pyramid p = new_pyramid(&sums, ir_i64(b, 1), tiles, true);
     Values streams = {0};
-    Values room = measure_room(&sums, held, grid, tiles);
+    Values room = measure_room(&sums, &held, grid, tiles);
     for (int i = 0; i < sums.count; i++)
         LIST_PUSH(b->arena, streams, new_row(b, room.items[i], vout_size(map, i)));
     Value *lengths_row = new_row(b, ir_i32(b, 1), sums.size);
