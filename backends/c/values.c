@@ -188,7 +188,7 @@ const char *name_value(Printer *p, const Value *value)
     return name;
 }
 
-/* Digits that read back exactly. */
+/* The fewest digits that read back exactly. */
 static const char *float_literal(Printer *p, IrType type, double number)
 {
     const char *cast = type == IR_F64 ? "(double)" : "";
@@ -197,10 +197,12 @@ static const char *float_literal(Printer *p, IrType type, double number)
                             isnan(number) ? p->dialect->nan : p->dialect->infinity);
     if (number != 0 && fabs(number) < 1e6 && number == (int)number)
         return arena_format(p->arena, "%d.0%s", (int)number, type == IR_F32 ? "f" : "");
-    bool is_single = type == IR_F32;
-    const char *digits = arena_format(p->arena, "%.*g", is_single ? 6 : 15, number);
-    if ((is_single ? strtof(digits, NULL) : strtod(digits, NULL)) != number)
-        digits = arena_format(p->arena, "%.*g", is_single ? 9 : 17, number);
+    const char *digits = "";
+    for (int count = type == IR_F32 ? 6 : 15; count <= 17; count++) {
+        digits = arena_format(p->arena, "%.*g", count, number);
+        if ((type == IR_F32 ? strtof(digits, NULL) : strtod(digits, NULL)) == number)
+            break;
+    }
     return arena_format(p->arena, "%s%s%s", digits, strpbrk(digits, ".e") ? "" : ".0",
                         type == IR_F32 ? "f" : "");
 }

@@ -7,7 +7,7 @@
 
 enum {
     SMALL_BODY = 160,  /* ops; up to this, a patch is two vectors wide */
-    LARGE_BODY = 1200, /* past this, masks cost too little to be worth a second copy */
+    LARGE_BODY = 300,  /* past this, masks cost too little to be worth a second copy */
     MANY_STREAMS = 12, /* the same */
     TILE_WIDTH = 16,
     TILE_HEIGHT = 512,
