@@ -26,6 +26,19 @@ int main(void) {
 }
 """
 
+DEEP = """\
+#include <stdio.h>
+kernel void deep(int v<>, out int r<>) { r = 0; BODY }
+int main(void) {
+    int data[3] = {0, 105, 111}, v<3>, r<3>;
+    streamRead(v, data);
+    deep(v, r);
+    streamWrite(r, data);
+    printf("%d %d %d\\n", data[0], data[1], data[2]);
+    return 0;
+}
+"""
+
 
 class CompilerTest(harness.TestCase):
     def reference(self, name):
@@ -63,6 +76,14 @@ class CompilerTest(harness.TestCase):
             self.command(*compiler, *STRICT, f"{name}.sk.c", *runtime, "-lm")
             emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
             self.assertEqual(self.command(*emulator, "./a.out", backend="cpu").stdout, expected)
+
+    def test_nesting_too_deep_for_braces(self):
+        opening = "".join(f"if (v > {depth}) {{ r++;\n" for depth in range(110))
+        body = opening + "for (int i = 0; i < v; i++) while (r % 7 != i % 7) r++;" + "}" * 110
+        self.write("deep.sk", DEEP.replace("BODY", body))
+        self.skc("build", "deep.sk", "-o", "deep")
+        for backend in harness.backends():
+            self.assertEqual(self.command("./deep", backend=backend).stdout, "0 105 222\n")
 
     @harness.needs("gdb")
     def test_gdb_stops_on_a_kernel_line_and_prints_its_variables(self):
