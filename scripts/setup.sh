@@ -44,7 +44,6 @@ needs_to_test() {
     need g++ program g++
     need cmake program cmake
     need gdb program gdb
-    need locales file /usr/share/i18n/locales/de_DE
     need qemu-user program qemu-aarch64
     need gcc-aarch64-linux-gnu program aarch64-linux-gnu-gcc
     need libc6-dev-arm64-cross file /usr/aarch64-linux-gnu/include/stdio.h
