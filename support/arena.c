@@ -2,6 +2,7 @@
 
 #include "support/format.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,16 @@ struct Arena {
     size_t left, block_size;
     LIST(void *) adopted;
 };
+
+#ifdef M_TRIM_THRESHOLD
+/* Each pass frees an arena and fills another. Handing those pages back to the system and faulting
+ * them in again would take a tenth of a short compilation. */
+__attribute__((constructor)) static void keep_freed_pages(void)
+{
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+}
+#endif
 
 void *checked_realloc(void *memory, size_t size)
 {

@@ -17,6 +17,7 @@ static bool may_be_negation(const Value *value, const Region *launch, int depth)
     if (depth == 0)
         return true;
     switch (op->code) {
+    case OP_ASSUME: /* a position */
     case OP_LOAD:
     case OP_READ:
     case OP_GET:
@@ -34,7 +35,7 @@ static bool may_be_negation(const Value *value, const Region *launch, int depth)
         if (is_constant(op->operands[1]))
             return op->operands[1]->facts.low < 0;
         return op->code == OP_MUL || may_be_negation(op->operands[0], launch, depth - 1);
-    case OP_ASSUME: return may_be_negation(op->operands[0], launch, depth - 1);
+
     case OP_ADD:
         return may_be_negation(op->operands[0], launch, depth - 1) ||
                may_be_negation(op->operands[1], launch, depth - 1);
