@@ -61,7 +61,7 @@ static void choose_patch(Builder *b, Walk *walk)
     }
     /* Two vectors keep more units busy, and with AVX2 fill a cache line. */
     int vectors = size <= SMALL_BODY && !has_array ? 2 : 1;
-    int rows = height == 1 || has_array || has_loop ? 1 : 4;
+    int rows = height == 1 || has_array || has_loop ? 1 : height < 5 ? 2 : 4;
     while (rows > 1 && rows * vectors * size > LARGEST_PATCH)
         rows /= 2;
     if (walk->job->stage) {
