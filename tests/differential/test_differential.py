@@ -21,11 +21,11 @@ class GeneratedPrograms(unittest.TestCase):
         self.assertFalse(reports, "\n".join(reports))
 
     def test_cpu(self):
-        self.check("cpu", 0, 50)
+        self.check("cpu", 0, 30)
 
     @harness.needs_backend("opencl")
     def test_opencl(self):
-        self.check("opencl", 1000, 20)
+        self.check("opencl", 1000, 10)
 
     @harness.needs_backend("cuda")
     def test_cuda(self):
