@@ -16,7 +16,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("BUILD", "build")
 SOURCES = ["simulate", "lens", "blas", "filters"]
-TURNS, SPIN_SECONDS = 3, 0.05
+TURNS = 3
 THREAD_VARIABLES = ["SK_THREADS", "OMP_NUM_THREADS", "HL_NUM_THREADS", "OPENBLAS_NUM_THREADS"]
 
 
@@ -43,13 +43,21 @@ def compile_ours(source: str, schedule: str) -> Path:
     return library
 
 
+def wait_until_idle() -> None:
+    for _ in range(50):
+        before = time.process_time()
+        time.sleep(0.02)
+        if time.process_time() - before < 0.004:
+            return
+
+
 def milliseconds(contenders: dict[str, Callable[[], Any]], options: Any) -> dict[str, float]:
     """Medians. Contenders take turns, each once the last one's threads have stopped spinning."""
     clock = time.process_time if options.cpu_time else time.perf_counter
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(TURNS):
         for name, call in contenders.items():
-            time.sleep(SPIN_SECONDS)
+            wait_until_idle()
             call()
             for _ in range(options.runs):
                 start = clock()
