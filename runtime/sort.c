@@ -5,13 +5,13 @@
 
 enum { KEYS, KEY_TYPE, VALUE_SIZE, VALUES, PARAMETER_COUNT };
 
-static sk_function *kernel_for(int key_size, int value_size)
+static sk_function *kernel_for(int key_size, int key_type, int value_size)
 {
-    const SortKernel *kernel = SORT_KERNELS;
-    while (kernel->key_size != key_size ||
-           (kernel->value_size != value_size && kernel->value_size != ANY_SIZE))
-        kernel++;
-    return kernel->run;
+    for (const SortKernel *kernel = SORT_KERNELS;; kernel++)
+        if (kernel->key_size == key_size &&
+            (kernel->key_type == key_type || kernel->key_type == SK_NO_TYPE) &&
+            (kernel->value_size == value_size || kernel->value_size == ANY_SIZE))
+            return kernel->run;
 }
 
 static void sort_views(sk_call *call, void *const *arguments)
@@ -35,7 +35,7 @@ static void sort_views(sk_call *call, void *const *arguments)
                       [SORT_SPARE_VALUES] = &spare_values,
                       [SORT_KEY_TYPE] = arguments[KEY_TYPE],
                       [SORT_VALUE_SIZE] = &value_size};
-    kernel_for(keys->element_size, value_size)(call, passed);
+    kernel_for(keys->element_size, *(const int32_t *)arguments[KEY_TYPE], value_size)(call, passed);
     if (keys->element_size % 2 == 0)
         return;
     sk_call_copy(call, keys, &spare_keys);

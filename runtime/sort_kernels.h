@@ -19,7 +19,8 @@ enum {
 enum { ANY_SIZE = -1 }; /* even 0, with empty streams of values */
 
 typedef struct {
-    int key_size, value_size;
+    int key_size, key_type; /* SK_NO_TYPE: any of that size */
+    int value_size;
     sk_function *run;
 } SortKernel;
 

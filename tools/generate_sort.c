@@ -8,13 +8,17 @@
 
 #include <string.h>
 
-/* Values of unknown size cost registers, so the commonest keys have variants without them. */
-static const struct {
-    Scalar key; /* any of the right size */
+/* Choices made at run time cost registers, so the commonest cases have variants of their own. */
+typedef struct {
+    Scalar key;
+    bool is_any_key; /* of the same size */
     int value_size;
-} VARIANTS[] = {
-    {SCALAR_UCHAR, ANY_SIZE}, {SCALAR_USHORT, ANY_SIZE}, {SCALAR_UINT, 0},
-    {SCALAR_UINT, 4},         {SCALAR_UINT, ANY_SIZE},   {SCALAR_ULONG, ANY_SIZE},
+} Variant;
+
+static const Variant VARIANTS[] = {
+    {SCALAR_UCHAR, true, ANY_SIZE}, {SCALAR_USHORT, true, ANY_SIZE}, {SCALAR_UINT, false, 0},
+    {SCALAR_INT, false, 0},         {SCALAR_FLOAT, false, 0},        {SCALAR_UINT, true, 4},
+    {SCALAR_UINT, true, ANY_SIZE},  {SCALAR_ULONG, true, ANY_SIZE},
 };
 
 static Value *argument(Builder *b, int parameter)
@@ -43,8 +47,9 @@ static KeyFormat chosen_format(Builder *b, Scalar like)
 }
 
 /* Gives the size of its keys. */
-static int add_variant(Module *module, Scalar key, int known_size)
+static int add_variant(Module *module, Variant variant)
 {
+    int known_size = variant.value_size;
     Entry *entry = NEW(module->arena, Entry);
     *entry = (Entry){.name = "sort", .kind = ENTRY_PIPELINE};
     for (int i = 0; i < SORT_ARGUMENT_COUNT; i++) {
@@ -63,7 +68,8 @@ static int add_variant(Module *module, Scalar key, int known_size)
         records.values = argument(b, SORT_VALUES);
         spare.values = argument(b, SORT_SPARE_VALUES);
     }
-    KeyFormat format = chosen_format(b, key);
+    KeyFormat format =
+        variant.is_any_key ? chosen_format(b, variant.key) : key_format(b, variant.key);
     sort_passes(b, format, value_size, records, spare);
     builder_finish(b);
     return format.size;
@@ -79,8 +85,11 @@ int main(int argc, char **argv)
         module_create(arena, &options, &diagnostics, source_create(arena, "sort", "", 0));
     Text out = {0}, table = {0};
     for (int i = 0; i < COUNT_OF(VARIANTS); i++) {
-        int key_size = add_variant(module, VARIANTS[i].key, VARIANTS[i].value_size);
-        text_format(&table, "    {%d, %d, sk_function_%d},\n", key_size, VARIANTS[i].value_size, i);
+        Variant variant = VARIANTS[i];
+        int key_size = add_variant(module, variant);
+        int key_type = variant.is_any_key ? SK_NO_TYPE : SK_BOOL + (int)variant.key;
+        text_format(&table, "    {%d, %d, %d, sk_function_%d},\n", key_size, key_type,
+                    variant.value_size, i);
     }
     run_passes(module, NULL);
     text_put(&out,

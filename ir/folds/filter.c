@@ -375,9 +375,7 @@ static Values filter_by_looking_back(Builder *b, const Op *map)
     Value *lengths_row = new_row(b, ir_i32(b, 1), sums.size);
     Job job = filter_job(b, map, "filter", TARGET_CUDA, streams);
     LIST_PUSH(b->arena, job.filled, lengths_row);
-    /* Waiting groups issue no loads, so a light kernel is held to few registers. */
-    bool is_light = held.rounds == WARP_SIZE && sums.count == 1;
-    job.resident_groups = schedule_option(b, "filter_resident", is_light ? 5 : 0);
+    job.resident_groups = schedule_option(b, "filter_resident", 0);
 
     held.group = begin_groups(b, job, tiles);
     hold_tile(&sums, &held, grid);

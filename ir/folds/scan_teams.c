@@ -257,7 +257,7 @@ void scan_tiles(Builder *b, const Op *draft, int target, int width)
     Job job = scan_job(&f, draft, "scan_tiles", target);
     /* Waiting groups issue no loads, so a light kernel is held to few registers. */
     bool is_light = f.is_cheap && f.size <= 8 && region_size(f.element) < LIGHT_ELEMENT;
-    job.resident_groups = schedule_option(b, "scan_resident", is_light && p.is_live ? 4 : 0);
+    job.resident_groups = schedule_option(b, "scan_resident", is_light && width > 1 ? 4 : 0);
     Tile tile = begin_tiles(batch, &p, extents, job);
     Values prefix = look_back(&p, tile.group, tile.row, tile.index, tile.total);
     Value *follows_tile = is_above(b, tile.index, 0);

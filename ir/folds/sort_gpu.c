@@ -280,8 +280,7 @@ static void stage_keys(const Sort *s, Mover *m, Value *next)
     clear_warp_counters(b, m, m->counters);
     if (!m->votes)
         clear_warp_counters(b, m, m->stage);
-    /* A barrier of the whole group stops the assembler from putting each load off until its use. */
-    (schedule_option(b, "sort_early", 1) ? group_barrier : warp_barrier)(b);
+    warp_barrier(b);
     for (int i = 0; i < m->rounds; i++) {
         Value *exists = subscript_in(b, m->arriving, i, WARP_SIZE).exists;
         Value *digit = ir_select(b, exists, digit_of_key(s, keys[i]), ir_i32(b, DIGITS - 1));
@@ -348,6 +347,23 @@ static Value *first_destination(const Sort *s, Spans spans, Group group, int sha
     return ir_add(b, sum_before(s, group, total), earlier);
 }
 
+typedef struct {
+    int rounds, resident_groups;
+} Tuning;
+
+/* Longer tiles leave in longer runs, but values, wide keys and floats need registers too. */
+static Tuning tuning_for(const Sort *s)
+{
+    bool is_one_word = is_constant(s->value_size) && s->value_size->facts.high <= 4;
+    if (!is_one_word)
+        return (Tuning){8, 2};
+    if (s->key.size == 8)
+        return (Tuning){16, 2};
+    if (s->from.values)
+        return (Tuning){16, 3};
+    return is_integer_constant(s->key.is_float, 0) ? (Tuning){MOST_ROUNDS, 3} : (Tuning){16, 5};
+}
+
 static void move_records(const Sort *s, Spans spans, int target)
 {
     Builder *b = s->b;
@@ -356,14 +372,11 @@ static void move_records(const Sort *s, Spans spans, int target)
     Job job = sort_job(s, "move", target);
     job.filled = filled_by_pass(s);
     if (target == TARGET_CUDA) {
-        /* Longer tiles leave in longer runs, but each round of values takes several registers. */
-        bool is_one_word = is_constant(s->value_size) && s->value_size->facts.high <= 4;
-        int rounds = !s->from.values ? MOST_ROUNDS : is_one_word ? 16 : 8;
-        m.rounds = schedule_option(b, "sort_rounds", rounds);
+        Tuning tuning = tuning_for(s);
+        m.rounds = schedule_option(b, "sort_rounds", tuning.rounds);
         m.rounds = batch_of(1, m.rounds, 1, MOST_ROUNDS / planes);
         m.votes = schedule_option(b, "sort_votes", 1);
-        job.resident_groups =
-            schedule_option(b, "sort_resident", is_one_word && planes == 1 ? 3 : 2);
+        job.resident_groups = schedule_option(b, "sort_resident", tuning.resident_groups);
     }
     int tile_size = m.rounds * GROUP_THREADS, share = tile_size > SECTION ? tile_size : SECTION;
     m.group = begin_groups(b, job, divide_up_by(b, s->length, share));
