@@ -11,7 +11,7 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from harness import NO_GPU, ROOT, SKC, Failure, backends, find_tool, run
+from harness import NO_GPU, ROOT, SANITIZED_CC, SKC, Failure, backends, find_tool, run
 from harness.outcome import Skip, attempt
 
 PLACES = ["cpu", "opencl", "cuda", "ptxas", "oclgrind", "sanitized"]
@@ -134,7 +134,7 @@ class Program:
 
     def test_sanitized(self):
         build, variant = self.settings.sanitized, self.variants[-1]
-        executable = self.build(variant, build / "skc", {"CC": ROOT / "scripts/sanitized-cc"})
+        executable = self.build(variant, build / "skc", SANITIZED_CC)
         self.compare(self.execute(executable, backend="cpu"), self.expected(), variant)
 
     def test(self, place):

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import BUILD, ROOT, find_tool, run
+from harness import BUILD, ROOT, SANITIZED_CC, find_tool, run
 from harness.outcome import FAILED, PASSED, SKIPPED, Outcome
 
 STATUS = {"PASS": PASSED, "UNSUPPORTED": SKIPPED}
@@ -45,5 +45,5 @@ def run_with_build(paths, build, label, env):
 def run_lit_files(paths, settings, env):
     outcomes = run_with_build(paths, BUILD, "", env)
     if "sanitized" in settings.places:
-        outcomes += run_with_build(paths, settings.sanitized, " [sanitized]", env)
+        outcomes += run_with_build(paths, settings.sanitized, " [sanitized]", env | SANITIZED_CC)
     return outcomes
