@@ -147,7 +147,8 @@ static void rewrite_serial(Rewriter *r, int at, const Arguments *arguments)
 static bool is_function_pointer(const Rewriter *r, int at, const Entry *entry)
 {
     return !map_get(&r->variables, token_at(r, at)->text) && entry->location.file &&
-           !entry->location.file->is_library && is_among_at(r, at - 1, " & = ( , { ? : return ") &&
+           !entry->location.file->is_library &&
+           is_among_at(r, at - 1, " & = == != ( ) , { ? : return ") &&
            is_among_at(r, at + 1, " ) , ; } : ");
 }
 
