@@ -20,6 +20,10 @@ Routine *check_routine_named(Checker *c, const char *name);
 /* The variable, gather or stream of which a checked expression is a part or view, or NULL. */
 Symbol *root_symbol(const Expr *expr);
 
+/* Whether this is `c ? a : b` on whole streams. Its root symbol, that of `a`, serves for messages.
+ */
+bool is_stream_choice(const Expr *expr);
+
 bool is_written_role(ParameterKind role);
 
 /* A printf format that prints just `text`. */

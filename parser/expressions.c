@@ -178,6 +178,20 @@ static const DataType *arms_type(Checker *c, Expr *expr)
     return NULL;
 }
 
+static Expr *check_stream_choice(Checker *c, Expr *expr)
+{
+    if (!is_valid(expr->condition))
+        return invalid(expr);
+    if (expr->left->type != expr->right->type)
+        return refuse(c, expr, "'?:' cannot choose between streams of '%s' and '%s'",
+                      type_name_of(c, expr->left), type_name_of(c, expr->right));
+    if (expr->condition->type->count > 1)
+        return refuse(c, expr, "a vector condition cannot choose between streams");
+    expr->condition = convert_to(c, expr->condition, number_type(c->types, SCALAR_BOOL, 1));
+    typed(expr, expr->left->type)->category = CATEGORY_STREAM;
+    return expr;
+}
+
 static Expr *check_conditional(Checker *c, Expr *expr)
 {
     expr->condition = check_number(c, expr->condition);
@@ -187,6 +201,8 @@ static Expr *check_conditional(Checker *c, Expr *expr)
         expr->condition = convert_to(c, expr->condition, number_type(c->types, SCALAR_BOOL, 1));
         return is_valid(expr->condition) ? typed(expr, NULL) : invalid(expr);
     }
+    if (expr->left->category == CATEGORY_STREAM && expr->right->category == CATEGORY_STREAM)
+        return check_stream_choice(c, expr);
     expr->left = require_value(c, expr->left);
     expr->right = require_value(c, expr->right);
     if (!is_valid(expr->condition) || !is_valid(expr->left) || !is_valid(expr->right))

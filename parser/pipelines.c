@@ -15,6 +15,16 @@ static bool is_call_of(const Expr *expr, const char *name)
            strcmp(expr->left->text, name) == 0;
 }
 
+/* `c ? a : b` on streams stands for two calls, so it has no meaning outside one. */
+static Expr *refuse_choice(Checker *c, Expr *stream)
+{
+    if (stream->kind != EXPR_CONDITIONAL || !is_valid(stream))
+        return stream;
+    return refuse(c, stream,
+                  "'?:' can choose a stream only as a whole argument of a kernel, a pipeline or a "
+                  "stream operation");
+}
+
 Expr *check_stream_parameter(Checker *c, Expr *expr, const char *function)
 {
     Symbol *symbol = expr->kind == EXPR_NAME ? look_up(c, expr->text) : NULL;
@@ -32,7 +42,7 @@ Expr *check_stream_parameter(Checker *c, Expr *expr, const char *function)
     expr = check_expression(c, expr);
     if (is_valid(expr) && expr->category != CATEGORY_STREAM)
         return refuse(c, expr, "'%s' needs the name of a stream", function);
-    return expr;
+    return refuse_choice(c, expr);
 }
 
 static Expr *check_extent(Checker *c, Expr *expr)
@@ -148,6 +158,8 @@ Expr *check_view(Checker *c, Expr *call)
     if (stream->category != CATEGORY_STREAM)
         return refuse(c, call->left, "only a whole stream, in a pipeline or host code, has '.%s()'",
                       name);
+    if (!is_valid(refuse_choice(c, stream)))
+        return invalid(call);
     if (strcmp(name, "domain") != 0 && strcmp(name, "reshape") != 0)
         return refuse(c, call->left, "a stream has '.domain()' and '.reshape()', but no '.%s()'",
                       name);
@@ -167,6 +179,9 @@ static bool require_stream(Checker *c, Expr *argument, const DataType *type, boo
 {
     if (!is_valid(argument))
         return false;
+    if (is_stream_choice(argument))
+        return require_stream(c, argument->left, type, is_written) &&
+               require_stream(c, argument->right, type, is_written);
     const Symbol *symbol = root_symbol(argument);
     if (argument->category != CATEGORY_STREAM)
         refuse(c, argument, "a stream is needed here, not '%s'", type_name_of(c, argument));
@@ -182,6 +197,9 @@ static bool require_stream(Checker *c, Expr *argument, const DataType *type, boo
 /* A stream whose handle the pipeline may replace. */
 static bool require_own_stream(Checker *c, Expr *argument, const char *purpose, bool may_be_vout)
 {
+    if (is_stream_choice(argument))
+        return require_own_stream(c, argument->left, purpose, may_be_vout) &&
+               require_own_stream(c, argument->right, purpose, may_be_vout);
     Symbol *symbol = root_symbol(argument);
     if (argument->kind == EXPR_NAME &&
         (!symbol->is_parameter || (may_be_vout && symbol->role == PARAMETER_VOUT))) {
@@ -224,7 +242,8 @@ static const Symbol *shape_origin(const Symbol *stream)
 {
     for (int step = 0; step < NESTING_LIMIT && stream->extents.count == 1; step++) {
         const Expr *extent = stream->extents.items[0];
-        if (!extent || extent->kind != EXPR_SHAPEOF || extent->left->kind != EXPR_NAME)
+        if (!extent || extent->kind != EXPR_SHAPEOF || extent->left->kind != EXPR_NAME ||
+            !extent->left->symbol)
             break;
         stream = extent->left->symbol;
     }

@@ -8,10 +8,15 @@ bool is_written_role(ParameterKind role)
     return role >= PARAMETER_OUTPUT;
 }
 
+bool is_stream_choice(const Expr *expr)
+{
+    return expr->kind == EXPR_CONDITIONAL && expr->category == CATEGORY_STREAM;
+}
+
 Symbol *root_symbol(const Expr *expr)
 {
     while (expr->kind == EXPR_MEMBER || expr->kind == EXPR_INDEX || expr->kind == EXPR_SWIZZLE ||
-           expr->kind == EXPR_DOMAIN || expr->kind == EXPR_RESHAPE)
+           expr->kind == EXPR_DOMAIN || expr->kind == EXPR_RESHAPE || is_stream_choice(expr))
         expr = expr->left;
     return expr->kind == EXPR_NAME || expr->kind == EXPR_GATHER ? expr->symbol : NULL;
 }

@@ -116,6 +116,37 @@ static void refuse_streams(Checker *c, const Stmt *item)
                          "a case label could jump into this stream's scope; put it in braces");
 }
 
+static bool holds_label(const Stmt *stmt, int depth)
+{
+    if (stmt->kind == STMT_BLOCK && depth < NESTING_LIMIT)
+        LIST_EACH (item, stmt->items)
+            if (holds_label(*item, depth + 1))
+                return true;
+    return stmt->kind == STMT_CASE;
+}
+
+/* Appends `items` to `body`. A block that holds a label is dissolved, once its names are bound. */
+static void check_cases(Checker *c, Stmt *body, Stmts items, Scalar scalar, Labels *labels)
+{
+    c->context->statement_depth++;
+    enter_scope(c);
+    LIST_EACH (item, items) {
+        if ((*item)->kind == STMT_CASE) {
+            check_label(c, *item, scalar, labels);
+            body->always_exits = false;
+        } else if (holds_label(*item, c->context->statement_depth)) {
+            check_cases(c, body, (*item)->items, scalar, labels);
+            continue;
+        } else {
+            refuse_streams(c, *item);
+            check_item(c, body, *item);
+        }
+        LIST_PUSH(c->arena, body->items, *item);
+    }
+    leave_scope(c);
+    c->context->statement_depth--;
+}
+
 static void check_switch(Checker *c, Stmt *stmt)
 {
     Expr *value = check_number(c, stmt->value);
@@ -125,20 +156,10 @@ static void check_switch(Checker *c, Stmt *stmt)
     stmt->value = convert_scalars(c, value, scalar);
     Labels labels = {0};
     Stmt *body = stmt->body;
+    Stmts items = body->items;
+    body->items = (Stmts){0};
     c->context->switch_depth++;
-    c->context->statement_depth++;
-    enter_scope(c);
-    LIST_EACH (item, body->items) {
-        if ((*item)->kind == STMT_CASE) {
-            check_label(c, *item, scalar, &labels);
-            body->always_exits = false;
-        } else {
-            refuse_streams(c, *item);
-            check_item(c, body, *item);
-        }
-    }
-    leave_scope(c);
-    c->context->statement_depth--;
+    check_cases(c, body, items, scalar, &labels);
     c->context->switch_depth--;
     stmt->exits = body->exits & ~EXIT_BREAK;
     stmt->always_exits = labels.fallback && body->always_exits && !(body->exits & EXIT_BREAK);
@@ -201,7 +222,7 @@ static void check_statement(Checker *c, Stmt *stmt)
     case STMT_SWITCH: check_switch(c, stmt); break;
     case STMT_CASE:
         report_error(c->diagnostics, stmt->location,
-                     "this label must stand directly in the braces of a switch");
+                     "this label must be in a switch, and not inside its loops or ifs");
         break;
     case STMT_BREAK:
         if (!context->loop_depth && !context->switch_depth)

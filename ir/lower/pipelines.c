@@ -178,8 +178,44 @@ static void bind_launch_argument(Lowering *l, Binding *binding, const Symbol *pa
     }
 }
 
+typedef void LowerCall(Lowering *l, const Expr *call);
+
+static void lower_with_argument(Lowering *l, const Expr *call, int index, Expr *argument,
+                                LowerCall *lower)
+{
+    Expr variant = *call;
+    variant.arguments = (Exprs){0};
+    for (int i = 0; i < call->arguments.count; i++)
+        LIST_PUSH(l->scratch, variant.arguments, i == index ? argument : call->arguments.items[i]);
+    if (!within_limits(l, call->location))
+        return;
+    l->depth++;
+    lower(l, &variant);
+    l->depth--;
+}
+
+/* Makes `f(c ? a : b)` into `if (c) f(a); else f(b);`, so that each call knows which of its streams
+ * can overlap. False if no argument is such a choice. */
+static bool lower_choice(Lowering *l, const Expr *call, LowerCall *lower)
+{
+    for (int i = 0; i < call->arguments.count; i++) {
+        const Expr *choice = call->arguments.items[i];
+        if (!is_stream_choice(choice))
+            continue;
+        ir_begin_if(l->b, lower_scalar(l, choice->condition));
+        lower_with_argument(l, call, i, choice->left, lower);
+        ir_next_region(l->b, NO_VALUES);
+        lower_with_argument(l, call, i, choice->right, lower);
+        ir_end(l->b, NO_VALUES);
+        return true;
+    }
+    return false;
+}
+
 void lower_launch(Lowering *l, const Expr *call)
 {
+    if (lower_choice(l, call, lower_launch))
+        return;
     const Routine *routine = call->routine;
     Frame *frame = new_frame(l, routine);
     for (int i = 0; i < routine->parameters.count; i++) {
@@ -222,6 +258,8 @@ static void lower_sort(Lowering *l, const Expr *call, const Stream *streams)
 
 void lower_stream_operation(Lowering *l, const Expr *call)
 {
+    if (lower_choice(l, call, lower_stream_operation))
+        return;
     Builder *b = l->b;
     Stream streams[2] = {0};
     for (int i = 0; i < call->arguments.count; i++)
