@@ -49,7 +49,10 @@ Values written_streams(Arena *arena, const Op *op)
 
 bool is_own_position(const Op *operation, const Value *subscript, int axis)
 {
-    while (defined_by(subscript, OP_REPEAT_INDEX) || defined_by(subscript, OP_RESIZE_INDEX))
+    /* A resize by way of a fused temporary's extent does not come back to the same element. */
+    while (defined_by(subscript, OP_REPEAT_INDEX) ||
+           (defined_by(subscript, OP_RESIZE_INDEX) && !subscript->op->operands[0]->op &&
+            subscript->op->operands[2] == operation->operands[axis]))
         subscript = subscript->op->operands[0];
     return subscript == operation->regions[0]->arguments.items[axis] ||
            (is_integer_constant(subscript, 0) && operation->operands[axis]->facts.high <= 1);

@@ -54,6 +54,16 @@ bool any_alias(Values a, Values b)
     return false;
 }
 
+bool may_release(const Op *op, Values streams)
+{
+    for (int i = 0; i < op->region_count; i++)
+        REGION_EACH (inner, op->regions[i])
+            if (may_release(inner, streams))
+                return true;
+    return op->code == OP_RELEASE && !defined_by(op->operands[0], OP_TEMPORARY) &&
+           any_alias(VALUES(op->operands[0]), streams);
+}
+
 bool loads_only_in_place(const Op *operation, Value *stream)
 {
     REGION_WALK (op, operation->regions[0]) {

@@ -16,6 +16,10 @@ Values used_streams(Arena *arena, const Op *op);
 Values loaded_streams(Arena *arena, const Op *operation);
 bool any_alias(Values a, Values b);
 
+/* Whether `op`, or anything inside it, ends one of `streams` where the release pass cannot move it.
+ */
+bool may_release(const Op *op, Values streams);
+
 /* Whether every load from anything that may alias `stream` is of that stream's own element. */
 bool loads_only_in_place(const Op *operation, Value *stream);
 

@@ -29,7 +29,7 @@ static bool only_stores(const Op *map, Values outputs)
         if ((op_has(op, EFFECT) && op->code != OP_SET && op->code != OP_DEBUG_SET &&
              op->code != OP_DEBUG_VARIABLE &&
              !(op->code == OP_STORE && contains_value(outputs, op->operands[ACCESS_STREAM]))) ||
-            op->code == OP_READ)
+            op->code == OP_READ || (op->code == OP_LOAD && op->as.access.role == ROLE_OUTPUT))
             return false;
     return true;
 }
@@ -67,8 +67,8 @@ static bool dies_with_region(Arena *arena, const Region *region, Value *stream)
 static bool has_other_names(const Value *stream)
 {
     REGION_WALK (op, stream->region) {
-        bool renames =
-            op->code == OP_DOMAIN || op->code == OP_RESHAPE || op->code == OP_SET || is_loop(op);
+        bool renames = op->code == OP_DOMAIN || op->code == OP_RESHAPE || op->code == OP_SET ||
+                       op->code == OP_SELECT || op->code == OP_SNAPSHOT || is_loop(op);
         if (renames && contains_value((Values){op->operands, op->operand_count, 0}, stream))
             return true;
         for (int i = 0; i < op->region_count; i++)
@@ -327,12 +327,24 @@ static bool loses_input(Arena *arena, const Fusion *f)
 {
     Values inputs = loaded_streams(arena, f->producer);
     for (const Op *op = f->producer->next; op; op = op->next)
-        if (op->code == OP_RELEASE && !defined_by(op->operands[0], OP_TEMPORARY) &&
-            any_alias(VALUES(op->operands[0]), inputs))
+        if (may_release(op, inputs))
             LIST_EACH (consumer, f->consumers)
                 for (const Op *later = op; later; later = later->next)
                     if (later == *consumer)
                         return true;
+    return false;
+}
+
+/* Whether a consumer of one output also reads another that has been replaced since. */
+static bool reads_replaced_output(Arena *arena, const Fusion *f)
+{
+    LIST_EACH (consumer, f->consumers) {
+        Values loaded = loaded_streams(arena, *consumer);
+        for (const Op *op = f->producer->next; op != *consumer; op = op->next)
+            LIST_EACH (output, f->outputs)
+                if (contains_value(loaded, *output) && overwrites(arena, op, *output))
+                    return true;
+    }
     return false;
 }
 
@@ -356,6 +368,8 @@ static const char *judge(Arena *arena, const Function *function, Fusion *f)
         if (obstacle)
             return obstacle;
     }
+    if (reads_replaced_output(arena, f))
+        return "one of its outputs is replaced before another is read";
     return loses_input(arena, f) ? "what it is made from ends before it is read"
                                  : judge_cost(arena, function, f);
 }

@@ -82,7 +82,8 @@ static bool can_move_past(Arena *arena, const Op *operation, const Op *other)
         return other->code == OP_RELEASE && defined_by(other->operands[0], OP_TEMPORARY);
     if (other->code == OP_DOMAIN || other->code == OP_RESHAPE)
         return true;
-    return !any_alias(written_streams(arena, operation), used_streams(arena, other)) &&
+    return !may_release(other, used_streams(arena, operation)) &&
+           !any_alias(written_streams(arena, operation), used_streams(arena, other)) &&
            !any_alias(loaded_streams(arena, operation), written_streams(arena, other));
 }
 

@@ -47,6 +47,27 @@ static void trace_reads(Deferral *d, const Region *region, bool through_loops)
     }
 }
 
+static void keep_on_host(Deferral *d, Value *const *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        d->chains[values[i]->id] = 0;
+}
+
+/* Schedules test extents on the host, and a region without ops has no place to load a value. */
+static void exclude_host_values(Deferral *d, const Function *function)
+{
+    REGION_WALK (op, function->body) {
+        if (op->code >= OP_CLAMP_INDEX && op->code <= OP_RESIZE_INDEX)
+            keep_on_host(d, op->operands + 1, op->operand_count - 1);
+        if (!is_stream_operation(op))
+            continue;
+        keep_on_host(d, op->operands, op->operand_count);
+        for (int i = 0; i < op->region_count; i++)
+            if (!op->regions[i]->first)
+                keep_on_host(d, op->regions[i]->yields.items, op->regions[i]->yields.count);
+    }
+}
+
 static Place scalar_place(Value *stream, IrType type, Role role)
 {
     return (Place){
@@ -202,6 +223,7 @@ static bool run_phase(Function *function, RewriteHook *hook, bool through_loops)
         has_reads |= is_scalar_read(op);
     if (has_reads) {
         trace_reads(&deferral, function->body, through_loops);
+        exclude_host_values(&deferral, function);
         rewrite_function(function, hook, &deferral);
     }
     arena_destroy(arena);

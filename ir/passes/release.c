@@ -12,11 +12,18 @@ typedef struct {
     Values temporaries;
 } Lives;
 
+/* A snapshot that turns out needless is the stream itself. */
+static Value *owner_of(Value *stream)
+{
+    Value *root = stream_root(stream);
+    return defined_by(root, OP_SNAPSHOT) ? owner_of(root->op->operands[0]) : root;
+}
+
 static void note_escapes(Lives *lives, Value *const *values, int count)
 {
     for (int i = 0; i < count; i++)
         if (values[i]->type == IR_STREAM)
-            map_set(lives->arena, &lives->escapes, stream_root(values[i]), values[i]);
+            map_set(lives->arena, &lives->escapes, owner_of(values[i]), values[i]);
 }
 
 static void note_uses(Lives *lives, Op *op)
@@ -28,7 +35,7 @@ static void note_uses(Lives *lives, Op *op)
     for (int i = 0; i < op->region_count; i++)
         note_escapes(lives, op->regions[i]->yields.items, op->regions[i]->yields.count);
     for (int i = 0; i < op->operand_count && op->code != OP_RELEASE; i++) {
-        Value *root = op->operands[i]->type == IR_STREAM ? stream_root(op->operands[i]) : NULL;
+        Value *root = op->operands[i]->type == IR_STREAM ? owner_of(op->operands[i]) : NULL;
         if (!root || !defined_by(root, OP_TEMPORARY))
             continue;
         Op *user = op;
