@@ -15,6 +15,7 @@ from harness import NO_GPU, ROOT, SANITIZED_CC, SKC, Failure, backends, find_too
 from harness.outcome import Skip, attempt
 
 PLACES = ["cpu", "opencl", "cuda", "ptxas", "oclgrind", "sanitized"]
+QUICK_CC = {"CC": ROOT / "scripts/quick-cc"}
 PLAIN, OPTIMISED = ("-O0",), ()
 DIRECTIVE = re.compile(
     r"^(?://|/\*) *(FLAGS|VARIANT|SOURCES|BACKENDS|MEMORY|OCLGRIND)\b:?(.*)", re.M
@@ -61,6 +62,8 @@ class Program:
         key = (variant, skc)
         if key not in self.executables:
             path = self.folder / f"program{len(self.executables)}"
+            if variant == PLAIN and not self.words("MEMORY"):
+                env = QUICK_CC
             run(skc, "build", *self.sources, *self.flags, *variant, "-o", path, env=env)
             self.executables[key] = path
         return self.executables[key]
@@ -101,7 +104,9 @@ class Program:
         for gib in self.words("MEMORY"):
             if available_gib() < float(gib):
                 raise Skip(f"needs {gib} GiB of memory")
-        for variant in self.variants:
+        # PoCL is slow to compile, and a test of schedules has little to learn from -O0 there.
+        skips_plain = backend == "opencl" and "OCLGRIND" in self.directives
+        for variant in self.variants[skips_plain:]:
             try:
                 text = self.output(variant, backend)
             except Failure as failure:
