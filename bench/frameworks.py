@@ -32,9 +32,18 @@ def image_formulas(xp: Any, pad: Any, arange: Any, to_int: Any, n: int) -> dict[
         return image + 1.5 * (image - correlate(correlate(image, [TAPS]), [[w] for w in TAPS]))
 
     def harris(image: Any) -> Any:
-        dx = correlate(image, [[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]])
-        dy = correlate(image, [[-1, -2, -1], [0, 0, 0], [1, 2, 1]])
-        xx, yy, xy = (correlate(v, [[1.0] * 3] * 3) for v in (dx * dx, dy * dy, dx * dy))
+        def window(values: Any) -> Any:
+            padded = pad(values, 1, 1)
+            return lambda j, i: padded[j : j + n, i : i + n]
+
+        def box(values: Any) -> Any:
+            at = window(values)
+            return sum(at(j, i) for j in range(3) for i in range(3))
+
+        g = window(image)
+        dx = g(0, 2) + 2 * g(1, 2) + g(2, 2) - g(0, 0) - 2 * g(1, 0) - g(2, 0)
+        dy = g(2, 0) + 2 * g(2, 1) + g(2, 2) - g(0, 0) - 2 * g(0, 1) - g(0, 2)
+        xx, yy, xy = box(dx * dx), box(dy * dy), box(dx * dy)
         return xx * yy - xy * xy - 0.04 * (xx + yy) ** 2
 
     return dict(
@@ -68,7 +77,10 @@ def torch_call(name: str, shape: problems.Shape) -> tuple[Callable[[], Any], For
         return lambda: functional.grid_sample(image, grid, "bilinear", "border", True), wait
     pad = lambda v, y, x: functional.pad(v[None, None], (x, x, y, y), mode="replicate")[0, 0]
     arange = lambda n: torch.arange(n, device="cuda", dtype=torch.float32)
-    formula = torch.compile(image_formulas(torch, pad, arange, lambda v: v.long(), shape[0])[name])
+    formulas = image_formulas(torch, pad, arange, lambda v: v.long(), shape[0])
+    # Otherwise it treats the weights of a second filter as unknown, and compiles worse code.
+    torch.compiler.reset()
+    formula = torch.compile(formulas[name], dynamic=False)
     image = random(*shape)
     return lambda: formula(image), wait
 

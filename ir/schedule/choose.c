@@ -5,6 +5,8 @@
 #include "ir/schedule/survey.h"
 
 enum {
+    BRIEF_WORK = 10000000, /* ops in a map that ends before the next launch can be queued */
+    FEWEST_OPS = 24,       /* what one element costs in that reckoning, however little it does */
     WIDE_BYTES = 16,
     MAX_PATCH_BYTES = 64,    /* of one stream, in one row of a patch */
     MAX_UNSHARED_OPS = 1600, /* in a patch whose elements share no work */
@@ -297,6 +299,29 @@ static bool schedule_shared_loop(Variants *variants, const Op *map, const Op *si
     return sharing.kind != SHARING_NONE;
 }
 
+static void schedule_in_patches(Variants *variants, const Op *map, const Survey *s)
+{
+    Builder *b = variants->b;
+    Variants inner = {.b = b, .done = ir_bool(b, false)};
+    bool may_be_brief =
+        !s->has_counted_loop && !s->divergent_loop && !schedule_option(b, "eager", 0);
+    begin_variant(variants,
+                  may_be_brief
+                      ? ir_le(b,
+                              ir_i64(b, BRIEF_WORK / (s->size > FEWEST_OPS ? s->size : FEWEST_OPS)),
+                              element_count(b, map->operands))
+                      : ir_bool(b, true));
+    if (s->divergent_loop || s->array_in_memory)
+        schedule_singly(&inner, map, s);
+    else if (s->is_pointwise)
+        schedule_pointwise(&inner, map, s);
+    else if (s->has_counted_loop || (s->irregular_load && !s->is_stencil))
+        schedule_gather(&inner, map, s);
+    else
+        schedule_stencil(&inner, map, s);
+    end_variant(variants, inner.done);
+}
+
 /* Footprints of 3, 5 and 7 get code of their own, whether the argument is the radius or the side.
  */
 static void schedule_common_footprints(Variants *variants, const Op *map)
@@ -332,12 +357,6 @@ void schedule_for_gpu(Variants *variants, const Op *map)
         explain(b->function, s.transposing_load->location,
                 "GPU: this load runs across the output's rows, so it passes through a %d x %d tile",
                 side, side);
-    else if (s.divergent_loop || s.array_in_memory)
-        schedule_singly(variants, map, &s);
-    else if (s.is_pointwise)
-        schedule_pointwise(variants, map, &s);
-    else if (s.has_counted_loop || (s.irregular_load && !s.is_stencil))
-        schedule_gather(variants, map, &s);
     else
-        schedule_stencil(variants, map, &s);
+        schedule_in_patches(variants, map, &s);
 }
