@@ -127,11 +127,11 @@ class Program:
     def test_oclgrind(self):
         """Oclgrind is slow, so SK_TEST_SMALL asks the program for its smaller cases only."""
         oclgrind, log = require_tool("oclgrind"), self.folder / "oclgrind.log"
-        small = {"SK_TEST_SMALL": "1"}
+        small, options = {"SK_TEST_SMALL": "1"}, self.words("OCLGRIND")
         expected = self.execute(self.build(PLAIN), backend="cpu", env=small)
         for variant in self.variants[1:]:
             command = [oclgrind, "--data-races", "--num-threads", "1", "--max-errors", "3"]
-            command += ["--log", log, self.build(variant)]
+            command += ["--log", log, *options, self.build(variant)]
             text = self.execute(*command, backend="opencl", env=small)
             if log.exists() and log.read_text().strip():  # it exits with 0 whatever it finds
                 raise Failure(f"built with [{' '.join(variant)}]:{log.read_text()[:3000]}")
