@@ -72,6 +72,8 @@ class Failure(AssertionError):
 def run(*command, status=0, env=None, timeout=TIMEOUT_SECONDS, **options):
     """Runs a command with `env` added, and requires the exit `status` unless that is None."""
     words = [str(word) for word in command]
+    if "/" not in words[0] and not shutil.which(words[0]):
+        words[0] = find_tool(words[0]) or words[0]
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     try:
