@@ -239,6 +239,16 @@ static const char *advance(Printer *p, const Op *op)
     return arena_format(p->arena, "%s + %s%s * %s", pointer, wide, factors[0], factors[1]);
 }
 
+/* GCC's front end folds 0.0 - (double)i and 0.0 - fabs(x) to a negation, which gives -0 for 0. */
+static void hide_zero_addends(const Op *op, Instance *instance)
+{
+    if ((op->code != OP_ADD && op->code != OP_SUB) || instance->lanes || !is_float(instance->from))
+        return;
+    for (int i = 0; i < 2; i++)
+        if (is_constant(op->operands[i]) && constant_bits(op->operands[i]) == 0)
+            instance->operands[i] = instance->from == IR_F32 ? "(float){0}" : "(double){0}";
+}
+
 const char *pure_expression(Printer *p, const Op *op)
 {
     const char *text = p->host ? host_expression(p, op) : NULL;
@@ -269,6 +279,7 @@ const char *pure_expression(Printer *p, const Op *op)
     }
     if (shifts)
         spell_shift_count(p, op, &instance);
+    hide_zero_addends(op, &instance);
     const char *second = instance.operands[1];
     if (op->code == OP_ADD && second && *second == '-' && is_constant(op->operands[1])) {
         instance.operands[1]++;
