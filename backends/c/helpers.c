@@ -23,10 +23,10 @@ static const Helper HELPERS[] = {
      "return a > b || b != b || (a == b && __builtin_signbit(b)) ? a : b;"},
     {"min", IN_OPENCL, OF_FLOAT, 0, "$A", "$A a, $A b",
      "#ifdef __NV_CL_C_VERSION /* There it is exact for zeros too. */\nreturn fmin(a, b);\n#else\n"
-"return a == b ? as_$A(as_$U(a) | as_$U(b)) : a < b || b != b ? a : b;\n#endif"},
+     "return a == b ? as_$A(as_$U(a) | as_$U(b)) : a < b || b != b ? a : b;\n#endif"},
     {"max", IN_OPENCL, OF_FLOAT, 0, "$A", "$A a, $A b",
      "#ifdef __NV_CL_C_VERSION /* There it is exact for zeros too. */\nreturn fmax(a, b);\n#else\n"
-"return a == b ? as_$A(as_$U(a) & as_$U(b)) : a > b || b != b ? a : b;\n#endif"},
+     "return a == b ? as_$A(as_$U(a) & as_$U(b)) : a > b || b != b ? a : b;\n#endif"},
     {"mulhi", IN_C, OF_I32, 0, "$A", "$A a, $A b", "return ($A)((int64_t)($S)a * ($S)b >> 32);"},
     {"umulhi", IN_C, OF_I32, 0, "$A", "$A a, $A b", "return ($A)((uint64_t)a * b >> 32);"},
     {"mulhi", IN_C, OF_I64, 0, "$A", "$A a, $A b", "return ($A)((__int128_t)($S)a * ($S)b >> 64);"},
