@@ -28,12 +28,20 @@ static inline uint sk_nearest_f32_i32(float a)
 
 static inline float sk_max_f32(float a, float b)
 {
+#ifdef __NV_CL_C_VERSION /* There it is exact for zeros too. */
+    return fmax(a, b);
+#else
     return a == b ? as_float(as_uint(a) & as_uint(b)) : a > b || b != b ? a : b;
+#endif
 }
 
 static inline float sk_min_f32(float a, float b)
 {
+#ifdef __NV_CL_C_VERSION /* There it is exact for zeros too. */
+    return fmin(a, b);
+#else
     return a == b ? as_float(as_uint(a) | as_uint(b)) : a < b || b != b ? a : b;
+#endif
 }
 
 struct sk_k_lens_gather_block {
@@ -276,22 +284,22 @@ struct sk_k_lens_general_block {
     uint at_196;
     uint at_200;
     uint at_204;
-    uint at_208;
+    float at_208;
     float at_212;
-    float at_216;
+    uint at_216;
     uint at_220;
     uint at_224;
-    uint at_228;
+    float at_228;
     float at_232;
-    float at_236;
-    uint at_240;
+    uint at_236;
+    float at_240;
     float at_244;
     float at_248;
     float at_252;
     float at_256;
-    float at_260;
+    uint at_260;
     uint at_264;
-    uint at_268;
+    char padding[4];
 };
 
 __kernel void sk_k_lens_general(
@@ -339,65 +347,64 @@ __kernel void sk_k_lens_general(
     uint t_34 = in.at_196;
     uint t_35 = in.at_200;
     uint t_36 = in.at_204;
-    uint t_37 = in.at_208;
+    float t_37 = in.at_208;
     float t_38 = in.at_212;
-    float t_39 = in.at_216;
+    bool t_39 = in.at_216;
     bool t_40 = in.at_220;
-    bool t_41 = in.at_224;
-    uint t_42 = in.at_228;
+    uint t_41 = in.at_224;
+    float t_42 = in.at_228;
     float t_43 = in.at_232;
-    float t_44 = in.at_236;
-    bool t_45 = in.at_240;
-    float centre_1 = in.at_244;
-    float centre_2 = in.at_248;
-    float t_46 = in.at_252;
-    float k_1 = in.at_256;
-    float k_2 = in.at_260;
+    bool t_44 = in.at_236;
+    float centre_1 = in.at_240;
+    float centre_2 = in.at_244;
+    float t_45 = in.at_248;
+    float k_1 = in.at_252;
+    float k_2 = in.at_256;
+    uint t_46 = in.at_260;
     uint t_47 = in.at_264;
-    uint t_48 = in.at_268;
     uint group = get_global_id(0) / 256;
     uint thread = get_global_id(0) % 256;
     /* 10: kernel void lens(float src[][], iter float2 pos<>, float2 k, float2 centre, float radius, */
-    uint t_49 = mul_hi(t_11, group << 1) >> (t_12 & 31);
-    uint t_50 = group - (t_13 * t_49);
-    uint t_51 = mul_hi(t_14, t_49 << 1) >> (t_15 & 31);
-    uint t_52 = t_49 - (t_16 * t_51);
-    uint t_53 = mul_hi(t_17, t_51 << 1) >> (t_18 & 31);
-    uint t_54 = t_51 - (t_19 * t_53);
-    uint t_55 = (t_50 << (t_20 & 31)) + (t_24 & thread);
-    uint t_56 = thread >> (t_20 & 31);
-    uint t_57 = (t_52 << (t_21 & 31)) + (t_26 & t_56);
-    uint t_58 = t_56 >> (t_21 & 31);
-    uint t_59 = (t_54 << (t_22 & 31)) + (t_28 & t_58);
-    uint t_60 = (t_53 << (t_23 & 31)) + (t_30 & (t_58 >> (t_22 & 31)));
-    bool t_61 = (((t_55 < t_25) & (t_57 < t_27)) & (t_59 < t_29)) & (t_60 < t_31);
-    if (t_61) {
-        uint t_62 = (uint)min((int)t_33, (int)(t_55 ^ t_32));
-        uint t_63 = (uint)min((int)t_34, (int)(t_57 ^ t_32));
-        float t_64 = (float)(int)(t_37 + t_62);
-        __global char *t_65 = pos_1 + (ulong)(int)(uint)min((int)t_36, (int)(t_60 ^ t_32)) * t_1;
-        __global char *t_66 = t_65 + (ulong)(int)(uint)min((int)t_35, (int)(t_59 ^ t_32)) * t_2;
-        __global char *t_67 = t_66 + (ulong)(int)t_63 * t_3 + (ulong)(int)t_62 * t_4;
-        float t_68 = t_40 ? *(__global float *)t_67 : 0;
-        float pos_2 = t_41 ? fma(t_64, t_38, t_39) : t_68;
-        float t_69 = t_45 ? fma(t_64, t_43, t_44) : fma((float)(int)(t_42 + t_63), t_43, t_44);
-        float t_70 = t_40 ? *(__global float *)(t_67 + 4) : 0;
-        float pos_3 = t_41 ? t_69 : t_70;
+    uint t_48 = mul_hi(t_11, group << 1) >> (t_12 & 31);
+    uint t_49 = group - (t_13 * t_48);
+    uint t_50 = mul_hi(t_14, t_48 << 1) >> (t_15 & 31);
+    uint t_51 = t_48 - (t_16 * t_50);
+    uint t_52 = mul_hi(t_17, t_50 << 1) >> (t_18 & 31);
+    uint t_53 = t_50 - (t_19 * t_52);
+    uint t_54 = (t_49 << (t_20 & 31)) + (t_24 & thread);
+    uint t_55 = thread >> (t_20 & 31);
+    uint t_56 = (t_51 << (t_21 & 31)) + (t_26 & t_55);
+    uint t_57 = t_55 >> (t_21 & 31);
+    uint t_58 = (t_53 << (t_22 & 31)) + (t_28 & t_57);
+    uint t_59 = (t_52 << (t_23 & 31)) + (t_30 & (t_57 >> (t_22 & 31)));
+    bool t_60 = (((t_54 < t_25) & (t_56 < t_27)) & (t_58 < t_29)) & (t_59 < t_31);
+    if (t_60) {
+        uint t_61 = (uint)min((int)t_54, (int)t_32);
+        uint t_62 = (uint)min((int)t_56, (int)t_33);
+        float t_63 = (float)(int)(t_36 + t_61);
+        __global char *t_64 = pos_1 + (ulong)(int)(uint)min((int)t_59, (int)t_35) * t_1;
+        __global char *t_65 = t_64 + (ulong)(int)(uint)min((int)t_58, (int)t_34) * t_2 + (ulong)(int)t_62 * t_3;
+        __global char *t_66 = t_65 + (ulong)(int)t_61 * t_4;
+        float t_67 = t_39 ? *(__global float *)t_66 : 0;
+        float pos_2 = t_40 ? fma(t_63, t_37, t_38) : t_67;
+        float t_68 = t_44 ? fma(t_63, t_42, t_43) : fma((float)(int)(t_41 + t_62), t_42, t_43);
+        float t_69 = t_39 ? *(__global float *)(t_66 + 4) : 0;
+        float pos_3 = t_40 ? t_68 : t_69;
         /* 4: float2 offset = pos - centre; */
         float offset_1 = pos_2 - centre_1;
         float offset_2 = pos_3 - centre_2;
         /* 5: float r2 = dot(offset, offset) / (radius * radius); */
-        float r2_1 = fma(offset_2, offset_2, offset_1 * offset_1) / t_46;
+        float r2_1 = fma(offset_2, offset_2, offset_1 * offset_1) / t_45;
         /* 6: return centre + offset * (1 + r2 * (k.x + r2 * k.y)); */
-        float t_71 = fma(r2_1, fma(r2_1, k_1, k_2), 1.0f);
+        float t_70 = fma(r2_1, fma(r2_1, k_1, k_2), 1.0f);
         /* 12: dst = src[distort(pos, k, centre, radius)]; */
-        uint t_72 = (uint)max((int)sk_nearest_f32_i32(fma(offset_1, t_71, centre_1)), 0);
-        uint t_73 = (uint)max((int)sk_nearest_f32_i32(fma(offset_2, t_71, centre_2)), 0);
-        __global char *t_74 = src_1 + (ulong)(int)(uint)min((int)t_48, (int)t_73) * t_5;
-        float dst_2 = *(__global float *)(t_74 + (ulong)(int)(uint)min((int)t_47, (int)t_72) * t_6);
+        uint t_71 = (uint)max((int)sk_nearest_f32_i32(fma(offset_1, t_70, centre_1)), 0);
+        uint t_72 = (uint)max((int)sk_nearest_f32_i32(fma(offset_2, t_70, centre_2)), 0);
+        __global char *t_73 = src_1 + (ulong)(int)(uint)min((int)t_47, (int)t_72) * t_5;
+        float dst_2 = *(__global float *)(t_73 + (ulong)(int)(uint)min((int)t_46, (int)t_71) * t_6);
         /* 13: } */
-        __global char *t_75 = dst_1 + (ulong)(int)t_60 * t_7 + (ulong)(int)t_59 * t_8 + (ulong)(int)t_57 * t_9;
-        *(__global float *)(t_75 + (ulong)(int)t_55 * t_10) = dst_2;
+        __global char *t_74 = dst_1 + (ulong)(int)t_59 * t_7 + (ulong)(int)t_58 * t_8 + (ulong)(int)t_56 * t_9;
+        *(__global float *)(t_74 + (ulong)(int)t_54 * t_10) = dst_2;
     }
 }
 
