@@ -104,8 +104,9 @@ class Program:
         for gib in self.words("MEMORY"):
             if available_gib() < float(gib):
                 raise Skip(f"needs {gib} GiB of memory")
-        # PoCL is slow to compile, and a test of schedules has little to learn from -O0 there.
-        skips_plain = backend == "opencl" and "OCLGRIND" in self.directives
+        # PoCL is slow to compile, and small streams run the plain schedule in any build.
+        is_simulated = backend == "opencl" and "cuda" not in backends()
+        skips_plain = is_simulated and self.path.parent.name != "language"
         for variant in self.variants[skips_plain:]:
             try:
                 text = self.output(variant, backend)
