@@ -92,6 +92,19 @@ bool is_loop(const Op *op)
     return op->code == OP_FOR || op->code == OP_WHILE;
 }
 
+bool is_table_use(const Op *op)
+{
+    const Op *array = op->code == OP_GET ? op->operands[0]->op : op;
+    return array->code == OP_ARRAY && array->as.array.space == SPACE_TABLE;
+}
+
+const Op *enclosing_launch(const Op *op)
+{
+    while (op && op->code != OP_LAUNCH)
+        op = op->parent->owner;
+    return op;
+}
+
 bool region_contains(const Region *outer, const Region *inner)
 {
     while (inner && inner->depth > outer->depth)

@@ -273,6 +273,8 @@ Op *walk_next(const Op *op, const Region *root);
 bool is_stream_operation(const Op *op); /* MAP, REDUCE, SCAN */
 bool is_access(const Op *op);           /* LOAD, READ, STORE, ATOMIC_ADD */
 bool is_loop(const Op *op);
+bool is_table_use(const Op *op);          /* a constant table, or a read of one */
+const Op *enclosing_launch(const Op *op); /* NULL in host code */
 bool region_contains(const Region *outer, const Region *inner); /* or is it */
 bool is_defined_in(const Value *value, const Region *region);   /* at any depth */
 int region_size(const Region *region);                          /* ops at any depth */

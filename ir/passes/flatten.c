@@ -75,16 +75,9 @@ static Value *load_either_form(Builder *b, Place place)
     return ir_select(b, is_iterator, computed, ir_load(b, flatten_place(b, place)));
 }
 
-static bool is_in_launch(const Op *op)
-{
-    while (op && op->code != OP_LAUNCH)
-        op = op->parent->owner;
-    return op != NULL;
-}
-
 static bool flatten_access(Rewriter *r, Op *op)
 {
-    if (!is_access(op) || op->operands[ACCESS_STREAM]->type != IR_STREAM || !is_in_launch(op))
+    if (!is_access(op) || op->operands[ACCESS_STREAM]->type != IR_STREAM || !enclosing_launch(op))
         return false;
     Builder *b = r->b;
     Place place = rewritten_place(r, op);

@@ -45,8 +45,7 @@ static bool may_be_negation(const Value *value, const Region *launch, int depth)
 
 static const Region *enclosing_gpu_launch(const Op *op)
 {
-    while (op && op->code != OP_LAUNCH)
-        op = op->parent->owner;
+    op = enclosing_launch(op);
     return op && op->as.launch->targets != TARGET_CPU ? op->regions[0] : NULL;
 }
 

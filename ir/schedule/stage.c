@@ -4,12 +4,6 @@
 
 enum { MAX_STAGED = 16 };
 
-static bool is_table_use(const Op *op)
-{
-    const Op *array = op->code == OP_GET ? op->operands[0]->op : op;
-    return array->code == OP_ARRAY && array->as.array.space == SPACE_TABLE;
-}
-
 static void note_recomputable(Arena *arena, Map *found, const Op *map, const Region *region)
 {
     REGION_EACH (op, region) {

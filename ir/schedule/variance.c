@@ -48,9 +48,8 @@ static bool visit_region(Variance *v, const Region *region)
             changed |= visit_control(v, op);
             continue;
         }
-        const Op *array = op->code == OP_GET ? op->operands[0]->op : op;
-        bool is_table = array->code == OP_ARRAY && array->as.array.space == SPACE_TABLE;
-        int mask = op_has(op, PURE | STABLE) || is_table ? 0 : VARIES_POSITION | VARIES_STATE;
+        int mask =
+            op_has(op, PURE | STABLE) || is_table_use(op) ? 0 : VARIES_POSITION | VARIES_STATE;
         for (int i = 0; i < op->operand_count; i++)
             mask |= varies(v, op->operands[i]);
         for (int i = 0; i < op->result_count; i++)
