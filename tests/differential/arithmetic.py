@@ -32,12 +32,14 @@ def convert(value, dtype):
 
 
 def load(stored, type):
-    return stored / np.float32(255) if type.scalar == "fixed" else stored.astype(type.loaded.dtype)
+    if "fixed" in type.scalar:
+        return stored / np.float32(np.iinfo(type.dtype).max)
+    return stored.astype(type.loaded.dtype)
 
 
 def store(value, type):
-    if type.scalar == "fixed":
-        value = np.rint(saturate(value).astype("f8") * 255)  # the product is exact
+    if "fixed" in type.scalar:  # the product is exact
+        value = np.rint(saturate(value).astype("f8") * np.iinfo(type.dtype).max)
     return value.astype(type.dtype)
 
 
@@ -85,6 +87,15 @@ def dot(a, b):
     return total
 
 
+def lerp(a, b, t):
+    return fma(t, b - a, a)
+
+
+def smoothstep(a, b, x):
+    t = saturate((x - a) / (b - a))
+    return t * t * fma(np.full_like(t, -2), t, np.full_like(t, 3))
+
+
 def on_integers(function):
     """Applies function(bits, values...) to Python's unbounded integers."""
 
@@ -110,10 +121,20 @@ FUNCTIONS = {
     "fmod": np.fmod, "fma": fma, "clamp": clamp, "dot": dot,
     "isnan": np.isnan, "isinf": np.isinf, "isfinite": np.isfinite,
     "frac": lambda x: x - np.floor(x),
-    "lerp": lambda a, b, t: fma(t, b - a, a),
+    "lerp": lerp, "smoothstep": smoothstep,
+    "sign": lambda x: (x > 0).astype(x.dtype) - (x < 0),
+    "step": lambda edge, x: (x >= edge).astype(x.dtype),
+    "distance": lambda a, b: np.sqrt(dot(a - b, a - b)),
     "any": lambda v: v.any(1, keepdims=True),
     "all": lambda v: v.all(1, keepdims=True),
     "popcount": on_integers(lambda bits, v: (v % 2**bits).bit_count()),
     "clz": on_integers(lambda bits, v: bits - (v % 2**bits).bit_length()),
     "mulhi": on_integers(lambda bits, a, b: a * b >> bits),
+}  # fmt: skip
+# What reductions and scans do. The last three do not commute.
+COMBINATIONS = {
+    "min": minimum, "max": maximum, "+": np.add, "^": np.bitwise_xor,
+    "first": lambda a, v: np.where(a != 0, a, v),
+    "last": lambda a, v: np.where(v != 0, v, a),
+    "compose": lambda a, v: np.stack([a[..., 0] * v[..., 0], a[..., 1] * v[..., 0] + v[..., 1]], -1),
 }  # fmt: skip

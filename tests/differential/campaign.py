@@ -14,9 +14,10 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import harness
-import printing
 from checking import PLAIN, Target, find_faults
 from generation import generate
+from host_printing import program
+from printing import device_text
 from shrinking import shrink
 
 # Small streams get the scheduler's fast variants only when it is eager.
@@ -45,8 +46,8 @@ def save(seed, case, fault, settings):
     )
     comment = textwrap.indent(f"tests/differential/campaign.py {again}\n{fault.text}\n", "// ")
     settings.out.mkdir(parents=True, exist_ok=True)
-    (settings.out / f"{seed}.sk").write_text(comment + printing.program([case]))
-    return comment + printing.device_text(case).replace("@", "0")
+    (settings.out / f"{seed}.sk").write_text(comment + program([case]))
+    return comment + device_text(case).replace("@", "0")
 
 
 def run_file(seeds, options, backends, settings):
@@ -59,7 +60,7 @@ def run_file(seeds, options, backends, settings):
             seconds = 0 if fault.kind in kinds else settings.shrink
             kinds.add(fault.kind)
             reports.append(save(case.seed, *shrink(case, fault, again, seconds), settings))
-    return len(cases), sum(len(case.kernels) for case in cases), reports
+    return len(cases), sum(case.kernel_count for case in cases), reports
 
 
 def run_campaign(settings):

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import harness
 import numpy as np
-import printing
-from evaluation import evaluate, is_exact
+from host_printing import program
 from model import Run
+from pipeline_evaluation import evaluate, is_exact
 
 HERE = Path(__file__).resolve().parent
 PLAIN = "-O0"
@@ -30,10 +30,12 @@ class Fault(NamedTuple):
     run: Run | None = None
 
 
-def first_difference(got, expected):
-    """NaNs count as equal whatever their bits."""
+def first_difference(got, expected, bound=None):
+    """NaNs count as equal whatever their bits. With a bound, so do numbers that are that near."""
     bits = f"u{got.itemsize}"
     differs = (got.view(bits) != expected.view(bits)) & ~((got != got) & (expected != expected))
+    if bound is not None:
+        differs &= ~(abs(got - expected) <= bound)
     if differs.any():
         place = tuple(np.argwhere(differs)[0].tolist())
         return f"{list(place[:-1])}.{'xyzw'[place[-1]]} is {got[place]!r}, not {expected[place]!r} ({differs.sum()} of {differs.size} differ)"
@@ -59,7 +61,7 @@ class Batch:
     def __init__(self, cases, folder, cflags):
         self.cases, self.folder, self.cflags = cases, folder, cflags
         self.executables, self.expected, self.plain = {}, {}, None
-        (folder / "batch.sk").write_text(printing.program(cases))
+        (folder / "batch.sk").write_text(program(cases))
 
     def build(self, options):
         if options not in self.executables:
@@ -84,16 +86,17 @@ class Batch:
         case = self.cases[i]
         if (i, j) not in self.expected:
             if is_exact(case):
-                self.expected[i, j] = evaluate(case, case.runs[j], before)
+                self.expected[i, j] = evaluate(case, before)
             else:
                 self.plain = self.plain or self.results(Target(PLAIN, "cpu"))
-                self.expected[i, j] = self.plain[i][j][1]
+                self.expected[i, j] = self.plain[i][j][1], {}
         return self.expected[i, j]
 
     def compare(self, i, results, target):
         for j, (run, (before, after)) in enumerate(zip(self.cases[i].runs, results)):
+            expected, bounds = self.expectation(i, j, before)
             for name, got in after.items():
-                if text := first_difference(got, self.expectation(i, j, before)[name]):
+                if text := first_difference(got, expected[name], bounds.get(name)):
                     return Fault(
                         "wrong result",
                         target,

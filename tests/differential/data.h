@@ -7,6 +7,8 @@
 static FILE *results;
 static void *memory_before[COUNT_OF(this_case.arrays)],
     *elements_before[COUNT_OF(this_case.arrays)];
+static sk_stream *crops[COUNT_OF(this_case.arrays)];
+static int crop_count;
 
 SK_INLINE void open_results(int argc, char **argv)
 {
@@ -38,7 +40,9 @@ SK_INLINE void vary_component(sk_type scalar, void *component)
             *(float *)component = (float)number;
         else
             *(sk_half *)component = sk_half_from_float((float)number);
-    } else if (kind < 44 && scalar != SK_FIXED) {
+    } else if (scalar == SK_BOOL) {
+        *(bool *)component = pick % 2;
+    } else if (kind < 44 && scalar != SK_FIXED && scalar != SK_SHORTFIXED) {
         size_t size = sk_type_size(scalar);
         uint64_t bits = kind < 4 ? (1ull << (8 * size - 1)) - pick % 2 : pick % 48 - 8ull;
         memcpy(component, &bits, size);
@@ -58,6 +62,21 @@ SK_INLINE sk_stream *make_data(uint64_t seed, sk_type type, int rank, int d, int
     return array->stream;
 }
 
+/* A view that is `margin` shorter on each axis, but not empty. It lasts until the case ends. */
+SK_INLINE sk_stream *crop(sk_stream *stream, int margin, int x, int y, int z)
+{
+    int low[] = {x, y, z}, high[3] = {0}, rank = sk_stream_rank(stream);
+    for (int axis = 0; axis < rank; axis++) {
+        int extent = (int)sk_stream_extent(stream, rank - 1 - axis);
+        low[axis] = low[axis] < extent ? low[axis] : extent - 1;
+        high[axis] = low[axis] + (extent > margin ? extent - margin : 1);
+    }
+    EXPECT(crop_count < COUNT_OF(crops));
+    sk_stream_domain(&crops[crop_count], stream, sk_make_int4(low[0], low[1], low[2], 0),
+                     sk_make_int4(high[0], high[1], high[2], 0));
+    return crops[crop_count++];
+}
+
 /* Each array's elements before and after the call. The margins around a view must not change. */
 SK_INLINE void write_results(void)
 {
@@ -71,6 +90,8 @@ SK_INLINE void write_results(void)
         free(elements_before[i]);
         free(memory_before[i]);
     }
+    while (crop_count)
+        sk_stream_release(crops[--crop_count]);
     end_case();
 }
 

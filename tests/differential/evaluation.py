@@ -1,4 +1,4 @@
-"""Evaluates a case for all elements at once. A value is an array of elements by components, and a
+"""Evaluates a kernel for all elements at once. A value is an array of elements by components, and a
 statement takes the mask of the elements that reach it and returns the mask of those that go on."""
 
 import math
@@ -30,13 +30,9 @@ def product_in(node, type):
 class Frame:
     """One call of a kernel or helper."""
 
-    def __init__(self, function, shape, variables, gathers):
-        self.shape, self.count, self.variables, self.gathers = (
-            shape,
-            math.prod(shape),
-            variables,
-            gathers,
-        )
+    def __init__(self, function, shape, variables, streams):
+        self.shape, self.count = shape, math.prod(shape)
+        self.variables, self.streams, self.pushes = variables, streams, []
         self.broken = self.continued = self.nobody = np.zeros(self.count, bool)
         self.result = function.result and self.zeros(function.result)
         for name, (type, length) in declarations(function).items():
@@ -68,13 +64,41 @@ class Frame:
             value = a.convert(low.astype("f8") + (value.astype("f8") - low > 0.5), np.dtype("i4"))
         return value.astype("i8")
 
-    def gather(self, node):
-        data, rule = self.gathers[node.detail]
-        subscripts = list(zip(map(self.subscript, node.args), data.shape))
-        values = data[tuple(apply_edge_rule(i, n, rule) for i, n in subscripts)]
-        for i, n in subscripts if rule == "zero" else ():
+    def read(self, gather, subscripts):
+        data = self.streams[gather.name]
+        if not data.size:
+            return self.zeros(gather.type.loaded)
+        subscripts = list(zip(subscripts, data.shape))
+        values = data[tuple(apply_edge_rule(i, n, gather.rule) for i, n in subscripts)]
+        for i, n in subscripts if gather.rule == "zero" else ():
             values[(i < 0) | (i >= n)] = 0
         return values
+
+    def sample(self, gather, coordinates, chosen=()):
+        """The coordinates go x first, and x is the innermost interpolation."""
+        if not coordinates:
+            return self.read(gather, chosen)
+        *others, point = coordinates
+        low = np.floor(point)
+        ends = (self.sample(gather, others, (*chosen, low[:, 0].astype("i8") + i)) for i in (0, 1))
+        return a.lerp(*ends, np.broadcast_to(point - low, (self.count, gather.type.width)))
+
+    def scatter(self, node, mask):
+        (scatter, operator), (*subscripts, value) = node.detail, node.args
+        data, places = self.streams[scatter.name], list(map(self.subscript, subscripts))
+        for i, n in zip(places, data.shape):
+            mask = mask & (i >= 0) & (i < n)
+        places, values = tuple(i[mask] for i in places), self.value(value)[mask]
+        if operator:
+            np.add.at(data, places, values)
+        else:
+            data[places] = a.store(values, scatter.type)
+
+    def pushed(self, vout):
+        """In the order of elements, then of pushes."""
+        masks, values = zip((self.nobody, self.zeros(vout.type.loaded)), *self.pushes)
+        masks, values = np.stack(masks, 1), np.stack(values, 1)
+        return a.store(values[masks & (masks.cumsum(1) <= (vout.rule or np.inf))], vout.type)
 
     def array_place(self, node):
         return np.arange(self.count), np.clip(self.subscript(node.args[0]), 0, node.detail - 1)
@@ -99,8 +123,7 @@ class Frame:
             case "position":
                 return np.indices(self.shape, "i4")[-1 - detail].reshape(-1, 1)
             case "extent":
-                shape = self.shape if detail[0] == "o" else self.gathers[detail[0]][0].shape[:-1]
-                return np.int32(shape[-1 - detail[1]])
+                return np.int32(self.streams[detail[0]].shape[-2 - detail[1]])
             case "binary":
                 return self.binary(detail, *args, type)
             case "compare":
@@ -123,7 +146,9 @@ class Frame:
             case "swizzle":
                 return self.value(args[0])[:, list(detail)]
             case "gather":
-                return self.gather(node)
+                return self.read(detail, map(self.subscript, args))
+            case "sample":
+                return self.sample(detail, list(map(self.value, args)))
             case "element":
                 return self.variables["array"][self.array_place(node)]
             case "function":
@@ -181,6 +206,10 @@ class Frame:
                 self.variables["array"][elements[mask], places[mask]] = self.value(node.args[1])[
                     mask
                 ]
+            case "scatter":
+                self.scatter(node, mask)
+            case "push":
+                self.pushes.append((mask, self.value(node.args[0])))
             case "if":
                 taken = self.value(node.args[0])[:, 0]
                 return self.run(node.args[1], mask & taken) | self.run(node.args[2], mask & ~taken)
@@ -197,50 +226,23 @@ class Frame:
         return self.nobody if node.op in ("break", "continue", "return") else mask
 
 
-def run_kernel(kernel, streams):
-    output, variables, gathers = kernel.parameters[-1], {}, {}
-    shape = streams[output.source].shape[:-1]
+def run_kernel(kernel, constants, arrays):
+    """`arrays` has each stream parameter's memory, by name. Returns what was pushed, if anything."""
+    shape, variables, streams = arrays["i0"].shape[:-1], {}, {}
+    count = math.prod(shape)
     for p in kernel.parameters:
         if p.kind == "constant":
-            variables[p.name] = np.tile(literal_value(p.source), (math.prod(shape), p.type.width))
-            continue
-        data = a.load(streams[p.source], p.type)
-        if p.kind == "gather":
-            gathers[p.name] = data, p.edge
+            variables[p.name] = np.broadcast_to(constants[p.name], (count, p.type.width))
+        elif p.kind in ("scatter", "vout"):
+            streams[p.name] = arrays[p.name]
         else:
-            nearest = np.ix_(*(np.arange(n) * m // n for m, n in zip(data.shape, shape)))
-            variables[p.name] = data[nearest].reshape(-1, p.type.width)
-    Frame(kernel, shape, variables, gathers).run(kernel.body, np.ones(math.prod(shape), bool))
-    streams[output.source] = a.store(variables["o"], output.type).reshape(*shape, -1)
-
-
-def run_fold(fold, type, streams):
-    combine, data = (a.FUNCTIONS | a.OPERATORS)[fold.operator], a.load(streams[fold.source], type)
-    target = streams["folded"].shape
-    for axis in (
-        [data.ndim - 2] if fold.kind == "scan" else np.flatnonzero(np.less(target, data.shape))
-    ):
-        lines = np.moveaxis(data, axis, 0)
-        for i in range(1, len(lines)):
-            lines[i] = combine(lines[i - 1], lines[i])
-        data = data.take(range(-target[axis], 0), axis)
-    streams["folded"] = a.store(data, type)
-
-
-def is_exact(case):
-    """Functions such as exp are promised the same bits everywhere, but not particular ones."""
-    return not any(node.op == "inexact" for k in case.kernels for node in k.body.walk())
-
-
-def evaluate(case, run, arguments):
-    """What each stream holds afterwards."""
-    streams = {
-        name: np.zeros((*case.shape(name, run), stream.type.width), stream.type.dtype)
-        for name, stream in case.used_streams().items()
-    } | arguments
-    with np.errstate(all="ignore"):
-        for kernel in case.kernels:
-            run_kernel(kernel, streams)
-        if case.fold:
-            run_fold(case.fold, case.streams["folded"].type, streams)
-    return streams
+            data = streams[p.name] = a.load(arrays[p.name], p.type)
+            if p.kind != "gather":
+                nearest = np.ix_(*(np.arange(n) * m // n for m, n in zip(data.shape, shape)))
+                variables[p.variable] = data[nearest].reshape(-1, p.type.width)
+    frame = Frame(kernel, shape, variables, streams)
+    frame.run(kernel.body, np.ones(count, bool))
+    for p in kernel.parameters:
+        if p.kind == "output":
+            arrays[p.name][...] = a.store(variables[p.variable], p.type).reshape(*shape, -1)
+    return next((frame.pushed(p) for p in kernel.parameters if p.kind == "vout"), None)

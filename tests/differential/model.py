@@ -8,7 +8,7 @@ import numpy as np
 DTYPES = {
     "bool": "?", "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4",
     "uint": "u4", "long": "i8", "ulong": "u8", "float": "f4", "double": "f8", "half": "f2",
-    "fixed": "u1",
+    "fixed": "u1", "shortfixed": "u2",
 }  # fmt: skip
 BY_RANK = ["int", "uint", "long", "ulong", "float", "double"]
 
@@ -26,7 +26,7 @@ class Type(NamedTuple):
 
     @property
     def loaded(self):
-        return self.of("float") if self.scalar in ("half", "fixed") else self
+        return self.of("float") if self.scalar in ("half", "fixed", "shortfixed") else self
 
     @property
     def promoted(self):
@@ -40,7 +40,7 @@ class Type(NamedTuple):
         return Type(scalar, self.width)
 
 
-INT, BOOL = Type("int"), Type("bool")
+INT, BOOL, FLOAT = Type("int"), Type("bool"), Type("float")
 
 
 def common(a, b):
@@ -64,36 +64,69 @@ class Node:
             yield from arg.walk()
 
 
+class Stream(NamedTuple):
+    name: str
+    type: Type
+    axes: str  # a letter for each, slowest first, which a Run turns into an extent; n is unknown
+    is_boxed: bool = False  # the element is a struct, and `type` is that of its field `value`
+    span: tuple = ()  # an iterator's low and high
+
+    def is_like(self, other):
+        return self[1:] == other[1:]
+
+
+class View(NamedTuple):
+    """A stream as an argument. A crop shortens each axis by `margin`, but not to nothing."""
+
+    stream: Stream
+    margin: int = 0
+    corner: tuple = ()  # x first, each at most the margin
+    reshape: str = ""  # flat, or turned for the extents in reverse
+
+
 class Parameter(NamedTuple):
     name: str
-    kind: str  # constant, input, resize, gather or output
+    kind: str  # constant, input, resize, gather, output, scatter or vout
     type: Type
-    source: Any = None  # a constant's Node, or the name of a stream
-    edge: str = "clamp"
+    rank: int = 0
+    is_boxed: bool = False
+    rule: Any = None  # a gather's edge rule, or the most that an element may push
+
+    @property
+    def variable(self):
+        return self.name + ".value" * self.is_boxed
+
+    @property
+    def is_written(self):
+        return self.kind in ("output", "scatter", "vout")
 
 
 @dataclass(frozen=True)
 class Function:
-    """A kernel, whose last parameter is its output, or a helper, which has a result."""
+    """A kernel, a pipeline or a helper. Only a helper has a result; constants come first."""
 
     name: str
     parameters: tuple
     body: Node
     result: Type | None = None
+    is_pipeline: bool = False
 
-
-class Stream(NamedTuple):
-    type: Type
-    axes: str  # a letter for each, slowest first, which a Run turns into an extent
-    is_temporary: bool = False
+    @property
+    def stream_parameters(self):
+        return [p for p in self.parameters if p.kind != "constant"]
 
 
 class Fold(NamedTuple):
-    """A reduction or scan of stream `source` into "folded", with an operator that is exact."""
-
-    kind: str
+    kind: str  # reduce or scan
     operator: str
-    source: str
+    name: str
+
+
+class Step(NamedTuple):
+    """The detail of a launch, copy, swap, fold or sort. What it writes comes last."""
+
+    views: tuple
+    callee: Function | Fold | None = None
 
 
 class Run(NamedTuple):
@@ -103,28 +136,53 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class Case:
-    """One kernel, or a pipeline of several, and the shapes to run it on."""
+    """The host's call of a kernel or pipeline, and the shapes to run it on."""
 
     seed: int
-    streams: dict
-    kernels: tuple
-    fold: Fold | None
+    call: Node
     runs: tuple
 
-    @property
-    def is_pipeline(self):
-        return bool(self.fold) or any(s.is_temporary for s in self.used_streams().values())
-
-    def used_streams(self):
-        names = {p.source for k in self.kernels for p in k.parameters if p.kind != "constant"}
-        names |= {"folded", self.fold.source} if self.fold else set()
-        return {name: stream for name, stream in self.streams.items() if name in names}
-
     def arguments(self):
-        return {name: s for name, s in self.used_streams().items() if not s.is_temporary}
+        return {view.stream.name: view.stream for view in self.call.detail.views}
 
     def shape(self, name, run):
-        return tuple(run.extents[axis] for axis in self.streams[name].axes)
+        return tuple(run.extents[axis] for axis in self.arguments()[name].axes)
+
+    def functions(self):
+        return functions_in(self.call)
+
+    @property
+    def kernel_count(self):
+        """Of random kernels, which all take a constant. The others only pass results on."""
+        kernels = [f for f in self.functions() if not (f.is_pipeline or f.result)]
+        return sum(kernel.parameters[0].kind == "constant" for kernel in kernels)
+
+
+def steps_in(node):
+    return [inner for inner in node.walk() if isinstance(inner.detail, Step)]
+
+
+def functions_in(node):
+    """All that it calls, each before its callers."""
+    found = {}
+    for inner in node.walk():
+        if inner.op in ("call", "launch"):
+            function = inner.detail if inner.op == "call" else inner.detail.callee
+            found |= {f.name: f for f in [*functions_in(function.body), function]}
+    return list(found.values())
+
+
+def written_views(step):
+    views, callee = step.detail
+    if step.op == "launch":
+        return [view for view, p in zip(views, callee.stream_parameters) if p.is_written]
+    if step.op == "fold" and step.args:
+        return []
+    return views if step.op in ("swap", "sort") else views[-1:]
+
+
+def launch(function, constants, views):
+    return Node("launch", None, tuple(constants), Step(tuple(views), function))
 
 
 def block(*statements):

@@ -1,15 +1,30 @@
-"""Prints cases as one SK program, whose main writes each array before and after each run.
-
-An @ in a name stands for the case's place in the program.
-"""
+"""Prints a case's device code. An @ in a name stands for the case's place in its program."""
 
 import math
 import textwrap
 
 import numpy as np
-from model import INT, Node, Type
+from model import INT, steps_in
 
 LETTERS = "xyzw"
+PARAMETER_FORMS = {
+    "constant": "{type} {name}",
+    "input": "{type} {name}<>",
+    "resize": "{type} {name}<> : resize",
+    "gather": "{type} {name}{brackets} : {rule}",
+    "output": "out {type} {name}<>",
+    "scatter": "out {type} {name}{brackets}",
+    "vout": "vout [{rule}] {type} {name}<>",
+}
+COMBINATIONS = {
+    "min": "a = min(a, v);",
+    "max": "a = max(a, v);",
+    "+": "a += v;",
+    "^": "a = a ^ v;",
+    "first": "a = a != 0 ? a : v;",
+    "last": "a = v != 0 ? v : a;",
+    "compose": "a.y = a.y * v.x + v.y; a.x *= v.x;",
+}
 
 
 def indent(text):
@@ -18,6 +33,18 @@ def indent(text):
 
 def swizzle(picks):
     return "." + "".join(LETTERS[i] for i in picks) if picks else ""
+
+
+def subscripts(texts):
+    return "".join(f"[{text}]" for text in texts)
+
+
+def vector(scalar, texts):
+    return f"{scalar}{len(texts)}({', '.join(texts)})" if len(texts) > 1 else texts[0]
+
+
+def element_type(holder):
+    return f"Box@_{holder.type}" if holder.is_boxed else holder.type
 
 
 def literal_value(node):
@@ -33,24 +60,17 @@ def scalar_literal(node):
     """A cast keeps a float literal from turning into a double beside one."""
     value, scalar = literal_value(node)[0].item(), node.type.scalar
     if not node.type.is_float:
-        if abs(value) < 2**31:
-            return (
-                f"({value})"
-                if scalar == "int" and value < 0
-                else str(value)
-                if scalar == "int"
-                else f"({scalar}){value}"
-            )
-        return f"({scalar}){value % 2**64:#x}ul"
-    if math.isfinite(value):
-        return (
-            f"({scalar}){value!r}"
-            if scalar == "float" or np.float32(value).item() == value
-            else f"as_double({np.float64(value).view('u8'):#x}ul)"
-        )
-    return f"({scalar})" + (
-        "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
-    )
+        if abs(value) >= 2**31:
+            return f"({scalar}){value % 2**64:#x}ul"
+        if scalar == "int":
+            return f"({value})" if value < 0 else str(value)
+        return f"({scalar}){value:d}"
+    if not math.isfinite(value):
+        name = "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+        return f"({scalar}){name}"
+    if scalar == "float" or np.float32(value).item() == value:
+        return f"({scalar}){value!r}"
+    return f"as_double({np.float64(value).view('u8'):#x}ul)"
 
 
 def expression(node):
@@ -82,7 +102,9 @@ def expression(node):
         case "swizzle":
             return f"({args[0]}){swizzle(detail)}"
         case "gather":
-            return detail + "".join(f"[{arg}]" for arg in args)
+            return detail.name + subscripts(args) + ".value" * detail.is_boxed
+        case "sample":
+            return f"sample({detail.name}, {vector('float', args)})"
         case "element":
             return f"array[{args[0]}]"
         case "function" | "inexact":
@@ -90,6 +112,45 @@ def expression(node):
             return f"(({node.type}){text})" if detail in ("abs", "popcount", "clz") else text
         case "call":
             return f"{detail.name}({', '.join(args)})"
+
+
+def view_text(view):
+    name, rank = view.stream.name, len(view.stream.axes)
+    extents = [f"extent({name}).{letter}" for letter in LETTERS[:rank]]
+    if view.reshape:
+        return f"{name}.reshape({(', ' if view.reshape == 'turned' else ' * ').join(extents)})"
+    if not view.margin:
+        return name
+    lows = [f"min({start}, {n} - 1)" if start else "0" for start, n in zip(view.corner, extents)]
+    highs = [f"{low} + max({n} - {view.margin}, 1)" for low, n in zip(lows, extents)]
+    return f"{name}.domain({vector('int', lows)}, {vector('int', highs)})"
+
+
+def stream_declaration(stream):
+    known = {axis: f"extent(s0).{letter}" for axis, letter in zip("whd", LETTERS)}
+    shape = ", ".join(known.get(axis, "0" if axis == "n" else "1") for axis in stream.axes)
+    if stream.axes in ("hw", "dhw"):
+        shape = "shapeof(s0)"
+    text = f"{element_type(stream)} {stream.name}<{shape}>"
+    if stream.span:
+        ends = (f"{stream.type}((float){end!r})" for end in stream.span)
+        return f"iter {text} = iter({', '.join(ends)});\n"
+    return text + ";\n"
+
+
+def step_text(node):
+    views, callee = node.detail
+    views, scalars = list(map(view_text, views)), list(map(expression, node.args))
+    match node.op:
+        case "launch":
+            name, words = callee.name, scalars + views
+        case "fold" if callee.kind == "scan":
+            name, words = "streamScan", [callee.name, *views]
+        case "fold":
+            name, words = callee.name, views + scalars
+        case _:
+            name, words = f"stream{node.op.title()}", views[:: -1 if node.op == "copy" else 1]
+    return f"{name}({', '.join(words)});\n"
 
 
 def braced(node):
@@ -106,6 +167,16 @@ def statement(node):
             return f"{name}{swizzle(picks)} {operator}= {expression(args[0])};\n"
         case "store":
             return f"array[{expression(args[0])}] = {expression(args[1])};\n"
+        case "scatter":
+            *places, value = map(expression, args)
+            return f"{detail[0].name}{subscripts(places)} {detail[1]}= {value};\n"
+        case "push":
+            return f"{detail} = {expression(args[0])};\npush({detail});\n"
+        case "scope":
+            used = {view.stream for step in steps_in(node) for view in step.detail.views}
+            return "".join(stream_declaration(s) for s in detail if s in used) + statement(args[0])
+        case "launch" | "fold" | "copy" | "swap" | "sort":
+            return step_text(node)
         case "if":
             otherwise = f" else {braced(args[2])}" if args[2].args else ""
             return f"if ({expression(args[0])}) {braced(args[1])}{otherwise}\n"
@@ -136,113 +207,41 @@ def declarations(function):
             found[node.detail[0]] = INT, 0
         elif node.op in ("element", "store"):
             found["array"] = node.type or node.args[1].type, node.detail
-    parameters = {p.name for p in function.parameters}
+    parameters = {p.variable for p in function.parameters}
     return {name: local for name, local in found.items() if name not in parameters}
 
 
-def parameter(case, p):
-    if p.kind == "gather":
-        return f"{p.type} {p.name}{'[]' * len(case.streams[p.source].axes)} : {p.edge}"
-    forms = {
-        "constant": "{} {}",
-        "input": "{} {}<>",
-        "resize": "{} {}<> : resize",
-        "output": "out {} {}<>",
-    }
-    return forms[p.kind].format(p.type, p.name)
+def parameter(p):
+    fields = {"name": p.name, "brackets": "[]" * p.rank, "rule": p.rule or ""}
+    return PARAMETER_FORMS[p.kind].format(type=element_type(p), **fields)
 
 
-def function_text(case, function):
-    helpers = {n.detail.name: n.detail for n in function.body.walk() if n.op == "call"}
-    head = f"{'static ' * case.is_pipeline}kernel {function.result or 'void'} {function.name}"
+def fold_text(step):
+    type, fold = step.views[0].stream.type, step.callee
+    head = f"static reduce void {fold.name}({type} v<>, reduce {type} a<>)"
+    return f"{head} {{ {COMBINATIONS[fold.operator]} }}\n"
+
+
+def function_text(function, is_entry):
+    kind = "pipeline" if function.is_pipeline else "kernel"
+    head = f"{'static ' * (not is_entry)}{kind} {function.result or 'void'} {function.name}"
     lines = [
         f"{type} {name}{f'[{length}]' if length else ''};\n"
         for name, (type, length) in declarations(function).items()
+        if "." not in name
     ]
-    parameters = ", ".join(parameter(case, p) for p in function.parameters)
-    text = f"{head}({parameters}) {{\n{indent(''.join(lines) + statement(function.body))}}}\n"
-    return "".join(function_text(case, helper) for helper in helpers.values()) + text
-
-
-def pipeline_text(case):
-    name, arguments, fold = "case@", case.arguments(), case.fold
-    written = "folded" if fold else case.kernels[-1].parameters[-1].source
-    whole = next(
-        n
-        for n, s in arguments.items()
-        if s.axes == case.streams[case.kernels[0].parameters[-1].source].axes
-    )
-    lines = [
-        f"{s.type} {n}<shapeof({whole})>;" for n, s in case.used_streams().items() if s.is_temporary
-    ]
-    for kernel in case.kernels:
-        words = [
-            expression(p.source) if p.kind == "constant" else p.source for p in kernel.parameters
-        ]
-        lines.append(f"{kernel.name}({', '.join(words)});")
-    text = ""
-    if fold:
-        type = case.streams["folded"].type
-        step = f"{fold.operator}(a, v)" if fold.operator.isalpha() else f"a {fold.operator} v"
-        text = f"reduce void {name}_fold({type} v<>, reduce {type} a<>) {{ a = {step}; }}\n"
-        call = f"streamScan({name}_fold, " if fold.kind == "scan" else f"{name}_fold("
-        lines.append(f"{call}{fold.source}, folded);")
-    parameters = ", ".join(f"{'out ' * (n == written)}{s.type} {n}<>" for n, s in arguments.items())
-    return f"{text}pipeline void {name}({parameters}) {{\n" + indent("\n".join(lines)) + "\n}\n"
-
-
-def host_constant(node):
-    if node.type.is_float and math.isfinite(node.detail):
-        text = literal_value(node)[0].item().hex()
-    else:
-        text = scalar_literal(Node("literal", Type(node.type.scalar), (), node.detail))
-    return (
-        text
-        if node.type.width == 1
-        else f"sk_make_{node.type}({', '.join([text] * node.type.width)})"
-    )
-
-
-def host_text(case):
-    lines, kernel = [], case.kernels[0]
-    for name, stream in case.arguments().items():
-        extents = ", ".join(stream.axes.rjust(3, "1"))
-        seed = case.seed * 64 + list(case.streams).index(name)
-        lines.append(
-            f"sk_stream *{name} = make_data({seed}, SK_{str(stream.type).upper()}, {len(stream.axes)}, {extents});"
-        )
-    if case.is_pipeline:
-        lines.append(f"case@({', '.join(case.arguments())});")
-    else:
-        words = [
-            host_constant(p.source) if p.kind == "constant" else p.source for p in kernel.parameters
-        ]
-        lines.append(f"{kernel.name}({', '.join(words)});")
-    body = "\n".join(
-        [f'begin_case("case {case.seed}", layout, d, h, w);', *lines, "write_results();"]
-    )
-    return f"static void run@(Layout layout, int d, int h, int w, int k) {{\n{indent(body)}\n}}\n"
+    folds = [fold_text(step.detail) for step in steps_in(function.body) if step.op == "fold"]
+    parameters = ", ".join(map(parameter, function.parameters))
+    body = indent("".join(lines) + statement(function.body))
+    return "".join(folds) + f"{head}({parameters}) {{\n{body}}}\n"
 
 
 def device_text(case):
-    kernels = "".join(function_text(case, kernel) for kernel in case.kernels)
-    return kernels + (pipeline_text(case) if case.is_pipeline else "")
-
-
-def program(cases):
-    calls = [
-        f"run{i}({run.layout}, {', '.join(str(run.extents[axis]) for axis in 'dhwk')});\n"
-        for i, case in enumerate(cases)
-        for run in case.runs
-    ]
-    return "\n".join(
-        [
-            '#include "data.h"\n',
-            *(
-                (device_text(case) + host_text(case)).replace("@", str(i))
-                for i, case in enumerate(cases)
-            ),
-            "int main(int argc, char **argv) {\n    open_results(argc, argv);",
-            indent("".join(calls)) + "    return 0;\n}\n",
-        ]
+    functions = case.functions()
+    used = [v.stream for f in functions for step in steps_in(f.body) for v in step.detail.views]
+    boxes = dict.fromkeys(
+        f"typedef struct {{ char tag; {s.type} value; }} {element_type(s)};\n"
+        for s in used
+        if s.is_boxed
     )
+    return "".join([*boxes, *(function_text(f, f is functions[-1]) for f in functions)])

@@ -6,6 +6,7 @@ import random
 from model import (
     BOOL,
     BY_RANK,
+    FLOAT,
     INT,
     Function,
     Node,
@@ -19,20 +20,23 @@ from model import (
 SCALARS = (
     ["float"] * 7
     + ["int"] * 4
-    + "uint uint double double long ulong char uchar short ushort".split()
+    + "uint uint double double long ulong char uchar short ushort bool".split()
 )
-STORED = SCALARS + ["half", "fixed", "fixed", "uchar"]
+STORED = SCALARS + ["half", "fixed", "fixed", "shortfixed", "uchar"]
 FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 1.5, 3.0, -2.5, 0.1, 255.0, 1e-3, 7.0]
 RARE_FLOATS = [math.inf, -math.inf, math.nan, 1e-40, 3e38, 2.0**31, 2.0**63, -(2.0**31), 16777217.0]
 INTEGERS = [0, 1, 2, 3, -1, -2, 4, 5, 7, 8, 10, 16, 31, 32, 33, 63, 64, 100, 255, 256]
 RARE_INTEGERS = [2**n + d for n in (7, 15, 16, 24, 31, 32, 63) for d in (-1, 0, 1)]
 FLOAT_FUNCTIONS = {
-    1: "abs floor ceil trunc rint round frac sqrt saturate".split(),
-    2: "min max min max fmod".split(),
-    3: "fma lerp clamp".split(),
+    1: "abs floor ceil trunc rint round frac sqrt saturate sign".split(),
+    2: "min max min max fmod step".split(),
+    3: "fma lerp clamp smoothstep".split(),
 }
 INTEGER_FUNCTIONS = {1: "abs popcount clz".split(), 2: "min max mulhi".split(), 3: ["clamp"]}
-INEXACT_FUNCTIONS = "exp log sin tanh atan cbrt erf rsqrt".split()
+INEXACT_FUNCTIONS = {
+    1: "exp exp2 expm1 log log2 log1p sin cos tan asin acos atan sinh tanh cbrt erf rsqrt".split(),
+    2: "pow atan2 hypot".split(),
+}
 BIT_CASTS = {"float": "uint", "double": "long", "int": "float", "ulong": "double"}
 
 
@@ -64,11 +68,17 @@ def position(axis):
     return Node("position", INT, (), axis)
 
 
+def extent(name, axis):
+    return Node("extent", INT, (), (name, axis))
+
+
 def assign(target, value, operator=""):
     return Node("assign", None, (value,), (target.detail, target.type, operator, None))
 
 
 class Dice(random.Random):
+    is_exact = True  # whether to keep to what the evaluator can compute
+
     def chance(self, probability):
         return self.random() < probability
 
@@ -83,36 +93,37 @@ class Dice(random.Random):
 class Code:
     """Random expressions and statements over some variables."""
 
-    def __init__(self, dice, name, readable, gathers=(), rank=0, result=None):
-        self.dice, self.name, self.gathers, self.rank, self.result = (
-            dice,
-            name,
-            gathers,
-            rank,
-            result,
-        )
-        self.locals = [variable(f"v{i}", dice.type()) for i in range(dice.randint(1, 3))]
-        self.readable = list(readable)
+    def __init__(self, dice, name, readable, rank=0, result=None):
+        self.dice, self.name, self.rank, self.result = dice, name, rank, result
+        self.locals = [variable(f"x{i}", dice.type()) for i in range(dice.randint(1, 3))]
+        self.readable, self.gathers = list(readable), []
         self.array = dice.type(), dice.randint(1, 6)
-        self.loop_depth, self.helper_count, self.is_exact = 0, 0, not dice.chance(0.05)
+        self.loop_depth, self.helper_count = 0, 0
+        self.effect = None  # makes a statement that scatters or pushes
 
     def leaf(self, type):
         dice = self.dice
         if self.gathers and dice.chance(0.25):
             return cast(self.gather(dice.choice(self.gathers)), type)
         if self.rank and dice.chance(0.08):
-            op = dice.choice(["position", "position", "extent"])
-            return cast(
-                Node(op, INT, (), dice.randrange(self.rank) if op == "position" else ("o", 0)), type
-            )
+            axis = dice.randrange(self.rank)
+            return cast(position(axis) if dice.chance(0.7) else extent("i0", axis), type)
         if not self.readable or dice.chance(0.22):
             return dice.literal(type)
         alike = [node for node in self.readable if node.type.scalar == type.scalar]
         return cast(dice.choice(alike if alike and dice.chance(0.6) else self.readable), type)
 
     def gather(self, parameter, subscripts=None):
-        subscripts = subscripts or [self.subscript(axis) for axis in reversed(range(self.rank))]
-        return Node("gather", parameter.type.loaded, tuple(subscripts), parameter.name)
+        axes, type = range(parameter.rank), parameter.type.loaded
+        can_sample = type.scalar == "float" and not (subscripts or parameter.is_boxed)
+        if can_sample and self.dice.chance(0.1):
+            return Node("sample", type, tuple(map(self.coordinate, axes)), parameter)
+        subscripts = subscripts or map(self.subscript, reversed(axes))
+        return Node("gather", type, tuple(subscripts), parameter)
+
+    def coordinate(self, axis):
+        scale, shift = (literal(FLOAT, self.dice.choice(FLOATS)) for _ in range(2))
+        return binary("-", binary("*", cast(position(axis), FLOAT), scale), shift)
 
     def subscript(self, axis):
         dice, kind = self.dice, self.dice.random()
@@ -120,8 +131,8 @@ class Code:
         if kind < 0.75:
             return near
         if kind < 0.85:
-            step = literal(Type("float"), dice.choice([-1.0, 1.0, 2.0, 0.5, -0.5, 0.75]))
-            return binary("+", cast(position(axis), Type("float")), step)
+            step = literal(FLOAT, dice.choice([-1.0, 1.0, 2.0, 0.5, -0.5, 0.75]))
+            return binary("+", cast(position(axis), FLOAT), step)
         if kind < 0.92:
             return binary(
                 dice.choice(["*", "/", "-", "^"]), near, literal(INT, dice.randint(-2, 3))
@@ -170,18 +181,12 @@ class Code:
         return Node("unary", type.promoted, (self.expression(type, depth),), operator)
 
     def function(self, type, depth):
-        type, count = type.promoted, self.dice.choice([1, 1, 2, 2, 3])
+        op, type, count = "function", type.promoted, self.dice.choice([1, 1, 2, 2, 3])
         name = self.dice.choice((FLOAT_FUNCTIONS if type.is_float else INTEGER_FUNCTIONS)[count])
-        if type.scalar == "float" and not self.is_exact:
-            return Node(
-                "inexact",
-                type,
-                (self.expression(type, depth),),
-                self.dice.choice(INEXACT_FUNCTIONS),
-            )
-        return Node(
-            "function", type, tuple(self.expression(type, depth) for _ in range(count)), name
-        )
+        is_inexact = type.is_float and count < 3 and not self.dice.is_exact
+        if is_inexact and self.dice.chance(0.5):
+            op, name = "inexact", self.dice.choice(INEXACT_FUNCTIONS[count])
+        return Node(op, type, tuple(self.expression(type, depth) for _ in range(count)), name)
 
     def select(self, type, depth):
         condition = self.condition(self.dice.choice([1, type.width]), depth)
@@ -206,7 +211,7 @@ class Code:
             return Node("construct", type, tuple(parts))
         if type.is_float and dice.chance(0.3):
             sides = self.expression(wide, depth), self.expression(wide, depth)
-            return Node("function", Type(type.scalar), sides, "dot")
+            return Node("function", Type(type.scalar), sides, dice.choice(["dot", "distance"]))
         picks = tuple(dice.randrange(wide.width) for _ in range(type.width))
         return Node("swizzle", type, (self.expression(wide, depth),), picks)
 
@@ -220,7 +225,6 @@ class Code:
         name = f"{self.name}_helper{self.helper_count}"
         parameters = tuple(Parameter(f"p{i}", "constant", self.dice.type()) for i in range(2))
         code = Code(self.dice, name, [variable(p.name, p.type) for p in parameters], result=type)
-        code.is_exact = True
         body = block(*code.statements(2, 1), Node("return", None, (code.expression(type, 2),)))
         arguments = tuple(self.expression(p.type, depth) for p in parameters)
         return Node("call", type, arguments, Function(name, parameters, body, type))
@@ -273,6 +277,8 @@ class Code:
         inner = lambda most: block(*self.statements(dice.randint(0, most), depth - 1))
         if kind < (0.25 if self.loop_depth else 0.05):
             return self.jump()
+        if self.effect and dice.chance(0.25):
+            return self.effect()
         if depth <= 0 or kind < 0.62:
             return self.assignment()
         if kind < 0.78:

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from model import Case, block, literal
+from model import block, launch, literal, steps_in
 from printing import device_text
 
 CANDIDATES_PER_FILE = 12
@@ -22,6 +22,8 @@ def simpler_nodes(node):
     elif node.op in ("if", "for", "switch"):
         arms = [arm for arm in node.args if arm.op == "block"]
         yield from (arm for arm in arms if node.op == "if" or not has_loose_jump(arm))
+    elif node.op == "launch":
+        yield from simpler_launches(node)
     elif node.type and node.args:
         yield from (part for arg in node.args for part in arg.walk() if part.type == node.type)
         yield literal(node.type, 1)
@@ -32,32 +34,30 @@ def simpler_nodes(node):
             yield replace(node, args=(*node.args[:i], simpler, *node.args[i + 1 :]))
 
 
-def without_unused_parameters(kernel):
-    nodes = list(kernel.body.walk())
-    used = {n.detail for n in nodes if n.op in ("variable", "gather")}
-    used |= {n.detail[0] for n in nodes if n.op == "extent"} | {"o"}
-    return replace(kernel, parameters=tuple(p for p in kernel.parameters if p.name in used))
+def names_used(function):
+    """With those that give the shape, and all that is written, since the body may not say so."""
+    names = {"i0", "s0", "c"}
+    names |= {view.stream.name for step in steps_in(function.body) for view in step.detail.views}
+    names |= {p.name for p in function.parameters if p.is_written and not function.is_pipeline}
+    for node in function.body.walk():
+        if node.op in ("gather", "sample"):
+            names.add(node.detail.name)
+        elif node.op in ("variable", "extent"):
+            names.add(node.detail.split(".")[0] if node.op == "variable" else node.detail[0])
+    return names
 
 
-def without_stage(case, i):
-    """What the stage wrote becomes an argument; so does what the new last stage writes."""
-    kernels = case.kernels[:i] + case.kernels[i + 1 :]
-    fold = case.fold if i < len(case.kernels) else None
-    kept = {k.parameters[-1].source for k in (kernels if fold else kernels[:-1])}
-    streams = {n: s._replace(is_temporary=n in kept) for n, s in case.streams.items()}
-    return Case(case.seed, streams, kernels, fold, case.runs)
+def simpler_launches(node):
+    views, function = node.detail
+    for body in [function.body, *simpler_nodes(function.body)]:
+        used = names_used(replace(function, body=body))
+        parameters = tuple(p for p in function.parameters if p.name in used)
+        kept = [view for view, p in zip(views, function.stream_parameters) if p.name in used]
+        yield launch(replace(function, parameters=parameters, body=body), node.args, kept)
 
 
 def simpler_cases(case):
-    stages = len(case.kernels) + bool(case.fold)
-    yield from (
-        without_stage(case, i) for i in range(stages) if stages > 1 and (i or len(case.kernels) > 1)
-    )
-    for i, kernel in enumerate(case.kernels):
-        for body in [kernel.body, *simpler_nodes(kernel.body)]:
-            simpler = replace(kernel, body=body)
-            simpler = simpler if case.is_pipeline else without_unused_parameters(simpler)
-            yield replace(case, kernels=(*case.kernels[:i], simpler, *case.kernels[i + 1 :]))
+    return (replace(case, call=call) for call in simpler_nodes(case.call))
 
 
 def shrink(case, fault, find_faults, seconds):

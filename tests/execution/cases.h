@@ -27,7 +27,7 @@ typedef struct {
 static struct {
     char name[100];
     Layout layout;
-    Array arrays[32];
+    Array arrays[64];
     int array_count;
     uint64_t random;
 } this_case;
