@@ -5,7 +5,7 @@ import math
 
 import arithmetic as a
 import numpy as np
-from model import Node, common
+from model import Node, block, common
 from printing import declarations, literal_value
 
 
@@ -151,6 +151,9 @@ class Frame:
                 return self.sample(detail, list(map(self.value, args)))
             case "element":
                 return self.variables["array"][self.array_place(node)]
+            case "table":
+                values = np.stack([literal_value(value) for value in detail[1]])
+                return values[np.clip(self.subscript(args[0]), 0, len(values) - 1)]
             case "function":
                 return a.FUNCTIONS[detail](*map(self.value, args))
             case "call":
@@ -169,15 +172,17 @@ class Frame:
         self.variables[name] = np.where(mask[:, None], new, self.variables[name])
 
     def loop(self, node, mask):
-        (first, end, body), (index, step) = node.args, node.detail
-        outer, finished = (self.broken, self.continued), self.nobody
-        self.variables[index] = np.where(mask[:, None], self.value(first), self.variables[index])
+        """A `while` or a `do` advances its counter ahead of its body."""
+        (start, test, advance, body), style = node.args, node.detail
+        outer, finished, is_tested = (self.broken, self.continued), self.nobody, style != "do"
+        self.run(start, mask)
         while mask.any():
-            goes_on = (self.variables[index] < self.value(end))[:, 0]
+            goes_on, is_tested = self.value(test)[:, 0] | (not is_tested), True
             self.broken, self.continued = mask & ~goes_on, self.nobody
-            mask = self.run(body, mask & goes_on)
+            mask = self.run(body if style == "for" else block(advance, body), mask & goes_on)
             mask, finished = mask | self.continued, finished | self.broken
-            self.variables[index] = self.variables[index] + (mask[:, None] * step).astype("i4")
+            if style == "for":
+                self.run(advance, mask)
         self.broken, self.continued = outer
         return finished
 

@@ -13,12 +13,14 @@ WIDE_EXTENTS = [127, 128, 129, 132, 255, 256, 257, 260, 513, 1028]
 LONG_EXTENTS = [4095, 4096, 8200, 20483, 40000]
 
 
-def make_run(dice, rank, layout):
+def make_run(pool, layout):
+    dice, rank = pool.dice, len(pool.axes)
     extents = {"1": 1, "d": dice.randint(1, 5), **{a: dice.choice(EXTENTS) for a in "hwk"}}
     if rank == 1 or rank == 2 and dice.chance(0.3):
         extents["w"] = dice.choice(WIDE_EXTENTS)
     if rank == 1 and dice.chance(0.15):
         extents["w"] = dice.choice(LONG_EXTENTS)
+    extents["k"] = pool.known_depth or extents["k"]
     if rank == 3:
         extents["h"] = min(extents["h"], 17)
     for blocks, axis in ("x", "w"), ("y", "h"):  # of a reduction's target
@@ -39,14 +41,17 @@ def with_overlap(pool, call):
 
 def make_call(dice, pool):
     names = (f"case@_{i}" for i in itertools.count())
-    if dice.chance(0.5):
+    overlaps = dice.chance(0.25)
+    if not overlaps and dice.chance(0.2):
+        pool.known_depth = dice.choice([1, 3, 4, 16, 33])
+    if dice.chance(0.45):
         effect = "scatter" if dice.chance(0.06) else None
         return KernelMaker(pool, next(names), False).launch(dice.literal, effect)
     pool.argument(pool.axes)
-    has_sum = dice.is_exact and dice.chance(0.1)
+    has_sum = dice.is_exact and not overlaps and dice.chance(0.12)
     maker = PipelineMaker(pool, names, dice.literal(dice.type()))
-    call = maker.launch(dice.choice([1, 2, 2, 3, 3, 4, 5]), 2, has_sum)
-    return with_overlap(pool, call) if not has_sum and dice.chance(0.3) else call
+    call = maker.launch(dice.choice([1, 2, 2, 3, 4]) + 3 * pool.is_cheap, 2, has_sum)
+    return with_overlap(pool, call) if overlaps else call
 
 
 def generate(seed):
@@ -55,4 +60,4 @@ def generate(seed):
     pool = StreamPool(dice, dice.choice(["w", "hw", "hw", "hw", "hw", "dhw"]))
     call = make_call(dice, pool)
     layouts = "DENSE", "DENSE", "ALIGNED_VIEW", "UNALIGNED_VIEW"
-    return Case(seed, call, tuple(make_run(dice, len(pool.axes), layout) for layout in layouts))
+    return Case(seed, call, tuple(make_run(pool, layout) for layout in layouts))

@@ -91,6 +91,7 @@ class Parameter(NamedTuple):
     rank: int = 0
     is_boxed: bool = False
     rule: Any = None  # a gather's edge rule, or the most that an element may push
+    stated: tuple = ()  # the text in each of a gather's brackets
 
     @property
     def variable(self):

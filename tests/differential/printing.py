@@ -4,7 +4,7 @@ import math
 import textwrap
 
 import numpy as np
-from model import INT, steps_in
+from model import block, steps_in
 
 LETTERS = "xyzw"
 PARAMETER_FORMS = {
@@ -107,6 +107,8 @@ def expression(node):
             return f"sample({detail.name}, {vector('float', args)})"
         case "element":
             return f"array[{args[0]}]"
+        case "table":
+            return f"{detail[0]}[{args[0]}]"
         case "function" | "inexact":
             text = f"{detail}({', '.join(args)})"
             return f"(({node.type}){text})" if detail in ("abs", "popcount", "clz") else text
@@ -181,9 +183,13 @@ def statement(node):
             otherwise = f" else {braced(args[2])}" if args[2].args else ""
             return f"if ({expression(args[0])}) {braced(args[1])}{otherwise}\n"
         case "for":
-            index, step = detail
-            header = f"{index} = {expression(args[0])}; {index} < {expression(args[1])}; {index} += {step}"
-            return f"for ({header}) {braced(args[2])}\n"
+            start, test, advance = statement(args[0]), expression(args[1]), statement(args[2])
+            if detail == "for":
+                return f"for ({start.strip()} {test}; {advance.strip()[:-1]}) {braced(args[3])}\n"
+            body = braced(block(*args[2:]))
+            return start + (
+                f"do {body} while {test};\n" if detail == "do" else f"while {test} {body}\n"
+            )
         case "switch":
             arms = zip(["case 0", "default", "case 2"], args[1:], detail)
             text = "".join(
@@ -203,8 +209,6 @@ def declarations(function):
             found[node.detail] = node.type, 0
         elif node.op == "assign":
             found[node.detail[0]] = node.detail[1], 0
-        elif node.op == "for":
-            found[node.detail[0]] = INT, 0
         elif node.op in ("element", "store"):
             found["array"] = node.type or node.args[1].type, node.detail
     parameters = {p.variable for p in function.parameters}
@@ -212,7 +216,11 @@ def declarations(function):
 
 
 def parameter(p):
-    fields = {"name": p.name, "brackets": "[]" * p.rank, "rule": p.rule or ""}
+    fields = {
+        "name": p.name,
+        "brackets": subscripts(p.stated or [""] * p.rank),
+        "rule": p.rule or "",
+    }
     return PARAMETER_FORMS[p.kind].format(type=element_type(p), **fields)
 
 
@@ -233,7 +241,12 @@ def function_text(function, is_entry):
     folds = [fold_text(step.detail) for step in steps_in(function.body) if step.op == "fold"]
     parameters = ", ".join(map(parameter, function.parameters))
     body = indent("".join(lines) + statement(function.body))
-    return "".join(folds) + f"{head}({parameters}) {{\n{body}}}\n"
+    tables = {
+        f"const {node.type} {node.detail[0]}[] = {{{', '.join(map(expression, node.detail[1]))}}};\n": 0
+        for node in function.body.walk()
+        if node.op == "table"
+    }
+    return "".join([*tables, *folds]) + f"{head}({parameters}) {{\n{body}}}\n"
 
 
 def device_text(case):

@@ -97,7 +97,7 @@ class Code:
         self.dice, self.name, self.rank, self.result = dice, name, rank, result
         self.locals = [variable(f"x{i}", dice.type()) for i in range(dice.randint(1, 3))]
         self.readable, self.gathers = list(readable), []
-        self.array = dice.type(), dice.randint(1, 6)
+        self.array = dice.type(), dice.choice([1, 2, 3, 4, 5, 6, 9, 40])
         self.loop_depth, self.helper_count = 0, 0
         self.effect = None  # makes a statement that scatters or pushes
 
@@ -128,8 +128,13 @@ class Code:
     def subscript(self, axis):
         dice, kind = self.dice, self.dice.random()
         near = binary("+", position(axis), literal(INT, dice.randint(-3, 3)))
-        if kind < 0.75:
+        if kind < 0.66:
             return near
+        if kind < 0.70:
+            return dice.literal(INT)
+        if kind < 0.75:
+            far = dice.choice([dice.literal(INT), extent("i0", axis)])
+            return binary(dice.choice("+-"), *dice.sample([far, near], 2))
         if kind < 0.85:
             step = literal(FLOAT, dice.choice([-1.0, 1.0, 2.0, 0.5, -0.5, 0.75]))
             return binary("+", cast(position(axis), FLOAT), step)
@@ -218,6 +223,12 @@ class Code:
     def element(self, type, depth):
         return Node("element", self.array[0], (self.expression(INT, min(depth, 1)),), self.array[1])
 
+    def table(self, type, depth):
+        dice, type = self.dice, Type(self.dice.choice([type.scalar, "uchar"]))
+        values = tuple(dice.literal(type) for _ in range(dice.choice([1, 3, 5, 17])))
+        index = self.expression(INT, min(depth, 1))
+        return Node("table", type, (index,), (f"{self.name}_table{dice.getrandbits(32)}", values))
+
     def call(self, type, depth):
         if self.result or self.helper_count == 2:
             return self.arithmetic(type, depth)
@@ -240,6 +251,7 @@ class Code:
             self.conversion: 4,
             self.vector: 2,
             self.element: 1,
+            self.table: 0.7,
             self.call: 0.6,
         }
         form = self.dice.choices(list(forms), list(forms.values()))[0]
@@ -259,13 +271,58 @@ class Code:
         self.readable += [target] * (target not in self.readable)
         return Node("assign", None, (value,), (target.detail, target.type, operator, picks))
 
-    def loop(self, first, end, make_body, step=1):
-        index = variable(f"k{self.loop_depth}", INT)
+    def counter(self, type=INT):
+        return variable(f"k{self.loop_depth}_{type}", type)
+
+    def repeat(self, header, make_body, style="for"):
+        """`header` is the counter, its first value, its test and bound, and its operator and step."""
+        index, first, test, bound, operator, step = header
         self.loop_depth += 1
         self.readable += [index] * (index not in self.readable)
         body = block(*make_body(index))
         self.loop_depth -= 1
-        return Node("for", None, (first, end, body), (index.detail, step))
+        goes_on = Node("compare", BOOL, (index, bound), test)
+        advance = assign(index, literal(INT, step), operator)
+        return Node("for", None, (assign(index, first), goes_on, advance, body), style)
+
+    def loop(self, first, end, make_body, test="<"):
+        return self.repeat((self.counter(), first, test, end, "+", 1), make_body)
+
+    def any_loop(self, make_body):
+        """Of at most ten turns, counted in one of the ways that people write."""
+        dice, number = self.dice, lambda value: literal(INT, value)
+        index = self.counter(Type(dice.choice(["int"] * 6 + "uint long uchar short float".split())))
+        is_signed, step = index.type.scalar[0] != "u", dice.choice([1, 1, 2, 3])
+        first = number(dice.randint(-2 * is_signed, 1))
+        steady = dice.choice([position(0), extent("i0", 0)]) if self.rank else first
+        steady = binary("&", steady, number(7))
+        end = dice.choice(
+            [number(dice.randint(0, 6)), binary("&", self.expression(INT, 1), number(7))]
+        )
+        style = dice.choice(["for", "for", "for", "while", "do"])
+        if style == "do" or dice.chance(0.5):
+            return self.repeat(
+                (index, first, dice.choice(["<", "<="]), end, "+", step), make_body, style
+            )
+        headers = [(number(0), "!=", steady, "+", 1), (number(1), "<=", end, "*", 2)]
+        headers.append((end, ">", number(0), "-", 1))
+        if is_signed:
+            headers.append((end, ">=", first, "-", step))
+        if not index.type.is_float:
+            headers.append((end, ">", number(0), *dice.choice([("/", 2), (">>", 1)])))
+        if index.type.scalar in ("int", "uint"):  # up to, or across, the end of the range
+            for base, test in (2**31 - 8, "<"), (2**31 - 3, "!="), (-3, "!="):
+                headers.append((number(base), test, binary("+", number(base), steady), "+", 1))
+        return self.repeat((index, *dice.choice(headers)), make_body, style)
+
+    def exchange(self):
+        """In a loop, this makes values that must all move at once."""
+        first = self.dice.choice(self.locals)
+        second, spare = (
+            variable(f"{name}_{first.type}", first.type) for name in ("other", "spare")
+        )
+        self.readable += [node for node in (first, second) if node not in self.readable]
+        return block(assign(spare, first), assign(first, second), assign(second, spare))
 
     def jump(self):
         op = self.dice.choice(["break", "continue"] * 2 * bool(self.loop_depth) + ["return"])
@@ -279,6 +336,8 @@ class Code:
             return self.jump()
         if self.effect and dice.chance(0.25):
             return self.effect()
+        if self.loop_depth and dice.chance(0.08):
+            return self.exchange()
         if depth <= 0 or kind < 0.62:
             return self.assignment()
         if kind < 0.78:
@@ -287,11 +346,7 @@ class Code:
             subject = binary("&", self.expression(INT, 1), literal(INT, 3))
             falls_through = tuple(dice.chance(0.3) for _ in range(3))
             return Node("switch", None, (subject, inner(1), inner(1), inner(1)), falls_through)
-        end = literal(INT, dice.randint(0, 6))
-        if dice.chance(0.5):
-            end = binary("&", self.expression(INT, 1), literal(INT, 7))
-        body = lambda _: self.statements(dice.randint(1, 3), depth - 1)
-        return self.loop(literal(INT, dice.randint(-2, 1)), end, body, dice.choice([1, 1, 2]))
+        return self.any_loop(lambda _: self.statements(dice.randint(1, 3), depth - 1))
 
     def statements(self, count, depth):
         return [self.statement(depth) for _ in range(count)]

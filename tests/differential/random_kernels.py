@@ -14,14 +14,15 @@ class KernelMaker:
     def __init__(self, pool, name, is_light):
         self.pool, self.dice, self.axes, self.is_light = pool, pool.dice, pool.axes, is_light
         self.type, self.margin = self.dice.type(STORED), pool.margin()
-        self.parameters, self.views = [], []
+        self.parameters, self.views, self.radius = [], [], None
+        self.is_cheap = is_light and pool.is_cheap
         self.code = Code(self.dice, name, [], rank=len(self.axes))
         self.total = variable("total", self.type.loaded)
 
-    def bind(self, kind, view, rule=None):
+    def bind(self, kind, view, *rules):
         stream, name = view.stream, f"{kind[0]}{len(self.views)}"
         rank = 1 if view.reshape == "flat" else len(stream.axes)
-        self.parameters.append(Parameter(name, kind, stream.type, rank, stream.is_boxed, rule))
+        self.parameters.append(Parameter(name, kind, stream.type, rank, stream.is_boxed, *rules))
         self.views.append(view)
         return self.parameters[-1]
 
@@ -33,18 +34,27 @@ class KernelMaker:
     def gather(self, axes, type=None):
         view = self.pool.gathered(axes, type)
         rules = ["clamp", "clamp", "clamp", "wrap", "mirror", "zero"]
-        return self.bind("gather", view, "zero" if axes == "n" else self.dice.choice(rules))
+        rule = "zero" if axes == "n" else self.dice.choice(rules)
+        return self.bind("gather", view, rule, self.stated_extents(view))
+
+    def stated_extents(self, view):
+        if view.margin or view.reshape or self.margin or self.dice.chance(0.6):
+            return ()
+        known = {axis: f"extent(i0).{letter}" for axis, letter in zip(self.axes[::-1], "xyz")}
+        known["k"] = self.pool.known_depth or ""
+        return tuple(known.get(axis, "") for axis in view.stream.axes)
 
     def plain(self):
         code = self.code
         if self.dice.chance(0.5):
             code.gathers.append(self.gather(self.axes))
-        return [assign(self.total, code.expression(self.total.type, 3))]
+        return [assign(self.total, code.expression(self.total.type, 3 - self.is_cheap))]
 
     def stencil(self):
         dice, code, rank = self.dice, self.code, len(self.axes)
         source = self.gather(self.axes if dice.chance(0.9) else "k" * rank, self.type)
-        as_float = dice.chance(0.2)
+        as_float, has_radius = dice.chance(0.2), not self.is_cheap and dice.chance(0.2)
+        self.radius = literal(INT, dice.choice([-1, 0, 1, 1, 2, 3, 4])) if has_radius else None
 
         def around(offsets):
             if len(offsets) == source.rank:
@@ -52,10 +62,14 @@ class KernelMaker:
                 subscripts = [binary("+", base, offset) for base, offset in zip(bases, offsets)]
                 return code.accumulation(self.total, [code.gather(source, subscripts[::-1])])
             low = dice.randint(-3, 1)
-            if len(offsets) == 2 or dice.chance(0.3):
+            if len(offsets) == 2 or dice.chance(0.7 if self.is_cheap else 0.3):
                 return around([*offsets, literal(INT, low)])
             bounds = literal(INT, low), literal(INT, low + dice.randint(1, 4))
-            return [code.loop(*bounds, lambda index: around([*offsets, index]))]
+            if has_radius:
+                radius = variable("radius", INT)
+                bounds = dice.choice([Node("unary", INT, (radius,), "-"), literal(INT, 0)]), radius
+            test = "<=" if has_radius and dice.chance(0.8) else "<"
+            return [code.loop(*bounds, lambda index: around([*offsets, index]), test)]
 
         return around([]) + (around([]) if dice.chance(0.3) else [])
 
@@ -88,11 +102,16 @@ class KernelMaker:
         return cast(binary("+", cast(self.total, type), self.code.leaf(type)), type)
 
     def scatter(self):
-        """Only integer sums and one-to-one stores, whose results collisions cannot change."""
+        """Only exact sums and one-to-one stores, whose results collisions cannot change."""
         dice, code, is_sum = self.dice, self.code, self.dice.chance(0.6)
         type = Type(dice.choice(INTEGERS), dice.choice([1, 1, 1, 2])) if is_sum else self.type
         axes = "w" if is_sum and dice.chance(0.6) else self.axes
-        target = self.pool.target(axes, type, is_plain=True)
+        counts_in_floats = is_sum and self.pool.scopes and dice.chance(0.3)
+        if counts_in_floats:
+            type = Type(dice.choice(["float", "double"]))
+            target = self.pool.zeros(axes, type)
+        else:
+            target = self.pool.target(axes, type, is_plain=True)
         view = self.pool.crop(target, self.pool.margin())
         mirrored = [
             binary("-", extent("i0", axis), position(axis))
@@ -103,7 +122,9 @@ class KernelMaker:
 
         def effect(parameter):
             places = [code.expression(INT, 1) for _ in axes] if is_sum else mirrored
-            value = self.value_of(type.loaded)
+            value = self.value_of(INT if counts_in_floats else type.loaded)
+            if counts_in_floats:
+                value = cast(binary("&", value, literal(INT, 3)), type)
             return Node("scatter", None, (*places, value), (parameter, "+" * is_sum))
 
         return "scatter", view, None, effect
@@ -136,14 +157,16 @@ class KernelMaker:
         if self.pool.has("n") and dice.chance(0.7):
             code.gathers.append(self.gather("n"))
         skeletons = {self.plain: 8, self.stencil: 6, self.product: 3, self.transpose: 1}
+        skeletons[self.product] *= not self.is_cheap
         skeleton = dice.choices(list(skeletons), list(skeletons.values()))[0]
         amount = 4 if skeleton == self.plain and not self.is_light else dice.choice([0, 0, 1])
+        amount *= not self.is_cheap
         body = code.statements(dice.randint(0, amount), 2) + skeleton()
         if effect:
             *binding, make_effect = getattr(self, effect)()
             parameter = self.bind(*binding)
             code.effect = lambda: make_effect(parameter)
-        outputs = self.outputs(0 if effect else dice.choice([1, 1, 1, 1, 1, 2]))
+        outputs = self.outputs(0 if effect else dice.choice([1, 1, 1, 2]))
         code.locals += [output for output in outputs if dice.chance(0.3)]
         code.readable += [output for output in outputs if dice.chance(0.15)] + [total] * 2
         body += code.statements(dice.randint(0, amount), 2)
@@ -158,6 +181,9 @@ class KernelMaker:
                 other_field = variable(output.detail.replace(".value", ".tag"), Type("char"))
                 body.append(assign(other_field, code.leaf(INT)))
         body += [code.effect()] if effect else []
-        parameters = Parameter("c", "constant", constant), *self.parameters
-        kernel = Function(code.name, parameters, block(*body))
-        return launch(kernel, [make_constant(constant)], self.views)
+        constants = {"c": make_constant(constant)} | (
+            {"radius": self.radius} if self.radius else {}
+        )
+        parameters = (Parameter(name, "constant", node.type) for name, node in constants.items())
+        kernel = Function(code.name, (*parameters, *self.parameters), block(*body))
+        return launch(kernel, constants.values(), self.views)

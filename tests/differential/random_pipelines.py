@@ -87,11 +87,23 @@ class PipelineMaker:
         views = (View(self.pool.mark_written(s), reshape="flat") for s in [keys, *values])
         return Node("sort", None, (), Step(tuple(views)))
 
-    def fold(self):
+    def folds(self):
+        """Several of one source can share a pass."""
+        dice, margin = self.dice, self.pool.margin()
+        source = self.pool.crop(self.pool.source(self.axes, is_plain=True), margin)
+        kind = dice.choice(["scalar", "scalar", "reduce", "scan"])
+        axes = self.axes if kind == "scan" else "".join(dice.choice([a, "1"]) for a in self.axes)
+        steps = []
+        for _ in range(dice.choice([1, 1, 2, 3])):
+            steps += [self.fold(source, kind, axes)] + [
+                self.kernel() for _ in range(dice.chance(0.2))
+            ]
+        return block(*steps)
+
+    def fold(self, source, kind, axes):
         """With an operator that does not round, so that later steps may depend on the result."""
         dice, pool = self.dice, self.pool
-        source, margin = pool.source(self.axes, is_plain=True), pool.margin()
-        type, kind = source.type, dice.choice(["scalar", "scalar", "reduce", "scan"])
+        type = source.stream.type
         operators = ["min", "max"]
         if not type.loaded.is_float:
             operators += ["+", "+", "^", "first", "last"]
@@ -99,13 +111,12 @@ class PipelineMaker:
         fold = Fold(
             "scan" if kind == "scan" else "reduce", dice.choice(operators), next(self.names)
         )
-        views = [pool.crop(source, margin)]
+        views = [source]
         if kind == "scalar" and type == type.loaded:
             result = variable(f"r{len(self.code.readable)}", type)
             self.code.readable += [result] * 3
             return Node("fold", None, (result,), Step(tuple(views), fold))
-        axes = self.axes if kind == "scan" else "".join(dice.choice([a, "1"]) for a in self.axes)
-        views.append(pool.crop(pool.target(axes, type, is_plain=True), margin))
+        views.append(pool.crop(pool.target(axes, type, is_plain=True), source.margin))
         return Node("fold", None, (), Step(tuple(views), fold))
 
     def float_sum(self):
@@ -184,7 +195,7 @@ class PipelineMaker:
         if depth and dice.chance(0.2):
             return dice.choice([self.loop, self.loop, self.branch, self.branch, self.nested])(depth)
         forms = {
-            self.kernel: 60, self.fold: 12, self.copy: 5, self.swap: 5, self.scatter: 3,
+            self.kernel: 60, self.folds: 12, self.copy: 5, self.swap: 5, self.scatter: 3,
             self.filter: 2, self.sort: 1.5, code.assignment: 3, code.jump: 1 + 3 * code.loop_depth,
         }  # fmt: skip
         return dice.choices(list(forms), list(forms.values()))[0]()

@@ -28,15 +28,15 @@ def simpler_nodes(node):
         yield from (part for arg in node.args for part in arg.walk() if part.type == node.type)
         yield literal(node.type, 1)
     for i, arg in enumerate(node.args):
-        if node.op == "for" and i == 1:
-            continue  # a bound without its mask could loop for hours
+        if node.op == "for" and i < 3:
+            continue  # another header could loop for hours
         for simpler in simpler_nodes(arg):
             yield replace(node, args=(*node.args[:i], simpler, *node.args[i + 1 :]))
 
 
 def names_used(function):
     """With those that give the shape, and all that is written, since the body may not say so."""
-    names = {"i0", "s0", "c"}
+    names = {"i0", "s0", "c", "radius"}
     names |= {view.stream.name for step in steps_in(function.body) for view in step.detail.views}
     names |= {p.name for p in function.parameters if p.is_written and not function.is_pipeline}
     for node in function.body.walk():

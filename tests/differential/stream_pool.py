@@ -12,6 +12,8 @@ class StreamPool:
         self.visible = []  # the most recently written last
         self.scopes = []  # the temporaries of each open scope of the innermost pipeline
         self.unread = []
+        self.known_depth = None  # the extent k, if it is the same in every run
+        self.is_cheap = dice.chance(0.4)  # whether kernels are small enough to fuse
 
     def new(self, prefix, *fields):
         self.visible.append(Stream(f"{prefix}{self.count}", *fields))
@@ -65,11 +67,16 @@ class StreamPool:
         dice = self.dice
         known = [s for s in self.visible if s.axes == axes and s not in taken and not s.span]
         known = [s for s in known if not is_plain or s.type == type and not s.is_boxed]
-        if known and dice.chance(0.25):
+        if known and dice.chance(0.3):
             return self.mark_written(dice.choice(known))
         if not self.scopes or self.count < MOST_ARGUMENTS and dice.chance(0.12):
             return self.argument(axes, type)
         return self.mark_written(self.temporary(axes, type, not is_plain and dice.chance(0.1)))
+
+    def zeros(self, axes, type):
+        """Declared in the innermost scope, so that each turn of a loop has a new one."""
+        self.scopes[-1].append(self.new("t", type, axes))
+        return self.mark_written(self.visible[-1])
 
     def filtered(self, type):
         return View(self.mark_written(self.temporary("n", type)))
