@@ -20,6 +20,13 @@
 #define OK(call) CHECK((call) == SK_OK)
 #define REFUSED(call, words) CHECK((call) != SK_OK && strstr(sk_last_error(), words))
 
+/* Flush to zero, and round up. */
+#ifdef __x86_64__
+#define HOSTILE_FLOAT_MODE (DEFAULT_FLOAT_MODE | 0x8040 | 0x4000)
+#else
+#define HOSTILE_FLOAT_MODE (1 << 24 | 1 << 22)
+#endif
+
 /* A rank and extents, as two arguments. */
 #define SHAPE(...)                                                                                 \
     (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[])                         \

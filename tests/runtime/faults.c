@@ -28,6 +28,7 @@ static int handled_failures;
     }
 WRAP(void *, malloc, NULL, (size_t size), (size))
 WRAP(void *, calloc, NULL, (size_t count, size_t size), (count, size))
+WRAP(void *, aligned_alloc, NULL, (size_t unit, size_t size), (unit, size))
 WRAP(int, posix_memalign, ENOMEM, (void **at, size_t unit, size_t size), (at, unit, size))
 WRAP(void *, mmap, MAP_FAILED, (void *at, size_t size, int mode, int flags, int file, off_t offset),
      (at, size, mode, flags, file, offset))

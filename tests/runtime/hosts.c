@@ -102,11 +102,7 @@ static void test_fork(void)
 
 static void test_flush_to_zero(void)
 {
-#ifdef __x86_64__
-    FloatMode flushing = DEFAULT_FLOAT_MODE | 0x8040 | 0x4000, after; /* and rounding up */
-#else
-    FloatMode flushing = 1 << 24 | 1 << 22, after;
-#endif
+    FloatMode flushing = HOSTILE_FLOAT_MODE, after;
     WRITE_FLOAT_MODE(flushing);
     CHECK(sum_bits(LARGE, 0x1p-149F, 0x1p-148F) == 3);
     CHECK(sum_bits(LARGE, 1, 0x1p-30F) == 0x3f800000);

@@ -19,8 +19,10 @@ CC = [os.environ.get("CC", "cc"), "-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-Wa
 CC += ["-I", ROOT, "-I", ROOT / "runtime/include"]
 LIBS = ["-lm", "-lpthread", "-ldl"]
 ASAN = "address,undefined"
+# Real drivers keep memory until exit, map it where ASan leaves a gap, and replace signal stacks.
+ASAN_BESIDE_A_DRIVER = {"ASAN_OPTIONS": "detect_leaks=0:protect_shadow_gap=0:use_sigaltstack=0"}
 FAKES = {"cuda": "libcuda.so.1", "opencl": "libOpenCL.so.1"}
-ALLOCATORS = ["malloc", "calloc", "posix_memalign", "mmap", "pthread_create"]
+ALLOCATORS = ["malloc", "calloc", "aligned_alloc", "posix_memalign", "mmap", "pthread_create"]
 
 
 def sanitizing(sanitizers):
@@ -43,10 +45,19 @@ def library(sanitizers):
 
 
 @functools.cache
+def workload():
+    """An object file with no sanitizer, which would take several times as long to build."""
+    harness.run(harness.SKC, HERE / "workload.sk", "--out-dir", WORK)
+    harness.run(*CC, "-O0", "-g0", "-c", "workload.sk.c", cwd=WORK)
+    return WORK / "workload.sk.o"
+
+
+@functools.cache
 def program(name, sanitizers=""):
     path = WORK / f"{name}-{sanitizers}"
     wraps = [f"-Wl,--wrap={function}" for function in ALLOCATORS if name == "faults"]
-    sources = [HERE / f"{name}.c", HERE / "entries.c", *library(sanitizers)]
+    entries = workload() if name == "generated" else HERE / "entries.c"
+    sources = [HERE / f"{name}.c", entries, *library(sanitizers)]
     harness.run(*CC, *sanitizing(sanitizers), *sources, *wraps, *LIBS, "-o", path)
     return path
 
@@ -72,6 +83,12 @@ class RealDevices(harness.TestCase):
             for test in ("threads", "fork", "flush"):
                 with self.subTest(backend=backend, test=test):
                     self.command(program("hosts"), test, backend=backend, env={"SK_THREADS": 3})
+
+    def test_generated_code_under_faults_threads_and_flush_to_zero(self):
+        for backend in harness.backends():
+            with self.subTest(backend):
+                env = {} if backend == "cpu" else ASAN_BESIDE_A_DRIVER
+                self.command(program("generated", ASAN), backend=backend, env=env)
 
     def test_idle_workers_sleep(self):
         self.command(program("hosts"), "sleep", backend="cpu", env={"SK_THREADS": 4})
@@ -156,6 +173,7 @@ class FakeDrivers(harness.TestCase):
                 self.command(
                     *prefix, program("hosts", "thread"), "threads", backend=backend, env=env
                 )
+        self.command(*prefix, program("generated", "thread"), "threads", backend="cpu", env=env)
 
     def devices(self, **env):
         env = fake_drivers() | {"SK_BACKEND": ""} | env
