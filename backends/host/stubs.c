@@ -196,10 +196,24 @@ static void set_defines_aside(Text *out, const Options *options, bool is_restori
     }
 }
 
+/* GCC copies the file's path, unescaped, into the assembly around each asm statement, so a quote in
+ * it would end up as code. The second line gives the file a harmless name. */
+static void print_plain_file_name(Text *out, const Module *module)
+{
+    char *name = arena_format(module->arena, "%s.c", source_base_name(module));
+    for (char *c = name; *c; c++)
+        if (*c == '"' || *c == '\\' || iscntrl((unsigned char)*c))
+            *c = '_';
+    text_put(out, "#line 3 ");
+    text_put_c_string(out, name, strlen(name));
+    text_put(out, "\n");
+}
+
 void print_c_file(Text *out, const Module *module, const Unit *unit)
 {
     Printer p = {.out = out, .c = c_interface(module, false)};
     print_banner(out, module);
+    print_plain_file_name(out, module);
     if (unit)
         print_host_prologue(out, unit);
     set_defines_aside(out, module->options, false);

@@ -112,6 +112,12 @@ class Compile(harness.TestCase):
         self.assertIn("_x_twice(", self.skc("-x/-x.sk", "--emit=header").stdout)
         self.assertFalse((self.folder / "no").exists())
 
+    def test_a_quote_in_a_path_does_not_reach_the_assembler(self):
+        self.write('a"\n/b"c.sk', TWICE + MAIN)
+        (self.folder / 't"').mkdir()
+        env = {"TMPDIR": self.folder / 't"'}
+        self.skc("run", "-g", 'a"\n/b"c.sk', "--", "x", status=7, backend="cpu", env=env)
+
     def test_run_passes_arguments_and_status_and_cleans_up(self):
         self.write("p.sk", TWICE + "static int p_twice;\n" + MAIN)
         (self.folder / "tmp").mkdir()
