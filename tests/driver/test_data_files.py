@@ -13,7 +13,7 @@ PIXELS = RANDOM.integers(0, 256, (9, 13, 4), dtype="u1")
 RECORD = "typedef struct { char c; struct { double d; half2 h; } in[2]; float m[2][3]; } R;"
 
 
-def png(width, height, depth, colour_type, rows, interlace=0):
+def png(width, height, depth, colour_type, rows, interlace=0, chunks=()):
     def chunk(kind, data):
         return (
             struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
@@ -21,9 +21,35 @@ def png(width, height, depth, colour_type, rows, interlace=0):
 
     header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, interlace)
     data = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
-    return (
-        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", data) + chunk(b"IEND", b"")
-    )
+    chunks = [(b"IHDR", header), *chunks, (b"IDAT", data), (b"IEND", b"")]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*each) for each in chunks)
+
+
+def packed(row, depth):
+    bits = row.reshape(-1, 1) >> np.arange(depth)[::-1] & 1
+    return np.packbits(bits.astype("u1"))
+
+
+def png_and_pixels(colour_type, depth, interlace, has_key):
+    """A random file of one kind, and the RGBA that the PNG specification gives it."""
+    top = 2**depth - 1
+    samples = RANDOM.integers(0, top + 1, (9, 13, {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}[colour_type]))
+    pixels, chunks = np.ones((9, 13, 4)), []
+    if colour_type == 3:
+        palette = RANDOM.integers(0, 256, (top + 1, 4), dtype="u1")
+        palette[top if has_key else 0 :, 3] = 255
+        chunks += [(b"PLTE", palette[:, :3].tobytes())]
+        chunks += [(b"tRNS", palette[:top, 3].tobytes())] * has_key
+        pixels = palette[samples[..., 0]] / 255
+    else:
+        pixels[..., :3] = samples[..., : 3 if colour_type & 2 else 1] / top
+        if colour_type & 4:
+            pixels[..., 3] = samples[..., -1] / top
+        elif has_key:
+            chunks.append((b"tRNS", samples[0, 0].astype(">u2").tobytes()))
+            pixels[..., 3] = (samples != samples[0, 0]).any(-1)
+    rows = [packed(row, depth) for row in (adam7(samples) if interlace else samples)]
+    return png(13, 9, depth, colour_type, rows, interlace, chunks), pixels
 
 
 def adam7(pixels):
@@ -88,15 +114,19 @@ class Images(RunCase):
             self.assertEqual(self.load(i).shape, expected.shape, name)
             self.assertLessEqual(abs(self.load(i) - expected).max(), tolerance, name)
 
-    def test_png_colour_types(self):
-        image = Image.fromarray(PIXELS)
-        files = [self.picture(f"{m}.png", image.convert(m)) for m in ["1", "L", "LA", "RGB", "P"]]
-        files.append(self.picture("few.png", image.convert("RGB").quantize(4), transparency=1))
-        key = tuple(PIXELS[0, 0, :3])
-        files.append(self.picture("key.JPG", image.convert("RGB"), format="PNG", transparency=key))
-        files.append(self.write("woven.png", png(13, 9, 8, 6, adam7(PIXELS), 1)).name)
-        files.append(self.write("two.png", png(52, 9, 2, 0, PIXELS[..., 0])).name)
-        self.expect_as_pillow_does(files)
+    def test_every_kind_of_png(self):
+        depths = {0: [1, 2, 4, 8, 16], 2: [8, 16], 3: [1, 2, 4, 8], 4: [8, 16], 6: [8, 16]}
+        kinds = [
+            (colour_type, depth, interlace, has_key)
+            for colour_type in depths
+            for depth in depths[colour_type]
+            for interlace in (0, 1)
+            for has_key in range(1 if colour_type & 4 else 2)
+        ]
+        files, expected = zip(*(png_and_pixels(*kind) for kind in kinds))
+        self.copy("double4", *(self.write(f"{i}.JPG", file).name for i, file in enumerate(files)))
+        for i, kind in enumerate(kinds):
+            np.testing.assert_allclose(self.load(i), expected[i], rtol=1e-15, err_msg=str(kind))
 
     def test_jpeg_kinds_and_orientations(self):
         image = Image.fromarray(PIXELS).convert("RGB")
