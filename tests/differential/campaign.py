@@ -21,7 +21,7 @@ from printing import device_text
 from shrinking import shrink
 
 # Small streams get the scheduler's fast variants only when it is eager.
-OPTIONS = ["--schedule=eager=1", "--schedule=eager=1", "", "--schedule=eager=1", PLAIN]
+SCHEDULES = ["eager=1", "eager=1", "eager=0", "eager=1"]
 
 
 def parse_arguments(arguments=None):
@@ -63,12 +63,21 @@ def run_file(seeds, options, backends, settings):
     return len(cases), sum(case.kernel_count for case in cases), reports
 
 
+def option_sets(settings, backends):
+    if settings.options is not None:
+        return [settings.options]
+    lanes = (
+        "" if "cpu" in backends else ",cpu_lanes=0"
+    )  # SIMD code is most of the C compiler's work
+    return [*(f"--schedule={schedule}{lanes}" for schedule in SCHEDULES), PLAIN]
+
+
 def run_campaign(settings):
     """Yields run_file's results as they come."""
     backends = settings.on.split(",") if settings.on else harness.backends()
     deadline, running = time.monotonic() + settings.seconds, set()
     seeds = range(settings.seed, settings.seed + settings.cases)
-    options = itertools.cycle(OPTIONS if settings.options is None else [settings.options])
+    options = itertools.cycle(option_sets(settings, backends))
     with concurrent.futures.ProcessPoolExecutor(settings.jobs) as pool:
         while seeds and time.monotonic() < deadline:
             some, seeds = seeds[: settings.per_file], seeds[settings.per_file :]
