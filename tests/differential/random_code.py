@@ -128,8 +128,10 @@ class Code:
     def subscript(self, axis):
         dice, kind = self.dice, self.dice.random()
         near = binary("+", position(axis), literal(INT, dice.randint(-3, 3)))
-        if kind < 0.66:
+        if kind < 0.58:
             return near
+        if kind < 0.66:
+            return self.clamped(near, axis)
         if kind < 0.70:
             return dice.literal(INT)
         if kind < 0.75:
@@ -145,6 +147,15 @@ class Code:
         return cast(
             dice.choice(self.readable or [near]), Type(dice.choice(["int", "int", "float"]))
         )
+
+    def clamped(self, subscript, axis):
+        """An edge rule that the program spells out."""
+        last = binary("-", extent("i0", axis), literal(INT, self.dice.choice([1, 1, 1, 2])))
+        for name, bound in self.dice.sample(
+            [("max", literal(INT, 0)), ("min", last)], self.dice.randint(1, 2)
+        ):
+            subscript = Node("function", INT, (subscript, bound), name)
+        return subscript
 
     def operand(self, type, depth):
         """Mostly of `type`; sometimes one that must be converted or widened implicitly."""

@@ -54,12 +54,15 @@ class KernelMaker:
         dice, code, rank = self.dice, self.code, len(self.axes)
         source = self.gather(self.axes if dice.chance(0.9) else "k" * rank, self.type)
         as_float, has_radius = dice.chance(0.2), not self.is_cheap and dice.chance(0.2)
+        is_clamped = not as_float and dice.chance(0.15)
         self.radius = literal(INT, dice.choice([-1, 0, 1, 1, 2, 3, 4])) if has_radius else None
 
         def around(offsets):
             if len(offsets) == source.rank:
                 bases = [cast(position(a), FLOAT if as_float else INT) for a in range(rank)]
                 subscripts = [binary("+", base, offset) for base, offset in zip(bases, offsets)]
+                if is_clamped:
+                    subscripts = [*map(code.clamped, subscripts, range(rank))]
                 return code.accumulation(self.total, [code.gather(source, subscripts[::-1])])
             low = dice.randint(-3, 1)
             if len(offsets) == 2 or dice.chance(0.7 if self.is_cheap else 0.3):
