@@ -53,7 +53,12 @@ typedef struct HostText {
 } HostText;
 
 /* 1 for an opening bracket of any shape, -1 for a closing one, otherwise 0. */
-int bracket_step(const Token *token);
+static inline int bracket_step(const Token *token)
+{
+    static const signed char STEPS[256] = {
+        ['('] = 1, ['['] = 1, ['{'] = 1, [')'] = -1, [']'] = -1, ['}'] = -1};
+    return STEPS[(unsigned char)token->text[0]];
+}
 
 /* The token after the bracket that closes `opening`, or the TOKEN_END. */
 const Token *skip_brackets(const Token *opening);

@@ -10,6 +10,9 @@
 /* Expansion can take time or memory without giving any output, so those have limits too. */
 enum { MOST_WORK = 2 * LARGEST_SOURCE, MOST_BUFFERED_TOKENS = 3 << 20 };
 
+/* A macro call's own text pays for this much of its work, so only what multiplies counts. */
+enum { WORK_FOR_A_PIECE = 8, FREE_WORK_FOR_A_BYTE = 4 };
+
 static const char too_large[] = "the source is past the limit of 16 MiB after expansion";
 
 void stop_at_limit(Preprocessor *pp, Location at, const char *message)
@@ -27,7 +30,7 @@ void spend_work(Preprocessor *pp, int64_t amount)
                       "macros and includes pass through more text than the limit of 16 MiB allows");
 }
 
-static void append(TokenBuffer *buffer, Token token)
+static inline void append(TokenBuffer *buffer, Token token)
 {
     if (buffer->count == buffer->capacity) {
         buffer->capacity += buffer->capacity / 4 + 16;
@@ -71,8 +74,8 @@ void add_piece(Preprocessor *pp, Piece piece)
 {
     piece.position = pp->output.count - (piece.kind == PIECE_EXPANSION ? piece.token_count : 0);
     piece.is_uncertain = is_in_uncertain_branch(pp);
-    LIST_PUSH(pp->arena, pp->unit->host->pieces, piece);
-    spend_work(pp, 8);
+    LIST_PUSH_RELEASING(pp->arena, pp->unit->host->pieces, piece);
+    spend_work(pp, WORK_FOR_A_PIECE);
 }
 
 static Piece piece_at(PieceKind kind, Location first, Location last)
@@ -275,7 +278,8 @@ static void run_directive(Preprocessor *pp, const Token *hash)
 static void count_output(Preprocessor *pp, const Token *token)
 {
     /* Tokens from macros count as if spaces parted them. */
-    pp->output_size += (int64_t)strlen(token->text) + (pp->replacements.count > 0);
+    size_t length = token->text[0] && !token->text[1] ? 1 : strlen(token->text);
+    pp->output_size += (int64_t)length + (pp->replacements.count > 0);
     if (pp->output_size > LARGEST_SOURCE)
         stop_at_limit(pp, pp->last_read, too_large);
 }
@@ -309,6 +313,7 @@ static void close_file(Preprocessor *pp)
                      "this conditional has no '#endif'");
     add_piece(pp, (Piece){.kind = PIECE_END_OF_FILE,
                           .offset = current_scanner(pp)->source->file->length});
+    current_file(pp)->file->was_closed = true;
     pp->open_files.count--;
 }
 
@@ -322,7 +327,8 @@ static void put_output(Preprocessor *pp, Token token)
 static bool expand_into_output(Preprocessor *pp, const Token *name)
 {
     int first = pp->output.count, piece_count = pp->unit->host->pieces.count;
-    if (!begin_expansion(pp, name))
+    int64_t earlier_work = pp->work;
+    if (name->kind != TOKEN_IDENTIFIER || !begin_expansion(pp, name))
         return false;
     while (is_expanding(pp)) {
         Token token = read_unexpanded(pp);
@@ -335,6 +341,10 @@ static bool expand_into_output(Preprocessor *pp, const Token *name)
     piece.token_count = pp->output.count - first;
     pp->unit->host->pieces.count = piece_count; /* directives among the arguments are part of it */
     add_piece(pp, piece);
+    if (!current_file(pp)->file->was_closed) {
+        pp->work -= WORK_FOR_A_PIECE + FREE_WORK_FOR_A_BYTE * ((int64_t)piece.length + 1);
+        pp->work = pp->work > earlier_work ? pp->work : earlier_work;
+    }
     return true;
 }
 

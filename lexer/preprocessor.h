@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
     const SourceText *source;
     const char *guard; /* the macro whose #ifndef encloses the whole file */
-    bool is_read_once, was_read;
+    bool is_read_once, was_read, was_closed;
 } IncludedFile;
 
 typedef struct {

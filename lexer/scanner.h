@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     SourceFile *file;
     char *text;   /* the file's own, in which the scanner blanks typographic spaces */
-    char *joined; /* with continued lines joined */
+    char *joined; /* with continued lines joined; `text` itself if there are none */
     uint32_t joined_length;
     LIST(Splice) splices;
 } SourceText;
@@ -27,7 +27,18 @@ SourceText *decode_source(Arena *arena, Diagnostics *diagnostics, const char *pa
 SourceText *load_source(Arena *arena, Diagnostics *diagnostics, const char *path);
 
 /* The offset in the file of byte `offset` of the joined text. */
-uint32_t offset_in_file(const SourceText *source, uint32_t offset);
+static inline uint32_t offset_in_file(const SourceText *source, uint32_t offset)
+{
+    int low = 0, high = source->splices.count;
+    while (low < high) {
+        int middle = low + (high - low) / 2;
+        if (source->splices.items[middle].offset <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return offset + (low ? source->splices.items[low - 1].removed : 0);
+}
 
 /* A copy can look ahead without disturbing the original. */
 typedef struct {

@@ -51,16 +51,15 @@ static Token scan(Scanner *scanner, bool stays_on_line)
 {
     const SourceText *source = scanner->source;
     const unsigned char *text = (const unsigned char *)source->joined;
-    Token token = {.text = "", .location = {.file = source->file}};
-    for (;; token.follows_space = true) {
+    for (bool follows_space = false;; follows_space = true) {
         uint32_t start = scanner->position;
         const unsigned char *cursor = text + start;
         int kind = match(&cursor);
         uint32_t end = (uint32_t)(cursor - text);
-        if (kind == TOKEN_END || (kind == LINE_END && stays_on_line)) {
-            token.location.offset = offset_in_file(source, start);
-            return token;
-        }
+        if (kind == TOKEN_END || (kind == LINE_END && stays_on_line))
+            return (Token){.text = "",
+                           .location = {source->file, offset_in_file(source, start), 0},
+                           .follows_space = follows_space};
         scanner->position = end;
         if (kind == LINE_END)
             scanner->is_mid_line = false;
@@ -68,13 +67,15 @@ static Token scan(Scanner *scanner, bool stays_on_line)
             source->text[offset_in_file(source, i)] = ' ';
         if (kind < 0)
             continue;
-        token.kind = (TokenKind)kind;
-        token.text = intern(scanner->names, source->joined + start, end - start);
-        token.location.offset = offset_in_file(source, start);
-        token.location.length = offset_in_file(source, end - 1) + 1 - token.location.offset;
-        token.starts_line = !scanner->is_mid_line;
+        uint32_t offset = offset_in_file(source, start);
+        bool starts_line = !scanner->is_mid_line;
         scanner->is_mid_line = true;
-        return token;
+        return (Token){
+            .text = intern(scanner->names, source->joined + start, end - start),
+            .location = {source->file, offset, offset_in_file(source, end - 1) + 1 - offset},
+            .kind = (TokenKind)kind,
+            .follows_space = follows_space,
+            .starts_line = starts_line};
     }
 }
 

@@ -36,8 +36,10 @@ static char *convert_to_utf8(Arena *arena, const char *encoding, const char *byt
 
 static size_t unify_line_ends(char *text, size_t length)
 {
-    size_t kept = 0;
-    for (size_t i = starts_with(text, length, "\xef\xbb\xbf") ? 3 : 0; i < length; i++) {
+    size_t kept = 0, first = starts_with(text, length, "\xef\xbb\xbf") ? 3 : 0;
+    if (!first && !memchr(text, '\r', length))
+        return length;
+    for (size_t i = first; i < length; i++) {
         if (text[i] != '\r')
             text[kept++] = text[i];
         else if (text[i + strspn(text + i, "\r")] == '\n')
@@ -50,22 +52,29 @@ static size_t unify_line_ends(char *text, size_t length)
     return kept;
 }
 
-/* Like GCC and Clang, allows spaces after the backslash. */
+/* The next backslash that ends a line, or NULL. Like GCC and Clang, allows spaces after it. */
+static const char *find_splice(const char *text)
+{
+    while ((text = strchr(text, '\\')) && text[1 + strspn(text + 1, " \t")] != '\n')
+        text++;
+    return text;
+}
+
 static void join_lines(Arena *arena, SourceText *source)
 {
-    const char *text = source->text;
-    uint32_t kept = 0;
-    source->joined = arena_allocate(arena, source->file->length + 1);
-    for (uint32_t i = 0; text[i]; i++) {
-        uint32_t after = text[i] == '\\' ? i + 1 + (uint32_t)strspn(text + i + 1, " \t") : i;
-        if (after > i && text[after] == '\n') {
-            i = after;
-            LIST_PUSH(arena, source->splices, (Splice){kept, i + 1 - kept});
-        } else {
-            source->joined[kept++] = text[i];
-        }
+    const char *text = source->text, *rest = text;
+    source->joined = source->text;
+    source->joined_length = source->file->length;
+    if (!find_splice(text))
+        return;
+    char *end = source->joined = arena_allocate(arena, source->file->length + 1);
+    for (const char *splice; (splice = find_splice(rest));) {
+        end = mempcpy(end, rest, (size_t)(splice - rest));
+        rest = strchr(splice, '\n') + 1;
+        uint32_t kept = (uint32_t)(end - source->joined);
+        LIST_PUSH_RELEASING(arena, source->splices, (Splice){kept, (uint32_t)(rest - text) - kept});
     }
-    source->joined_length = kept;
+    source->joined_length = (uint32_t)(stpcpy(end, rest) - source->joined);
 }
 
 SourceText *decode_source(Arena *arena, Diagnostics *diagnostics, const char *path,
@@ -106,19 +115,6 @@ SourceText *load_source(Arena *arena, Diagnostics *diagnostics, const char *path
     free(bytes);
     errno = fault;
     return source;
-}
-
-uint32_t offset_in_file(const SourceText *source, uint32_t offset)
-{
-    int low = 0, high = source->splices.count;
-    while (low < high) {
-        int middle = low + (high - low) / 2;
-        if (source->splices.items[middle].offset <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return offset + (low ? source->splices.items[low - 1].removed : 0);
 }
 
 SourceText scratch_source(char *text)

@@ -35,7 +35,7 @@ static bool report_pasted_mark(Diagnostics *diagnostics, const Token *token)
         {" \xef\xbc\x9b ", "a full-width semicolon", ';'},
         {" \xef\xbc\x8c ", "a full-width comma", ','},
     };
-    for (int i = 0; token->kind == TOKEN_STRAY && i < COUNT_OF(marks); i++)
+    for (int i = 0; i < COUNT_OF(marks); i++)
         if (token_is_among(token, marks[i].spellings)) {
             report_error(diagnostics, token->location, "this is %s; type %c instead", marks[i].name,
                          marks[i].meant);
@@ -64,7 +64,8 @@ static bool check_device_token(Diagnostics *diagnostics, const Token *token)
 
 static const Macro *predefined_macro(const Splitter *s, const Token *token)
 {
-    const Macro *macro = map_get(&s->pp->predefined, token->text);
+    const Macro *macro =
+        token->kind == TOKEN_IDENTIFIER ? map_get(&s->pp->predefined, token->text) : NULL;
     return macro && !map_get(&s->shared_names, token->text) ? macro : NULL;
 }
 
@@ -86,14 +87,14 @@ static void copy_device_tokens(Splitter *s, const Outline *outline, Declaration 
             token = skip_brackets(token + 1) - 1;
         } else if (macro) {
             LIST_EACH (part, macro->body)
-                LIST_PUSH(s->arena, tokens,
+                LIST_PUSH_RELEASING(s->arena, tokens,
                           (Token){.text = part->text,
                                   .location = token->location,
                                   .kind = part->kind,
                                   .follows_space = true,
                                   .from_macro = true});
         } else if (token->kind != TOKEN_STRAY || outline->kind != OUTLINE_DEVICE) {
-            LIST_PUSH(s->arena, tokens, *token);
+            LIST_PUSH_RELEASING(s->arena, tokens, *token);
         }
     }
     declaration->tokens = tokens.items;
@@ -114,7 +115,7 @@ static void add_declaration(Splitter *s, const Outline *outline)
         copy_device_tokens(s, outline, &declaration);
     LIST_EACH (name, outline->names)
         LIST_PUSH(s->arena, declaration.names, *name);
-    LIST_PUSH(s->arena, s->unit->declarations, declaration);
+    LIST_PUSH_RELEASING(s->arena, s->unit->declarations, declaration);
 }
 
 /* Otherwise a misspelt `kernel` would make host code, and a puzzling error from the C compiler. */
@@ -148,7 +149,7 @@ static void deal(Splitter *s, const Outline *outline)
     for (const Token *token = outline->first; token < outline->end; token++)
         if (outline->kind == OUTLINE_DEVICE)
             (void)check_device_token(s->pp->diagnostics, token);
-        else
+        else if (token->kind == TOKEN_STRAY)
             (void)report_pasted_mark(s->pp->diagnostics, token);
     LIST_EACH (name, outline->names)
         map_set(s->arena, &s->shared_names, *name, s);
@@ -159,8 +160,8 @@ static void deal(Splitter *s, const Outline *outline)
     s->host->has_code |= outline->kind == OUTLINE_HOST || outline->variables.count;
     LIST_EACH (name, outline->variables)
         s->unit->has_main |= !strcmp(*name, "main");
-    LIST_PUSH(s->arena, s->outlines, *outline);
-    LIST_PUSH(s->arena, s->host->spans,
+    LIST_PUSH_RELEASING(s->arena, s->outlines, *outline);
+    LIST_PUSH_RELEASING(s->arena, s->host->spans,
               (Span){.first = (int)(outline->first - s->host->tokens),
                      .end = (int)(outline->end - s->host->tokens)});
 }
@@ -281,4 +282,5 @@ void split_unit(Preprocessor *pp)
     LIST_EACH (span, host->spans)
         if (span->is_for_host)
             find_operators(&s, host->tokens + span->first, host->tokens + span->end);
+    arena_release(s.arena, s.outlines.items, sizeof(Outline) * (size_t)s.outlines.capacity);
 }

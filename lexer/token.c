@@ -1,20 +1,19 @@
 /* Questions about tokens that the splitter and the host-text rewriter share. */
 #include "lexer/host_source.h"
 
+#include <limits.h>
+
 bool token_is_among(const Token *token, const char *words)
 {
-    size_t length = strlen(token->text);
-    for (const char *at = words; length && (at = strchr(at + 1, token->text[0]));)
-        if (at[-1] == ' ' && !strncmp(at, token->text, length) && at[length] == ' ')
+    const char *text = token->text;
+    for (const char *at = words; text[0] && (at = strchr(at + 1, text[0]));) {
+        int length = 1;
+        while (text[length] && text[length] == at[length])
+            length++;
+        if (at[-1] == ' ' && !text[length] && at[length] == ' ')
             return true;
+    }
     return false;
-}
-
-int bracket_step(const Token *token)
-{
-    char first = token->text[0];
-    return (first == '(' || first == '[' || first == '{') -
-           (first == ')' || first == ']' || first == '}');
 }
 
 const Token *skip_brackets(const Token *opening)
@@ -27,14 +26,28 @@ const Token *skip_brackets(const Token *opening)
 
 bool token_is_name(const Token *token)
 {
-    return token->kind == TOKEN_IDENTIFIER &&
-           !token_is_among(token, " auto break case char const continue default do double else "
-                                  "enum extern float for goto if inline int long register restrict "
-                                  "return short signed sizeof static struct switch typedef union "
-                                  "unsigned void volatile while _Alignas _Alignof _Atomic _Bool "
-                                  "_Complex _Generic _Noreturn _Static_assert _Thread_local "
-                                  "__attribute__ __extension__ __typeof__ __asm__ __inline__ "
-                                  "__inline __restrict __restrict__ __thread ");
+    static const char *const KEYWORDS[UCHAR_MAX + 1] = {
+        ['a'] = " auto ",
+        ['b'] = " break ",
+        ['c'] = " case char const continue ",
+        ['d'] = " default do double ",
+        ['e'] = " else enum extern ",
+        ['f'] = " float for ",
+        ['g'] = " goto ",
+        ['i'] = " if inline int ",
+        ['l'] = " long ",
+        ['r'] = " register restrict return ",
+        ['s'] = " short signed sizeof static struct switch ",
+        ['t'] = " typedef ",
+        ['u'] = " union unsigned ",
+        ['v'] = " void volatile ",
+        ['w'] = " while ",
+        ['_'] = (" _Alignas _Alignof _Atomic _Bool _Complex _Generic _Noreturn _Static_assert "
+                 "_Thread_local __attribute__ __extension__ __typeof__ __asm__ __inline__ __inline "
+                 "__restrict __restrict__ __thread "),
+    };
+    const char *keywords = KEYWORDS[(unsigned char)token->text[0]];
+    return token->kind == TOKEN_IDENTIFIER && !(keywords && token_is_among(token, keywords));
 }
 
 int vector_width(const Token *token)

@@ -19,12 +19,13 @@ typedef enum {
     TOKEN_STRAY, /* a character that belongs to no token */
 } TokenKind;
 
-typedef struct {
+/* Packed, as a source within the limit may have 16 million of them. */
+typedef struct __attribute__((packed)) {
     const char *text;  /* interned; literals keep their quotes */
     Location location; /* for a token from a macro's body, where the macro is used */
-    TokenKind kind;
-    bool follows_space, starts_line, from_macro;
-    bool never_expands; /* named a macro during that macro's own expansion */
+    TokenKind kind : 4;
+    bool follows_space : 1, starts_line : 1, from_macro : 1;
+    bool never_expands : 1; /* named a macro during that macro's own expansion */
 } Token;
 
 static inline bool token_is(const Token *token, const char *text)

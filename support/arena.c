@@ -3,11 +3,20 @@
 #include "support/format.h"
 
 #include <malloc.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-enum { FIRST_BLOCK = 4096, LARGEST_BLOCK = 256 * 1024, ALIGNMENT = 8 };
+enum {
+    ALIGNMENT = 8,
+    FIRST_BLOCK = 4096,
+    LARGE_BLOCK = 256 * 1024, /* an allocation of more has a block to itself */
+    HUGE_BLOCK = 2 << 20,
+    HUGE_ARENA = 8 << 20,
+};
 
 typedef struct Block {
     struct Block *previous;
@@ -17,7 +26,7 @@ typedef struct Block {
 struct Arena {
     Block *blocks;
     char *free;
-    size_t left, block_size;
+    size_t left, block_size, total;
     LIST(void *) adopted;
 };
 
@@ -31,13 +40,38 @@ __attribute__((constructor)) static void keep_freed_pages(void)
 }
 #endif
 
-void *checked_realloc(void *memory, size_t size)
+static void *checked(void *memory)
 {
-    memory = realloc(memory, size ? size : 1);
     if (!memory) {
         fputs("skc: error: out of memory\n", stderr);
         exit(1);
     }
+    return memory;
+}
+
+/* A large compilation would otherwise spend a third of its time on page faults. The advice covers
+ * every page of the block: realloc would have to copy a mapping that was split in two. */
+static void prefer_huge_pages(void *memory)
+{
+#ifdef MADV_HUGEPAGE
+    size_t lead = (uintptr_t)memory % (size_t)sysconf(_SC_PAGESIZE);
+    (void)madvise((char *)memory - lead, lead + malloc_usable_size(memory), MADV_HUGEPAGE);
+#endif
+}
+
+void *checked_realloc(void *memory, size_t size)
+{
+    memory = checked(realloc(memory, size ? size : 1));
+    if (size >= HUGE_BLOCK)
+        prefer_huge_pages(memory);
+    return memory;
+}
+
+void *checked_calloc(size_t count, size_t size)
+{
+    void *memory = checked(calloc(count ? count : 1, size));
+    if (count * size >= HUGE_BLOCK)
+        prefer_huge_pages(memory);
     return memory;
 }
 
@@ -78,9 +112,8 @@ void arena_adopt(Arena *arena, void *memory)
     LIST_PUSH(arena, arena->adopted, memory);
 }
 
-static char *add_block(Arena *arena, size_t size)
+static char *add_block(Arena *arena, Block *block)
 {
-    Block *block = checked_realloc(NULL, sizeof *block + size);
     block->previous = arena->blocks;
     arena->blocks = block;
     return block->bytes;
@@ -89,18 +122,39 @@ static char *add_block(Arena *arena, size_t size)
 void *arena_allocate(Arena *arena, size_t size)
 {
     size = size ? (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
+    /* The pages of such a block take no memory until they are written. */
+    if (size > LARGE_BLOCK || (size > arena->left && size > arena->block_size / 4))
+        return add_block(arena, checked_calloc(1, sizeof(Block) + size));
     if (size > arena->left) {
-        if (size > arena->block_size / 4)
-            return memset(add_block(arena, size), 0, size);
-        arena->free = add_block(arena, arena->block_size);
+        arena->free = add_block(arena, checked_realloc(NULL, sizeof(Block) + arena->block_size));
         arena->left = arena->block_size;
-        if (arena->block_size < LARGEST_BLOCK)
+        arena->total += arena->block_size;
+        if (arena->block_size < (arena->total < HUGE_ARENA ? LARGE_BLOCK : HUGE_BLOCK))
             arena->block_size *= 2;
     }
     char *memory = arena->free;
     arena->free += size;
     arena->left -= size;
     return memset(memory, 0, size);
+}
+
+/* The link to the block that an allocation has to itself, or NULL. */
+static Block **find_large_block(Arena *arena, const void *memory, size_t size)
+{
+    for (Block **link = &arena->blocks; size > LARGE_BLOCK && *link; link = &(*link)->previous)
+        if ((*link)->bytes == memory)
+            return link;
+    return NULL;
+}
+
+void arena_release(Arena *arena, void *memory, size_t size)
+{
+    Block **link = find_large_block(arena, memory, size);
+    if (!link)
+        return;
+    Block *block = *link;
+    *link = block->previous;
+    free(block);
 }
 
 void *arena_copy(Arena *arena, const void *data, size_t size)
@@ -146,4 +200,16 @@ void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t ite
     *capacity = count ? 2 * count : 4;
     void *grown = arena_allocate(arena, (size_t)*capacity * item_size);
     return count ? memcpy(grown, items, (size_t)count * item_size) : grown;
+}
+
+void *arena_grow_releasing(Arena *arena, void *items, int count, int *capacity, size_t item_size)
+{
+    if (count < *capacity)
+        return items;
+    Block **link = find_large_block(arena, items, (size_t)count * item_size);
+    if (!link)
+        return arena_grow(arena, items, count, capacity, item_size);
+    *capacity = 2 * count;
+    *link = checked_realloc(*link, sizeof(Block) + (size_t)*capacity * item_size);
+    return (*link)->bytes;
 }

@@ -33,20 +33,24 @@ void map_set(Arena *arena, Map *map, const void *key, void *value)
         for (unsigned i = 0; i < old.capacity; i++)
             if (old.slots[i].key)
                 *find_slot(map, old.slots[i].key) = old.slots[i];
+        arena_release(arena, old.slots, sizeof(MapSlot) * old.capacity);
     }
     MapSlot *slot = find_slot(map, key);
     map->count += !slot->key;
     *slot = (MapSlot){key, value};
 }
 
-static const char **find_name(const Names *names, const char *text, size_t length)
+typedef struct NameSlot {
+    const char *text;
+    uint32_t hash, length;
+} NameSlot;
+
+static NameSlot *find_name(const Names *names, NameSlot name)
 {
-    unsigned at = 2166136261U;
-    for (size_t i = 0; i < length; i++)
-        at = (at ^ (unsigned char)text[i]) * 16777619U;
-    for (;; at++) {
-        const char **slot = &names->slots[at & (names->capacity - 1)];
-        if (!*slot || (strnlen(*slot, length + 1) == length && !memcmp(*slot, text, length)))
+    for (uint32_t at = name.hash;; at++) {
+        NameSlot *slot = &names->slots[at & (names->capacity - 1)];
+        if (!slot->text || (slot->hash == name.hash && slot->length == name.length &&
+                            (name.length == 1 || !memcmp(slot->text, name.text, name.length))))
             return slot;
     }
 }
@@ -56,15 +60,21 @@ const char *intern(Names *names, const char *text, size_t length)
     if (2 * names->count >= names->capacity) {
         Names old = *names;
         names->capacity = old.capacity ? 2 * old.capacity : 256;
-        names->slots = NEW_ARRAY(names->arena, const char *, names->capacity);
+        names->slots = NEW_ARRAY(names->arena, NameSlot, names->capacity);
         for (unsigned i = 0; i < old.capacity; i++)
-            if (old.slots[i])
-                *find_name(names, old.slots[i], strlen(old.slots[i])) = old.slots[i];
+            if (old.slots[i].text)
+                *find_name(names, old.slots[i]) = old.slots[i];
+        arena_release(names->arena, old.slots, sizeof(NameSlot) * old.capacity);
     }
-    const char **slot = find_name(names, text, length);
-    if (!*slot) {
-        *slot = arena_string(names->arena, text, length);
+    /* No two single characters have the same hash. */
+    NameSlot name = {text, 2166136261U, (uint32_t)length};
+    for (size_t i = 0; i < length; i++)
+        name.hash = (name.hash ^ (unsigned char)text[i]) * 16777619U;
+    NameSlot *slot = find_name(names, name);
+    if (!slot->text) {
+        name.text = arena_string(names->arena, text, length);
+        *slot = name;
         names->count++;
     }
-    return *slot;
+    return slot->text;
 }

@@ -5,7 +5,7 @@
 
 #include "support/arena.h"
 
-/* A zeroed Map is empty. */
+/* A zeroed Map is empty. Setting a key makes any copy of the Map invalid. */
 typedef struct {
     struct MapSlot *slots;
     unsigned count, capacity;
@@ -18,7 +18,7 @@ void map_set(Arena *arena, Map *map, const void *key, void *value);
 /* Zero it and set `arena`. */
 typedef struct {
     Arena *arena;
-    const char **slots;
+    struct NameSlot *slots;
     unsigned count, capacity;
 } Names;
 

@@ -1,13 +1,14 @@
 #include "support/source.h"
 
+#include <string.h>
+
 SourceFile *source_create(Arena *arena, const char *path, const char *text, size_t length)
 {
     SourceFile *file = NEW(arena, SourceFile);
     *file = (SourceFile){.path = path, .text = text, .length = (uint32_t)length};
     LIST_PUSH(arena, file->line_starts, 0);
-    for (uint32_t i = 0; i < file->length; i++)
-        if (text[i] == '\n')
-            LIST_PUSH(arena, file->line_starts, i + 1);
+    for (const char *at = text; (at = memchr(at, '\n', (size_t)(text + length - at)));)
+        LIST_PUSH_RELEASING(arena, file->line_starts, (uint32_t)(++at - text));
     return file;
 }
 

@@ -88,9 +88,21 @@ static void print_token(Printer *p, const Token *token, const char *replacement)
     advance(p, token->location.offset + token->location.length, !replacement);
 }
 
+/* The last token before `end` up to which the text stays as it is, or else the one before this. */
+static int last_unchanged(Printer *p, int end)
+{
+    int next = p->position;
+    if (!is_dropped(p) && !cursor(p)->file->is_library)
+        while (next < end && next < p->span->end && !p->r->run.replacements[next])
+            next++;
+    return next - 1;
+}
+
 static void print_tokens_up_to(Printer *p, int end)
 {
     for (; p->position < end; seek(p, p->position + 1)) {
+        int last = last_unchanged(p, end);
+        p->position = last > p->position ? last : p->position;
         const Token *token = &p->host->tokens[p->position];
         advance_over_gap(p, token->location.offset);
         print_token(p, token, is_dropped(p) ? "" : p->r->run.replacements[p->position]);

@@ -44,13 +44,22 @@ typedef struct {
     int marks[MOST_ARGUMENTS + 2];
 } Arguments;
 
+/* A TOKEN_END on either side of the run. */
+static inline const Token *token_at(const Rewriter *r, int at)
+{
+    return &r->run.tokens[at >= 0 && at < r->run.count ? at : r->run.count];
+}
+
+static inline bool is_at(const Rewriter *r, int at, const char *text)
+{
+    return token_is(token_at(r, at), text);
+}
+
 /* host_text.c; `definition` is a name, perhaps with parameters, then a space and the text. */
 void print_default_macro(Text *out, const char *definition);
 
 /* host_text_tokens.c */
 Run make_run(Arena *arena, const Token *tokens, int count);
-const Token *token_at(const Rewriter *r, int at); /* a TOKEN_END on either side of the run */
-bool is_at(const Rewriter *r, int at, const char *text);
 bool is_among_at(const Rewriter *r, int at, const char *words);
 int step_over(const Rewriter *r, int at); /* the next token outside any bracket that opens here */
 bool split_arguments(const Rewriter *r, int opening, Arguments *arguments);

@@ -28,16 +28,6 @@ Run make_run(Arena *arena, const Token *tokens, int count)
     return run;
 }
 
-const Token *token_at(const Rewriter *r, int at)
-{
-    return &r->run.tokens[at >= 0 && at < r->run.count ? at : r->run.count];
-}
-
-bool is_at(const Rewriter *r, int at, const char *text)
-{
-    return token_is(token_at(r, at), text);
-}
-
 bool is_among_at(const Rewriter *r, int at, const char *words)
 {
     return token_is_among(token_at(r, at), words);
