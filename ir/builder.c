@@ -116,12 +116,26 @@ static Value **find_shared(Builder *b, const Value *key)
         for (unsigned i = 0; i < old.capacity; i++)
             if (old.slots[i].value)
                 *probe(shared, old.slots[i].hash, NULL) = old.slots[i];
+        arena_release(b->arena, old.slots, sizeof(Slot) * old.capacity);
     }
     uint64_t hash = hash_value(key);
     Slot *slot = probe(shared, hash, key);
     shared->count += !slot->value;
     slot->hash = hash;
     return &slot->value;
+}
+
+/* The same for the result of an op. Most values are the newest operand of just one op, which is kept
+ * with the value: that is still in the cache, as a slot of a large table would not be. */
+static Value **find_shared_result(Builder *b, const Value *key)
+{
+    Value *newest = NULL;
+    for (int i = 0; i < key->op->operand_count; i++)
+        if (!is_constant(key->op->operands[i]) && (!newest || key->op->operands[i]->id > newest->id))
+            newest = key->op->operands[i];
+    if (newest && (!newest->first_user || are_equal(newest->first_user, key)))
+        return &newest->first_user;
+    return find_shared(b, key);
 }
 
 Value *ir_from_bits(Builder *b, IrType type, uint64_t bits)
@@ -235,7 +249,7 @@ static Value *share(Builder *b, Candidate candidate, Values operands, int lanes,
     Op wanted = {
         .code = candidate.code, .operand_count = operands.count, .operands = operands.items};
     memcpy(&wanted.as, candidate.as, sizeof wanted.as);
-    Value **slot = find_shared(b, &(Value){.type = candidate.type, .lanes = lanes, .op = &wanted});
+    Value **slot = find_shared_result(b, &(Value){.type = candidate.type, .lanes = lanes, .op = &wanted});
     Region *region = choose_region(b, wanted.code, operands);
     /* Host and device each need their own mention of a table. */
     if (*slot && (*slot)->region->is_open && (wanted.code != OP_ARRAY || (*slot)->region == region))

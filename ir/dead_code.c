@@ -10,17 +10,18 @@ typedef struct Dependent {
 
 typedef struct {
     Arena *arena;
-    bool *is_live;          /* by value id */
-    Dependent **dependents; /* by value id: ops that live if it does */
+    bool *is_live;          /* by value id, from first_id */
+    Dependent **dependents; /* likewise: ops that live if it does */
     Values pending;
+    int first_id;
     int depth; /* whatever is shallower is left alone */
 } Liveness;
 
 static void need(Liveness *live, Value *value)
 {
-    if (is_constant(value) || value->region->depth < live->depth || live->is_live[value->id])
+    if (is_constant(value) || value->region->depth < live->depth || live->is_live[value->id - live->first_id])
         return;
-    live->is_live[value->id] = true;
+    live->is_live[value->id - live->first_id] = true;
     LIST_PUSH(live->arena, live->pending, value);
 }
 
@@ -45,7 +46,7 @@ static void follow(Liveness *live, const Value *value)
     Op *op = value->op ? value->op : value->region->owner;
     int first = op->code == OP_FOR, index = value->op ? value->index : value->index - first;
     keep(live, op);
-    for (Dependent *d = live->dependents[value->id]; d; d = d->next)
+    for (Dependent *d = live->dependents[value->id - live->first_id]; d; d = d->next)
         keep(live, d->op);
     if (op->code == OP_IF) {
         need(live, op->regions[0]->yields.items[index]);
@@ -62,7 +63,7 @@ static int compact(const Liveness *live, const Op *op, Value **values, int fixed
 {
     int count = fixed;
     for (int i = 0; i < op->result_count; i++)
-        if (live->is_live[op->results[i]->id])
+        if (live->is_live[op->results[i]->id - live->first_id])
             values[count++] = values[fixed + i];
     return count;
 }
@@ -110,7 +111,9 @@ static void mark_effects(Liveness *live, const Region *region)
     REGION_WALK (op, region) {
         if (op->code == OP_SET ||
             (op->code == OP_RELEASE && defined_by(op->operands[0], OP_TEMPORARY))) {
-            Dependent **list = &live->dependents[op->operands[0]->id];
+            if (op->operands[0]->region->depth < live->depth)
+                continue;
+            Dependent **list = &live->dependents[op->operands[0]->id - live->first_id];
             *list = arena_copy(live->arena, &(Dependent){op, *list}, sizeof(Dependent));
         } else if (op_has(op, EFFECT)) {
             keep(live, op);
@@ -118,13 +121,14 @@ static void mark_effects(Liveness *live, const Region *region)
     }
 }
 
-static void prune(const Function *function, Region *const *regions, int count)
+static void prune(Region *const *regions, int count, IdRange ids)
 {
     Arena *arena = arena_create();
     Liveness live = {.arena = arena,
-                     .depth = regions[0]->depth,
-                     .is_live = NEW_ARRAY(arena, bool, function->value_count),
-                     .dependents = NEW_ARRAY(arena, Dependent *, function->value_count)};
+                     .first_id = ids.first,
+.depth = regions[0]->depth,
+                     .is_live = NEW_ARRAY(arena, bool, ids.count),
+                     .dependents = NEW_ARRAY(arena, Dependent *, ids.count)};
     for (int i = 0; i < count; i++) {
         mark_effects(&live, regions[i]);
         LIST_EACH (yield, regions[i]->yields)
@@ -139,10 +143,10 @@ static void prune(const Function *function, Region *const *regions, int count)
 
 void remove_dead_code(Function *function)
 {
-    prune(function, &function->body, 1);
+    prune(&function->body, 1, (IdRange){0, function->value_count});
 }
 
-void prune_draft(Builder *b, Op *draft)
+void prune_draft(Op *draft)
 {
-    prune(b->function, draft->regions, draft->region_count);
+    prune(draft->regions, draft->region_count, ids_defined_in(draft->regions, draft->region_count));
 }

@@ -125,6 +125,29 @@ int region_size(const Region *region)
     return size;
 }
 
+static void cover_ids(int *first, int *end, Value *const *values, int count)
+{
+    for (int i = 0; i < count; i++) {
+        *first = values[i]->id < *first ? values[i]->id : *first;
+        *end = values[i]->id >= *end ? values[i]->id + 1 : *end;
+    }
+}
+
+IdRange ids_defined_in(Region *const *regions, int count)
+{
+    int first = INT32_MAX, end = 0;
+    for (int i = 0; i < count; i++) {
+        cover_ids(&first, &end, regions[i]->arguments.items, regions[i]->arguments.count);
+        REGION_WALK (op, regions[i]) {
+            cover_ids(&first, &end, op->results, op->result_count);
+            for (int k = 0; k < op->region_count; k++)
+                cover_ids(&first, &end, op->regions[k]->arguments.items,
+                          op->regions[k]->arguments.count);
+        }
+    }
+    return end ? (IdRange){first, end - first} : (IdRange){0};
+}
+
 Value *split_constant(Value *value, int64_t *constant)
 {
     const Op *sum = defined_by(value, OP_ADD);

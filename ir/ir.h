@@ -80,6 +80,7 @@ typedef struct Value {
         double number; /* of a float constant */
     };
     const char *name; /* a hint for printers, or NULL; an identifier, but not unique */
+    struct Value *first_user; /* the builder's, to share computations */
 } Value;
 
 typedef LIST(Value *) Values;
@@ -278,6 +279,14 @@ const Op *enclosing_launch(const Op *op); /* NULL in host code */
 bool region_contains(const Region *outer, const Region *inner); /* or is it */
 bool is_defined_in(const Value *value, const Region *region);   /* at any depth */
 int region_size(const Region *region);                          /* ops at any depth */
+
+/* Covers the ids of the values defined in the regions, so that a table for one launch need not be as
+ * long as the function. */
+typedef struct {
+    int first, count;
+} IdRange;
+
+IdRange ids_defined_in(Region *const *regions, int count);
 
 /* The x of `value` = x + constant, or `value` itself with a constant of 0. NULL for a constant. */
 Value *split_constant(Value *value, int64_t *constant);

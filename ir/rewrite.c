@@ -2,11 +2,36 @@
  * empty loops vanish, and short pure branches become selects. */
 #include "ir/rewrite.h"
 
+#include <stdlib.h>
+
 enum { MAX_SPECULATED_OPS = 12 };
+
+typedef struct Replacement {
+    const Value *old;
+    Value *with;
+} Replacement;
+
+/* NULL if the id is out of range or taken: the old function and the new one use the same ids. */
+static Replacement *slot_by_id(const Rewriter *r, const Value *value)
+{
+    Replacement *slot = value->id < r->id_count ? &r->by_id[value->id] : NULL;
+    return slot && (!slot->old || slot->old == value) ? slot : NULL;
+}
 
 void replace(Rewriter *r, const Value *old, Value *with)
 {
-    map_set(r->b->arena, &r->replacements, old, with ? ir_name(with, old->name) : NULL);
+    Replacement *slot = slot_by_id(r, old);
+    with = with ? ir_name(with, old->name) : NULL;
+    if (slot)
+        *slot = (Replacement){old, with};
+    else
+        map_set(r->b->arena, &r->by_address, old, with);
+}
+
+Value *replacement_of(const Rewriter *r, const Value *value)
+{
+    const Replacement *slot = slot_by_id(r, value);
+    return slot ? slot->with : map_get(&r->by_address, value);
 }
 
 void replace_all(Rewriter *r, Value *const *old, Value *const *with, int count)
@@ -20,7 +45,7 @@ Value *rewritten(const Rewriter *r, Value *value)
     if (is_constant(value))
         return ir_from_bits(r->b, value->type, constant_bits(value));
     for (; r; r = r->outer) {
-        Value *replacement = map_get(&r->replacements, value);
+        Value *replacement = replacement_of(r, value);
         if (replacement)
             return replacement;
     }
@@ -98,7 +123,7 @@ Values inline_branch(Rewriter *r, const Op *branch, bool taken)
     const Region *region = branch->regions[!taken];
     if (is_constant(condition) || condition->lanes)
         return inline_region(r, region, NULL);
-    Value *outside = map_get(&r->replacements, condition);
+    Value *outside = replacement_of(r, condition);
     replace(r, condition, ir_bool(r->b, taken));
     Values yields = inline_region(r, region, NULL);
     replace(r, condition, outside);
@@ -219,7 +244,13 @@ void copy_op(Rewriter *r, Op *op)
     } else if (op->region_count) {
         replace_all(r, op->results, ir_end(b, copy_device_regions(r, op)), op->result_count);
     } else {
-        Values operands = rewritten_all(r, op->operands, op->operand_count);
+        /* The builder copies operands, so a short list need not stay in the arena. */
+        Value *few[ACCESS_VALUE + 1];
+        Values operands = {few, op->operand_count, 0};
+        if (operands.count > COUNT_OF(few))
+            operands.items = NEW_ARRAY(b->arena, Value *, operands.count);
+        for (int i = 0; i < operands.count; i++)
+            operands.items[i] = rewritten(r, op->operands[i]);
         if (op->code == OP_STORE && operands.count == ACCESS_VALUE + 1)
             ir_store(b, rewritten_place(r, op), operands.items[ACCESS_VALUE]);
         else if (op->result_count == 0)
@@ -245,8 +276,12 @@ void rewrite_op(Rewriter *r, Op *op)
 void rewrite_function(Function *function, RewriteHook *hook, void *context)
 {
     const Region *old = function->body;
+    int old_count = function->value_count;
     Rewriter r = {.b = builder_start(function), .hook = hook, .context = context};
+    r.id_count = old_count;
+    r.by_id = checked_calloc((size_t)old_count, sizeof *r.by_id);
     inline_region(&r, old, NULL);
+    free(r.by_id);
     builder_finish(r.b);
     remove_dead_code(function);
 }

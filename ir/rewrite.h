@@ -17,7 +17,10 @@ struct Rewriter {
     RewriteHook *hook; /* or NULL */
     void *context;
     const Rewriter *outer; /* consulted for values that this one has not replaced, or NULL */
-    Map replacements;
+    /* A whole function's values are found by id, which keeps neighbours close in memory. */
+    struct Replacement *by_id;
+    int id_count;
+    Map by_address;
 };
 
 /* Rebuilds the whole function, then removes dead code. */
@@ -25,6 +28,9 @@ void rewrite_function(Function *function, RewriteHook *hook, void *context);
 
 void replace(Rewriter *r, const Value *old, Value *with);
 void replace_all(Rewriter *r, Value *const *old, Value *const *with, int count);
+
+/* What this rewriter itself has for `value`, or NULL. */
+Value *replacement_of(const Rewriter *r, const Value *value);
 
 /* What stands for `value` now: itself if nothing replaced it. */
 Value *rewritten(const Rewriter *r, Value *value);
@@ -58,6 +64,6 @@ Op *draft_op(Rewriter *r, Op *op);
 void remove_dead_code(Function *function);
 
 /* The same within a draft of a stream operation. */
-void prune_draft(Builder *b, Op *draft);
+void prune_draft(Op *draft);
 
 #endif

@@ -135,7 +135,7 @@ Product *find_product(Builder *b, const Op *map)
         if (op->code == OP_ARRAY && op->as.array.space != SPACE_TABLE)
             return NULL;
     Product *p = NEW(b->arena, Product);
-    *p = (Product){.map = map, .variance = find_variance(b->arena, b->function, map)};
+    *p = (Product){.map = map, .variance = find_variance(b->arena, map)};
     REGION_EACH (op, body) {
         p->loop = op;
         if (op->code != OP_FOR || !op->result_count || is_defined_in(op->operands[0], body) ||

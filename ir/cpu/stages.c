@@ -173,7 +173,7 @@ static Values choose_fields(Search *s, Stage *stage)
 
 Value *copy_needed(Rewriter *r, const Region *region, Value *value)
 {
-    if (value->op && is_defined_in(value, region) && !map_get(&r->replacements, value)) {
+    if (value->op && is_defined_in(value, region) && !replacement_of(r, value)) {
         for (int i = 0; i < value->op->operand_count; i++)
             copy_needed(r, region, value->op->operands[i]);
         copy_op(r, value->op);
@@ -230,7 +230,7 @@ static const Region *draft_consumer(Search *s, Stage *stage)
     }
     inline_region(&r, body, position);
     Op *draft = ir_end_draft(b, NO_VALUES);
-    prune_draft(b, draft);
+    prune_draft(draft);
     return draft->regions[0];
 }
 

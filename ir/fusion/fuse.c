@@ -8,13 +8,52 @@
 
 #include <string.h>
 
-/* Each step copies the function, so a huge pipeline is fused only in part. */
-enum { MAX_COPIED_OPS = 1500000, MAX_NAME = 60 };
+/* Each step searches and copies the function, so a huge pipeline is fused only in part. */
+enum { MAX_COPIED_OPS = 1500000, MAX_SEARCHED_OPS = 4000000, MAX_NAME = 60 };
+
+bool can_go_on(const Effort *effort)
+{
+    return effort->copied < MAX_COPIED_OPS && effort->searched < MAX_SEARCHED_OPS;
+}
+
+static bool only_asks_about_streams(const Op *op)
+{
+    return op->code == OP_QUERY || op->code == OP_REQUIRE || op->code == OP_OVERLAPS ||
+           op->code == OP_RELEASE;
+}
+
+static void note_uses(Arena *arena, Map *map, const Op *op, Values values, bool renames)
+{
+    LIST_EACH (value, values) {
+        if ((*value)->type != IR_STREAM)
+            continue;
+        Uses *uses = map_get(map, *value);
+        if (!uses) {
+            uses = arena_copy(arena, &(Uses){.first = op}, sizeof *uses);
+            map_set(arena, map, *value, uses);
+        }
+        uses->last = op;
+        uses->has_other_names |= renames;
+    }
+}
+
+Map find_uses(Arena *arena, const Function *function)
+{
+    Map map = {0};
+    REGION_WALK (op, function->body) {
+        bool renames = op->code == OP_DOMAIN || op->code == OP_RESHAPE || op->code == OP_SET ||
+                       op->code == OP_SELECT || op->code == OP_SNAPSHOT || is_loop(op);
+        if (!only_asks_about_streams(op))
+            note_uses(arena, &map, op, (Values){op->operands, op->operand_count, 0}, renames);
+        for (int i = 0; i < op->region_count; i++)
+            note_uses(arena, &map, op, op->regions[i]->yields, true);
+    }
+    return map;
+}
 
 static void add_streams(Arena *arena, Values *streams, const Op *op)
 {
-    if (op->code == OP_QUERY || op->code == OP_REQUIRE || op->code == OP_OVERLAPS ||
-        op->code == OP_RELEASE)
+    if (only_asks_about_streams(op))
         return;
     for (int i = 0; i < op->operand_count; i++)
         if (op->operands[i]->type == IR_STREAM && !contains_value(*streams, op->operands[i]))
@@ -110,9 +149,9 @@ void fuse(Function *function)
     if (function->entry->kind != ENTRY_PIPELINE ||
         !schedule_option(&(Builder){.function = function}, "fuse", 1))
         return;
-    int budget = MAX_COPIED_OPS;
-    while (budget > 0 && fuse_a_producer(function))
-        budget -= function->value_count;
-    while (budget > 0 && fuse_siblings(function))
-        budget -= function->value_count;
+    Effort effort = {0};
+    while (can_go_on(&effort) && fuse_producers(function, &effort))
+        effort.copied += function->value_count;
+    while (can_go_on(&effort) && fuse_siblings(function))
+        effort.copied += function->value_count;
 }

@@ -1,15 +1,30 @@
-/* The parts of the fuse pass. Each step finds one thing to fuse and rebuilds the function. */
+/* The parts of the fuse pass. Each step finds something to fuse and rebuilds the function. */
 #ifndef IR_FUSION_FUSION_H
 #define IR_FUSION_FUSION_H
 
 #include "ir/rewrite.h"
 
-/* Inlines one map into all that read its temporaries. Returns false, having explained why the
- * others are stored, if there is none. */
-bool fuse_a_producer(Function *function);
+/* What the pass has spent on a function, in ops. */
+typedef struct {
+    int64_t copied, searched;
+} Effort;
+
+bool can_go_on(const Effort *effort);
+
+/* Inlines a map, or in a long pipeline several, into all that read its temporaries. Returns false,
+ * having explained why the others are stored, if there is none. */
+bool fuse_producers(Function *function, Effort *effort);
 
 /* Joins two operations over the same elements that share a stream. */
 bool fuse_siblings(Function *function);
+
+typedef struct {
+    const Op *first, *last; /* that use its elements or memory, at any depth */
+    bool has_other_names;   /* a view of it, or a variable that was swapped */
+} Uses;
+
+/* Maps each stream to its Uses. */
+Map find_uses(Arena *arena, const Function *function);
 
 /* The distinct streams whose elements or memory `op`, or anything inside it, uses. */
 Values used_streams(Arena *arena, const Op *op);

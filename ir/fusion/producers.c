@@ -15,6 +15,9 @@ enum {
     MAX_STREAMS = 48
 };
 
+/* One fusion at a time chooses best, but copies the function for each. */
+enum { MAX_COPIED_SINGLY = 400000 };
+
 typedef LIST(Op *) Ops;
 
 typedef struct {
@@ -22,6 +25,12 @@ typedef struct {
     Values outputs;
     Ops consumers;
 } Fusion;
+
+typedef struct {
+    Arena *arena;
+    Map uses; /* see find_uses */
+    Effort *effort;
+} Search;
 
 static bool only_stores(const Op *map, Values outputs)
 {
@@ -39,43 +48,25 @@ static bool overwrites(Arena *arena, const Op *op, const Value *stream)
     return op->code == OP_MAP && contains_value(overwritten_streams(arena, op), stream);
 }
 
-/* Whether nothing outside `region`, and no later turn of it, reads what it leaves in `stream`. */
-static bool dies_with_region(Arena *arena, const Region *region, Value *stream)
+/* The op of `region` that is or holds `op`, or NULL. */
+static const Op *ancestor_in(const Region *region, const Op *op)
 {
-    for (const Region *inner = region; inner != stream->region; inner = inner->owner->parent) {
-        const Op *owner = inner->owner;
-        if (owner->code == OP_IF ||
-            (is_loop(owner) &&
-             contains_value((Values){owner->operands, owner->operand_count, 0}, stream)))
-            return false;
-        REGION_EACH (op, owner->parent)
-            if (op != owner && contains_value(used_streams(arena, op), stream))
-                return false;
-        if (contains_value(inner->yields, stream))
-            return false;
-    }
-    if (region == stream->region)
-        return !contains_value(region->yields, stream);
-    REGION_EACH (op, region)
-        if (contains_value(used_streams(arena, op), stream))
-            return overwrites(arena, op, stream) &&
-                   !contains_value(loaded_streams(arena, op), stream);
-    return true;
+    while (op && op->parent != region)
+        op = op->parent->owner;
+    return op;
 }
 
-/* Whether `stream` is known by another name: a view of it, or a variable that was swapped. */
-static bool has_other_names(const Value *stream)
+/* Whether nothing outside `region`, and no later turn of it, reads what it leaves in `stream`. */
+static bool dies_with_region(Arena *arena, const Region *region, Value *stream, const Uses *uses)
 {
-    REGION_WALK (op, stream->region) {
-        bool renames = op->code == OP_DOMAIN || op->code == OP_RESHAPE || op->code == OP_SET ||
-                       op->code == OP_SELECT || op->code == OP_SNAPSHOT || is_loop(op);
-        if (renames && contains_value((Values){op->operands, op->operand_count, 0}, stream))
-            return true;
-        for (int i = 0; i < op->region_count; i++)
-            if (contains_value(op->regions[i]->yields, stream))
-                return true;
-    }
-    return false;
+    if (region == stream->region)
+        return !contains_value(region->yields, stream);
+    for (const Region *inner = region; inner != stream->region; inner = inner->owner->parent)
+        if (inner->owner->code == OP_IF)
+            return false;
+    const Op *first = ancestor_in(region, uses->first);
+    return first && ancestor_in(region, uses->last) && overwrites(arena, first, stream) &&
+           !contains_value(loaded_streams(arena, first), stream);
 }
 
 static bool only_loads(const Op *operation, const Value *stream, bool may_store)
@@ -106,13 +97,17 @@ static bool disturbs_inputs(Arena *arena, const Fusion *f, const Op *consumer, V
 }
 
 /* Adds the readers of one output. Returns why it must be stored, or NULL. */
-static const char *find_consumers(Arena *arena, Fusion *f, Value *output)
+static const char *find_consumers(Search *search, Fusion *f, Value *output)
 {
+    Arena *arena = search->arena;
+    const Uses *uses = map_get(&search->uses, output);
+    const Op *last = ancestor_in(f->producer->parent, uses->last), *end = last ? last->next : NULL;
     Values inputs = loaded_streams(arena, f->producer);
     bool inputs_changed = false;
-    if (has_other_names(output))
+    if (uses->has_other_names)
         return "it is viewed or swapped";
-    for (Op *op = f->producer->next; op; op = op->next) {
+    for (Op *op = f->producer->next; op != end; op = op->next) {
+        search->effort->searched++;
         if (contains_value(used_streams(arena, op), output)) {
             bool ends = overwrites(arena, op, output);
             if (!is_stream_operation(op) || !only_loads(op, output, ends))
@@ -132,7 +127,7 @@ static const char *find_consumers(Arena *arena, Fusion *f, Value *output)
         Values changed = op->code == OP_RELEASE ? NO_VALUES : written_streams(arena, op);
         inputs_changed |= any_alias(changed, inputs);
     }
-    return dies_with_region(arena, f->producer->parent, output)
+    return dies_with_region(arena, f->producer->parent, output, uses)
                ? NULL
                : "it is needed after the enclosing loop or branch";
 }
@@ -158,9 +153,9 @@ typedef struct {
     bool has_loop, transposes, is_repeated, is_shifted;
 } Cost;
 
-static Cost weigh(Arena *arena, const Function *function, const Op *operation)
+static Cost weigh(Arena *arena, const Op *operation)
 {
-    Variance variance = find_variance(arena, function, operation);
+    Variance variance = find_variance(arena, operation);
     Cost cost = {0};
     REGION_WALK (op, operation->regions[0]) {
         bool is_free =
@@ -181,10 +176,10 @@ static bool repeats_rows(const Fusion *f, const Op *consumer)
     return false;
 }
 
-static Cost weigh_reads(Arena *arena, const Function *function, const Fusion *f, const Op *consumer)
+static Cost weigh_reads(Arena *arena, const Fusion *f, const Op *consumer)
 {
-    Cost cost = weigh(arena, function, consumer);
-    Variance variance = find_variance(arena, function, consumer);
+    Cost cost = weigh(arena, consumer);
+    Variance variance = find_variance(arena, consumer);
     Ops places = {0};
     for (int i = 0; i < consumer->region_count; i++) {
         REGION_WALK (op, consumer->regions[i]) {
@@ -205,12 +200,12 @@ static Cost weigh_reads(Arena *arena, const Function *function, const Fusion *f,
     return cost;
 }
 
-static const char *judge_cost(Arena *arena, const Function *function, const Fusion *f)
+static const char *judge_cost(Arena *arena, const Fusion *f)
 {
-    Cost own = weigh(arena, function, f->producer);
+    Cost own = weigh(arena, f->producer);
     LIST_EACH (each, f->consumers) {
         const Op *consumer = *each;
-        Cost reads = weigh_reads(arena, function, f, consumer);
+        Cost reads = weigh_reads(arena, f, consumer);
         bool is_once = !reads.is_shifted && !reads.is_repeated && f->consumers.count == 1;
         if (own.has_loop &&
             !(is_once && !reads.has_loop &&
@@ -301,37 +296,46 @@ static bool substitute_load(Rewriter *r, Op *op)
     return true;
 }
 
+/* The context maps each producer and consumer to its Inliner. */
 static bool apply_fusion(Rewriter *r, Op *op)
 {
-    Inliner *inliner = r->context;
-    const Fusion *f = &inliner->fusion;
-    inliner->host = r;
     /* The producer's inputs must now outlive it; the release pass places these again. */
-    if (op == f->producer || op->code == OP_RELEASE)
-        return op == f->producer || defined_by(op->operands[0], OP_TEMPORARY);
-    LIST_EACH (consumer, f->consumers) {
-        if (*consumer != op)
-            continue;
-        Rewriter inner = {.b = r->b, .hook = substitute_load, .context = inliner, .outer = r};
-        op->as.operation.name = joined_name(r->b->function, f->producer, op);
-        copy_op(&inner, op);
-        replace_all(r, op->results, rewritten_all(&inner, op->results, op->result_count).items,
-                    op->result_count);
-        return true;
-    }
-    return false;
+    if (op->code == OP_RELEASE)
+        return defined_by(op->operands[0], OP_TEMPORARY);
+    Inliner *inliner = is_stream_operation(op) ? map_get(r->context, op) : NULL;
+    if (!inliner || op == inliner->fusion.producer)
+        return inliner != NULL;
+    inliner->host = r;
+    Rewriter inner = {.b = r->b, .hook = substitute_load, .context = inliner, .outer = r};
+    op->as.operation.name = joined_name(r->b->function, inliner->fusion.producer, op);
+    copy_op(&inner, op);
+    replace_all(r, op->results, rewritten_all(&inner, op->results, op->result_count).items,
+                op->result_count);
+    return true;
+}
+
+/* Ids grow through a function, so this orders its stream operations. */
+static int rank_of(const Op *operation)
+{
+    return operation->regions[0]->arguments.items[0]->id;
+}
+
+/* The last consumer, or the producer if there is none. */
+static const Op *last_member(const Fusion *f)
+{
+    const Op *last = f->producer;
+    LIST_EACH (consumer, f->consumers)
+        last = rank_of(*consumer) > rank_of(last) ? *consumer : last;
+    return last;
 }
 
 /* Whether a stream that the producer reads is released, under another name, before it is needed. */
 static bool loses_input(Arena *arena, const Fusion *f)
 {
     Values inputs = loaded_streams(arena, f->producer);
-    for (const Op *op = f->producer->next; op; op = op->next)
+    for (const Op *op = f->producer->next, *end = last_member(f)->next; op != end; op = op->next)
         if (may_release(op, inputs))
-            LIST_EACH (consumer, f->consumers)
-                for (const Op *later = op; later; later = later->next)
-                    if (later == *consumer)
-                        return true;
+            return true;
     return false;
 }
 
@@ -359,49 +363,63 @@ static bool is_candidate(Arena *arena, Fusion *f)
     return f->outputs.count > 0;
 }
 
-static const char *judge(Arena *arena, const Function *function, Fusion *f)
+static const char *judge(Search *search, Fusion *f)
 {
+    Arena *arena = search->arena;
     if (!only_stores(f->producer, overwritten_streams(arena, f->producer)))
         return "the kernel scatters, reports, or leaves part of it unwritten";
     LIST_EACH (output, f->outputs) {
-        const char *obstacle = find_consumers(arena, f, *output);
+        const char *obstacle = find_consumers(search, f, *output);
         if (obstacle)
             return obstacle;
     }
     if (reads_replaced_output(arena, f))
         return "one of its outputs is replaced before another is read";
     return loses_input(arena, f) ? "what it is made from ends before it is read"
-                                 : judge_cost(arena, function, f);
+                                 : judge_cost(arena, f);
 }
 
-bool fuse_a_producer(Function *function)
+static void plan_fusion(Function *function, Arena *arena, Map *plans, const Fusion *f)
+{
+    Inliner *inliner = arena_copy(arena, &(Inliner){.fusion = *f}, sizeof *inliner);
+    map_set(arena, plans, f->producer, inliner);
+    LIST_EACH (consumer, f->consumers) {
+        map_set(arena, plans, *consumer, inliner);
+        explain(function, f->producer->location,
+                "'%s' is fused into '%s': its result is never stored",
+                f->producer->as.operation.name, (*consumer)->as.operation.name);
+    }
+}
+
+/* Fusions that span separate stretches of the function cannot affect each other. */
+bool fuse_producers(Function *function, Effort *effort)
 {
     Arena *arena = arena_create();
+    Search search = {arena, find_uses(arena, function), effort};
     Ops maps = {0};
     REGION_WALK (op, function->body)
         if (op->code == OP_MAP)
             LIST_PUSH(arena, maps, op);
+    bool takes_many = (int64_t)maps.count * function->value_count > MAX_COPIED_SINGLY;
     const char **obstacles = NEW_ARRAY(arena, const char *, maps.count);
-    bool fused = false;
-    for (int i = maps.count - 1; i >= 0 && !fused; i--) {
-        Inliner inliner = {.fusion = {.producer = maps.items[i]}};
-        Fusion *f = &inliner.fusion;
-        if (!is_candidate(arena, f))
+    const Op *earliest = NULL; /* of the producers that will be fused */
+    Map plans = {0};
+    for (int i = maps.count - 1; i >= 0 && (takes_many || !earliest) && can_go_on(effort); i--) {
+        Fusion f = {.producer = maps.items[i]};
+        if (!is_candidate(arena, &f))
             continue;
-        obstacles[i] = judge(arena, function, f);
-        fused = !obstacles[i];
-        if (!fused)
+        obstacles[i] = judge(&search, &f);
+        if (obstacles[i] || (earliest && rank_of(last_member(&f)) >= rank_of(earliest)))
             continue;
-        LIST_EACH (consumer, f->consumers)
-            explain(function, f->producer->location,
-                    "'%s' is fused into '%s': its result is never stored",
-                    f->producer->as.operation.name, (*consumer)->as.operation.name);
-        rewrite_function(function, apply_fusion, &inliner);
+        plan_fusion(function, arena, &plans, &f);
+        earliest = f.producer;
     }
-    for (int i = 0; i < maps.count && !fused; i++)
+    if (earliest)
+        rewrite_function(function, apply_fusion, &plans);
+    for (int i = 0; i < maps.count && !earliest; i++)
         if (obstacles[i])
             explain(function, maps.items[i]->location, "the result of '%s' is stored: %s",
                     maps.items[i]->as.operation.name, obstacles[i]);
     arena_destroy(arena);
-    return fused;
+    return earliest != NULL;
 }

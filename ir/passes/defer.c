@@ -148,7 +148,7 @@ static void sink(Rewriter *r, const Deferral *d, Value *value)
 {
     Op *op = value->op;
     if (is_constant(value) || !d->chains[value->id] || !op || map_get(&d->is_stale, op) ||
-        map_get(&r->replacements, value))
+        replacement_of(r, value))
         return;
     if (op->code == OP_READ) {
         Place place = rewritten_place(r, op);

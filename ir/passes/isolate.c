@@ -5,12 +5,10 @@
 #include "ir/rewrite.h"
 #include "ir/streams.h"
 
-/* Whether each element of the loaded stream is read only by the body that writes it. */
-static bool reads_in_place(const Op *operation, const Op *load)
+/* Whether each element's body writes that element and no other. */
+static bool writes_in_place(const Op *operation)
 {
-    /* A gather goes through the read-only cache, which nothing may write under. */
-    if (operation->code != OP_MAP || operation->result_count ||
-        load->as.access.role == ROLE_MEMORY || !is_own_element(operation, load))
+    if (operation->code != OP_MAP || operation->result_count)
         return false;
     REGION_WALK (op, operation->regions[0])
         if (is_access(op) && op->as.access.role == ROLE_SCATTER)
@@ -18,7 +16,14 @@ static bool reads_in_place(const Op *operation, const Op *load)
     return true;
 }
 
-static bool needs_snapshot(const Op *operation, const Op *load, Values written)
+/* `writer` is an operation that writes in place, or NULL. */
+static bool reads_in_place(const Op *writer, const Op *load)
+{
+    /* A gather goes through the read-only cache, which nothing may write under. */
+    return writer && load->as.access.role != ROLE_MEMORY && is_own_element(writer, load);
+}
+
+static bool needs_snapshot(const Op *in_place, const Op *load, Values written)
 {
     Value *stream = load->operands[ACCESS_STREAM], *root = stream_root(stream);
     bool may_iterate =
@@ -26,7 +31,7 @@ static bool needs_snapshot(const Op *operation, const Op *load, Values written)
     if (load->as.access.role == ROLE_MEMORY && may_iterate)
         return true;
     LIST_EACH (target, written)
-        if (may_alias(stream, *target) && !(stream == *target && reads_in_place(operation, load)))
+        if (may_alias(stream, *target) && !(stream == *target && reads_in_place(in_place, load)))
             return true;
     return false;
 }
@@ -53,11 +58,12 @@ static bool snapshot_inputs(Rewriter *r, Op *operation)
         return false;
     Builder *b = r->b;
     Values written = written_streams(b->arena, operation), taken = {0};
+    const Op *in_place = writes_in_place(operation) ? operation : NULL;
     Map snapshots = {0};
     for (int i = 0; i < operation->region_count; i++) {
         REGION_WALK (op, operation->regions[i]) {
             if (!is_input_load(op) || map_get(&snapshots, op->operands[0]) ||
-                !needs_snapshot(operation, op, written))
+                !needs_snapshot(in_place, op, written))
                 continue;
             Values operands = rewritten_all(r, op->operands, 1);
             LIST_EACH (target, written)
@@ -82,8 +88,9 @@ static Parameter *parameter_of(const Function *function, Value *stream)
     return argument ? &function->entry->parameters.items[argument->as.argument.parameter] : NULL;
 }
 
-/* `writer` is the top-level op around `op` if that or an earlier one writes a parameter. */
-static void note_use(const Function *function, const Op *op, const Op *writer, bool is_first_writer)
+/* `in_place` is the top-level op around `op` if that is the first to write a parameter, and writes
+ * in place. */
+static void note_use(const Function *function, const Op *op, bool has_written, const Op *in_place)
 {
     if (op->code == OP_QUERY || op->code == OP_REQUIRE || op->code == OP_OVERLAPS)
         return;
@@ -93,8 +100,7 @@ static void note_use(const Function *function, const Op *op, const Op *writer, b
             continue;
         bool is_load = op->code == OP_LOAD;
         parameter->needs_memory |= is_load && op->as.access.role == ROLE_MEMORY;
-        if (writer && !(is_first_writer && is_load && defined_by(op->operands[i], OP_ARGUMENT) &&
-                        reads_in_place(writer, op)))
+        if (has_written && !(is_load && defined_by(op->operands[i], OP_ARGUMENT) && reads_in_place(in_place, op)))
             parameter->allows_in_place = false;
     }
 }
@@ -111,10 +117,11 @@ static void describe_parameters(const Function *function)
             has_written |= parameter_of(function, *stream) != NULL;
             is_first_writer &= stream_root(*stream) == *stream;
         }
-        note_use(function, top, has_written ? top : NULL, false);
+        const Op *in_place = is_first_writer && writes_in_place(top) ? top : NULL;
+        note_use(function, top, has_written, NULL);
         for (int i = 0; i < top->region_count; i++)
             REGION_WALK (op, top->regions[i])
-                note_use(function, op, has_written ? top : NULL, is_first_writer);
+                note_use(function, op, has_written, in_place);
     }
 }
 

@@ -344,7 +344,7 @@ void schedule_for_gpu(Variants *variants, const Op *map)
 {
     Builder *b = variants->b;
     const Op *simple = specialise(b, map, (Assumptions){0}).draft;
-    Variance variance = find_variance(b->arena, b->function, simple);
+    Variance variance = find_variance(b->arena, simple);
     Survey s = survey_map(b, simple, &variance);
     s.is_pointwise = is_pointwise(map);
     if (s.size == 0 || s.size > MAX_STENCIL_OPS ||

@@ -24,7 +24,7 @@ static void fix_sources(Rewriter *r, Value *count, int value, Value **holds, int
 static void redo_on_host(Rewriter *r, const Op *map, Value *value, int depth)
 {
     if (depth == 0 || !is_host_arithmetic(value) || is_defined_in(value, map->regions[0]) ||
-        map_get(&r->replacements, value))
+        replacement_of(r, value))
         return;
     for (int i = 0; i < value->op->operand_count; i++)
         redo_on_host(r, map, value->op->operands[i], depth - 1);
@@ -67,6 +67,6 @@ Specialised fix_footprint(Builder *b, const Op *map, int value, int turns)
     }
     Op copy = *map;
     fixed.draft = draft_op(&r, &copy);
-    prune_draft(b, fixed.draft);
+    prune_draft(fixed.draft);
     return fixed;
 }

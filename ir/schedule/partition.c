@@ -139,7 +139,7 @@ Interior partition(Builder *b, const Op *map, int x_multiple)
     Rewriter r = {.b = b, .hook = remove_edge_rule, .context = &p};
     Op copy = *map;
     Interior interior = {.draft = draft_op(&r, &copy)};
-    prune_draft(b, interior.draft);
+    prune_draft(interior.draft);
     interior.edge_count = p.edge_count;
     for (int axis = 0; axis < AXES; axis++) {
         int64_t most = map->operands[axis]->facts.high;

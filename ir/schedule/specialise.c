@@ -330,7 +330,7 @@ Specialised specialise(Builder *b, const Op *operation, Assumptions assumptions)
         note_uses(b, &s, operation->regions[i]);
     Rewriter r = {.b = b, .hook = specialise_op, .context = &s};
     Op *draft = draft_op(&r, &narrowed);
-    prune_draft(b, draft);
+    prune_draft(draft);
     return (Specialised){draft, s.holds};
 }
 

@@ -34,7 +34,7 @@ Map find_recomputable(Arena *arena, const Op *map, const Op *loop)
 
 Value *recompute(Rewriter *r, const Op *map, Value *value)
 {
-    if (value->op && is_defined_in(value, map->regions[0]) && !map_get(&r->replacements, value)) {
+    if (value->op && is_defined_in(value, map->regions[0]) && !replacement_of(r, value)) {
         for (int i = 0; i < value->op->operand_count; i++)
             recompute(r, map, value->op->operands[i]);
         copy_op(r, value->op);
@@ -110,7 +110,7 @@ static void classify_loop(Arena *arena, Sharing *s)
 
 Sharing find_sharing(Builder *b, const Op *map)
 {
-    Sharing s = {.variance = find_variance(b->arena, b->function, map)};
+    Sharing s = {.variance = find_variance(b->arena, map)};
     REGION_EACH (op, map->regions[0]) {
         if (op->code == OP_FOR && !is_defined_in(op->operands[0], map->regions[0]) &&
             op->result_count) {

@@ -100,7 +100,7 @@ static void compute_square(Transposer *t)
 static void choose_side(Transposer *t)
 {
     Builder *b = t->b;
-    Variance variance = find_variance(b->arena, b->function, t->map);
+    Variance variance = find_variance(b->arena, t->map);
     Map recomputable = find_recomputable(b->arena, t->map, NULL);
     int bytes = 0, size = region_size(t->map->regions[0]);
     REGION_EACH (op, t->map->regions[0]) {

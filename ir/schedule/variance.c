@@ -3,13 +3,15 @@
 
 int varies(const Variance *variance, const Value *value)
 {
-    return value->id < variance->count ? variance->masks[value->id] : 0;
+    int at = value->id - variance->ids.first;
+    return at >= 0 && at < variance->ids.count ? variance->masks[at] : 0;
 }
 
 static bool widen(Variance *v, const Value *value, int mask)
 {
-    bool changed = (mask & ~v->masks[value->id]) != 0;
-    v->masks[value->id] |= (unsigned char)mask;
+    unsigned char *known = &v->masks[value->id - v->ids.first];
+    bool changed = (mask & ~*known) != 0;
+    *known |= (unsigned char)mask;
     return changed;
 }
 
@@ -58,9 +60,10 @@ static bool visit_region(Variance *v, const Region *region)
     return changed;
 }
 
-Variance find_variance(Arena *arena, const Function *function, const Op *operation)
+Variance find_variance(Arena *arena, const Op *operation)
 {
-    Variance v = {NEW_ARRAY(arena, unsigned char, function->value_count), function->value_count};
+    IdRange ids = ids_defined_in(operation->regions, 1);
+    Variance v = {NEW_ARRAY(arena, unsigned char, ids.count), ids};
     for (int axis = 0; axis < AXES; axis++)
         widen(&v, operation->regions[0]->arguments.items[axis], 1 << axis);
     while (visit_region(&v, operation->regions[0]))

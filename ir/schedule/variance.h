@@ -15,12 +15,12 @@ enum {
 };
 
 typedef struct {
-    unsigned char *masks; /* by value id */
-    int count;
+    unsigned char *masks; /* one for each of `ids` */
+    IdRange ids;
 } Variance;
 
 /* Of the operation's first region. Values outside it vary with nothing. */
-Variance find_variance(Arena *arena, const Function *function, const Op *operation);
+Variance find_variance(Arena *arena, const Op *operation);
 int varies(const Variance *variance, const Value *value);
 
 #endif
