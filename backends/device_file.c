@@ -6,12 +6,7 @@
 const char *table_name(Arena *arena, const Op *table)
 {
     const Array *array = &table->as.array;
-    uint64_t hash = 0xcbf29ce484222325U + array->type;
-    for (int i = 0; i < array->count; i++) {
-        hash = (hash ^ array->bits[i]) * 0x9e3779b97f4a7c15U + 1;
-        hash ^= hash >> 29;
-    }
-    return arena_format(arena, "sk_table_%016llx", (unsigned long long)hash);
+    return arena_format(arena, "sk_table_%016llx", (unsigned long long)array->bits[array->count]);
 }
 
 void print_device_kernel(Text *out, const Module *module, const DevicePrinter *printer,

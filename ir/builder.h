@@ -16,6 +16,7 @@ typedef struct {
     Region *region;    /* where ops go */
     Location location; /* given to each new op */
     int op_count;      /* emitted so far, for limits on expansion */
+    bool schedules_plainly; /* the stream operation being expanded gets no fast variants */
     struct SharedValues *shared;
 } Builder;
 

@@ -132,7 +132,7 @@ typedef struct {
     Space space; /* on the CPU, shared memory is the running thread's scratch */
     int count;
     bool is_zeroed;       /* private: each time the op runs. Otherwise it starts undefined. */
-    const uint64_t *bits; /* table: the elements' bit patterns; equal tables share the pointer */
+    const uint64_t *bits; /* table: the elements, then their hash; equal tables share the pointer */
 } Array;
 
 typedef enum {
@@ -238,6 +238,7 @@ typedef struct Function {
     Arena *arena; /* of ops and values; replaced at each rebuild */
     Region *body;
     int value_count, rebuilds;
+    int written_calls; /* the places in the source from which it launches or calls a pipeline */
 } Function;
 
 typedef struct {

@@ -73,7 +73,7 @@ typedef enum {
     EXPR_SWIZZLE,     /* left, components */
     EXPR_GATHER,      /* symbol[arguments], slowest first, or one vector */
     EXPR_CONSTRUCT,   /* a vector from arguments, then zeros */
-    EXPR_INITIALISER, /* an array or struct from designated arguments, the rest zero */
+    EXPR_INITIALISER, /* an array or struct from arguments, some designated; the rest zero */
     EXPR_BUILTIN,     /* builtin(arguments) */
     EXPR_LAUNCH,      /* routine(arguments) over whole streams */
     EXPR_SCAN,        /* the same for streamScan, with arguments in the routine's order */

@@ -81,7 +81,7 @@ static Expr *fill(Checker *c, Items *items, const DataType *type, Location at, b
         return fill_vector(c, items, type, at);
     bool is_array = type->kind == DATA_ARRAY, is_sound = true;
     int64_t limit = !is_array ? type->fields.count : type->count ? type->count : INT32_MAX;
-    int64_t index = 0, count = 0;
+    int64_t index = 0, following = 0, count = 0;
     Expr *whole = new_expr(c->arena, EXPR_INITIALISER, at);
     while (has_plain_item(items) ? index < limit : owns_braces && items->next < items->end) {
         if (!has_plain_item(items)) {
@@ -90,13 +90,17 @@ static Expr *fill(Checker *c, Items *items, const DataType *type, Location at, b
                 return invalid(whole);
             *items->next = (*items->next)->left;
         }
-        Expr *part = new_expr(c->arena, EXPR_DESIGNATED, (*items->next)->location);
+        Location part_at = (*items->next)->location;
         const DataType *part_type = is_array ? type->element : type->fields.items[index].type;
-        part->left = take(c, items, part_type);
-        part->integer = index++;
-        is_sound &= is_valid(part->left);
+        Expr *part = take(c, items, part_type);
+        is_sound &= is_valid(part);
+        if (index != following) {
+            part = new_operation(c->arena, EXPR_DESIGNATED, part_at, OPERATOR_NONE, part, NULL);
+            typed(part, part_type)->integer = index;
+        }
+        following = ++index;
         count = index > count ? index : count;
-        LIST_PUSH(c->arena, whole->arguments, typed(part, part_type));
+        LIST_PUSH_RELEASING(c->arena, whole->arguments, part);
     }
     if (is_sound && !type->size)
         type = checked_array(c, type->element, count, at);

@@ -2,6 +2,7 @@
 
 #include "support/format.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,20 +52,28 @@ void text_format(Text *text, const char *format, ...)
     va_end(arguments);
 }
 
+static bool needs_escape(const char *bytes, size_t at)
+{
+    unsigned char c = (unsigned char)bytes[at];
+    return c < ' ' || c > '~' || c == '"' || c == '\\' || (c == '?' && at && bytes[at - 1] == '?');
+}
+
 void text_put_c_string(Text *text, const char *bytes, size_t length)
 {
     text_put(text, "\"");
+    size_t printed = 0;
     for (size_t i = 0; i < length; i++) {
+        if (!needs_escape(bytes, i))
+            continue;
+        text_append(text, bytes + printed, i - printed);
+        printed = i + 1;
         unsigned char c = (unsigned char)bytes[i];
         if (c == '\n')
             text_put(text, "\\n");
-        else if (c == '"' || c == '\\' || (c == '?' && i > 0 && bytes[i - 1] == '?'))
-            text_format(text, "\\%c", c);
-        else if (c < ' ' || c > '~')
-            text_format(text, "\\%03o", c);
         else
-            text_append(text, bytes + i, 1);
+            text_format(text, c < ' ' || c > '~' ? "\\%03o" : "\\%c", c);
     }
+    text_append(text, bytes + printed, length - printed);
     text_put(text, "\"");
 }
 

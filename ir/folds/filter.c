@@ -415,7 +415,7 @@ static void try_looking_back(Cases *cases, const Op *map)
 
 Values expand_filter(Builder *b, const Op *draft)
 {
-    bool can_hold = !b->function->module->options->plain &&
+    bool can_hold = !b->schedules_plainly &&
                     most_pushes(draft) <= MOST_HELD_PUSHES && held_bytes(draft) <= MOST_HELD_BYTES;
     explain(b->function, draft->location, "%s counts its pushes in one pass and writes them in %s",
             draft->as.operation.name,

@@ -155,7 +155,7 @@ static void reduce_parts(Reduction r, Values first, int targets, bool is_tuned)
 static void reduce_on(Builder *b, const Op *draft, int targets)
 {
     Reduction r = reduction_of(b, draft);
-    bool is_tuned = !b->function->module->options->plain && is_compact(&r.fold);
+    bool is_tuned = !b->schedules_plainly && is_compact(&r.fold);
     Values parts = !is_tuned               ? values_of(b, walk_blocks(&r, "blocks", targets, 0))
                    : targets == TARGET_CPU ? first_pass_on_cpu(b, draft)
                                            : first_pass_on_gpu(b, draft);
@@ -165,7 +165,7 @@ static void reduce_on(Builder *b, const Op *draft, int targets)
 static void explain_reduction(Builder *b, const Op *draft)
 {
     Fold f = fold_of(b, draft);
-    if (b->function->module->options->plain || !is_compact(&f)) {
+    if (b->schedules_plainly || !is_compact(&f)) {
         explain(b->function, draft->location, "%s reduces in order, with a thread for each part%s",
                 f.name, is_compact(&f) ? "" : ", as its element is too large for registers");
         return;

@@ -115,7 +115,7 @@ static bool suits_teams(const Fold *f)
 void expand_scan(Builder *b, const Op *draft)
 {
     Fold f = fold_of(b, draft);
-    bool uses_teams = !b->function->module->options->plain && suits_teams(&f);
+    bool uses_teams = !b->schedules_plainly && suits_teams(&f);
     explain(b->function, draft->location, "%s scans %s", f.name,
             uses_teams
                 ? "short rows with a warp each, and long ones in tiles: in one pass on CUDA, "

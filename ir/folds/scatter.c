@@ -298,7 +298,7 @@ static void try_private(Variants *variants, Specialised variant, int targets, in
 Value *expand_scatter(Builder *b, const Op *draft)
 {
     Scatter s = find_tables(draft, TARGET_GPU);
-    if (b->function->module->options->plain || !s.table_count)
+    if (b->schedules_plainly || !s.table_count)
         return ir_bool(b, false);
     explain(b->function, draft->location,
             "%s adds to private copies of a scatter of up to %d numbers (%d on the CPU)",

@@ -391,7 +391,17 @@ static void plan_fusion(Function *function, Arena *arena, Map *plans, const Fusi
     }
 }
 
-/* Fusions that span separate stretches of the function cannot affect each other. */
+/* Fusions that span separate stretches of the function cannot affect each other. But a consumer that
+ * comes to read what it writes is no producer any more, so it must have its own turn first. */
+static bool can_go_early(Arena *arena, const Fusion *f, const Op *next_producer)
+{
+    Values inputs = loaded_streams(arena, f->producer);
+    LIST_EACH (consumer, f->consumers)
+        if (any_alias(written_streams(arena, *consumer), inputs))
+            return false;
+    return rank_of(last_member(f)) < rank_of(next_producer);
+}
+
 bool fuse_producers(Function *function, Effort *effort)
 {
     Arena *arena = arena_create();
@@ -404,16 +414,20 @@ bool fuse_producers(Function *function, Effort *effort)
     const char **obstacles = NEW_ARRAY(arena, const char *, maps.count);
     const Op *earliest = NULL; /* of the producers that will be fused */
     Map plans = {0};
+    bool is_batch = false;
     for (int i = maps.count - 1; i >= 0 && (takes_many || !earliest) && can_go_on(effort); i--) {
         Fusion f = {.producer = maps.items[i]};
         if (!is_candidate(arena, &f))
             continue;
         obstacles[i] = judge(&search, &f);
-        if (obstacles[i] || (earliest && rank_of(last_member(&f)) >= rank_of(earliest)))
+        if (obstacles[i] || (earliest && !can_go_early(arena, &f, earliest)))
             continue;
+        is_batch = earliest != NULL;
         plan_fusion(function, arena, &plans, &f);
         earliest = f.producer;
     }
+    /* Judging every map has cost about as much as a copy. */
+    effort->copied += is_batch ? function->value_count : 0;
     if (earliest)
         rewrite_function(function, apply_fusion, &plans);
     for (int i = 0; i < maps.count && !earliest; i++)

@@ -113,6 +113,7 @@ static Frame *start_function(Lowering *l, const Plan *plan, Function *function)
 {
     l->b = builder_start(function);
     l->scratch = arena_create();
+    l->call_places = (Names){.arena = l->scratch};
     l->b->location = plan->routine->location;
     l->where = "";
     l->array_bytes = 0;
@@ -138,6 +139,7 @@ static Frame *start_function(Lowering *l, const Plan *plan, Function *function)
 static void finish_function(Lowering *l)
 {
     l->work += l->b->op_count;
+    l->b->function->written_calls = (int)l->call_places.count;
     builder_finish(l->b);
     arena_destroy(l->scratch);
 }

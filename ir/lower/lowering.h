@@ -112,6 +112,7 @@ typedef struct {
     /* For one function. */
     Builder *b;
     Arena *scratch;
+    Names call_places; /* Locations, as bytes */
     Frame *frame;
     Kernel *kernel;    /* NULL in host code and reductions */
     const char *where; /* begins a message about the call being made */

@@ -212,8 +212,14 @@ static bool lower_choice(Lowering *l, const Expr *call, LowerCall *lower)
     return false;
 }
 
+static void note_call(Lowering *l, const Expr *call)
+{
+    intern(&l->call_places, (const char *)&call->location, sizeof call->location);
+}
+
 void lower_launch(Lowering *l, const Expr *call)
 {
+    note_call(l, call);
     if (lower_choice(l, call, lower_launch))
         return;
     const Routine *routine = call->routine;
@@ -258,6 +264,7 @@ static void lower_sort(Lowering *l, const Expr *call, const Stream *streams)
 
 void lower_stream_operation(Lowering *l, const Expr *call)
 {
+    note_call(l, call);
     if (lower_choice(l, call, lower_stream_operation))
         return;
     Builder *b = l->b;

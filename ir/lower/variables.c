@@ -88,13 +88,15 @@ static void initialise(Lowering *l, Reference object, const Expr *value)
         store_value(l, object, lower_expression(l, value));
         return;
     }
+    int index = -1;
     LIST_EACH (item, value->arguments) {
-        int index = (int)(*item)->integer;
+        bool is_designated = (*item)->kind == EXPR_DESIGNATED;
+        index = is_designated ? (int)(*item)->integer : index + 1;
         initialise(l,
                    object.type->kind == DATA_STRUCT
                        ? refer_to_member(object, index)
                        : refer_to_element(l, object, ir_i32(l->b, index)),
-                   (*item)->left);
+                   is_designated ? (*item)->left : *item);
     }
 }
 
@@ -195,6 +197,16 @@ static void fill_slots(uint64_t **slots, const DataType *type, int index, Scalar
         fill_slots(slots + field->first_slot, field->type, index, value + field->first_scalar);
 }
 
+static uint64_t hash_table(const Array *array)
+{
+    uint64_t hash = 0xcbf29ce484222325U + array->type;
+    for (int i = 0; i < array->count; i++) {
+        hash = (hash ^ array->bits[i]) * 0x9e3779b97f4a7c15U + 1;
+        hash ^= hash >> 29;
+    }
+    return hash;
+}
+
 static Array *make_tables(Lowering *l, const DataType *type, Scalars value)
 {
     Arena *arena = l->module->arena;
@@ -204,9 +216,11 @@ static Array *make_tables(Lowering *l, const DataType *type, Scalars value)
     for (int i = 0; i < type->slot_count; i++) {
         tables[i].type = tables[i].type == IR_BOOL ? IR_I32 : tables[i].type;
         tables[i].space = SPACE_TABLE;
-        tables[i].bits = slots[i] = NEW_ARRAY(arena, uint64_t, tables[i].count);
+        tables[i].bits = slots[i] = NEW_ARRAY(arena, uint64_t, tables[i].count + 1);
     }
     fill_slots(slots, type, 0, value);
+    for (int i = 0; i < type->slot_count; i++)
+        slots[i][tables[i].count] = hash_table(&tables[i]);
     return tables;
 }
 

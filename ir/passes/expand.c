@@ -2,13 +2,14 @@
  * the host, and the plain translation takes whatever they leave. */
 #include "ir/cpu/cpu.h"
 #include "ir/folds/folds.h"
+#include "ir/passes/budget.h"
 #include "ir/passes/passes.h"
 #include "ir/schedule/maps.h"
 
 static void expand_map(Builder *b, const Op *map)
 {
     Variants variants = {.b = b};
-    if (!b->function->module->options->plain &&
+    if (!b->schedules_plainly &&
         !is_integer_constant(element_count(b, map->operands), 1)) {
         Value *scattered = expand_scatter(b, map);
         ir_begin_if(b, ir_device(b, DEVICE_IS_CPU));
@@ -36,6 +37,8 @@ static bool expand_operation(Rewriter *r, Op *op)
     }
     if (!is_stream_operation(op))
         return false;
+    b->schedules_plainly = b->function->module->options->plain || !affords_variants(r->context, op);
+    int64_t earlier_ops = b->op_count;
     const Op *draft = draft_op(r, op);
     if (op->code == OP_REDUCE)
         expand_reduce(b, draft);
@@ -45,10 +48,15 @@ static bool expand_operation(Rewriter *r, Op *op)
         replace_all(r, op->results, expand_filter(b, draft).items, op->result_count);
     else
         expand_map(b, draft);
+    charge_launch(r->context, op, b->op_count - earlier_ops);
     return true;
 }
 
 void expand(Function *function)
 {
-    rewrite_function(function, expand_operation, NULL);
+    Arena *arena = arena_create();
+    Budget budget;
+    if (plan_budget(&budget, arena, function))
+        rewrite_function(function, expand_operation, &budget);
+    arena_destroy(arena);
 }

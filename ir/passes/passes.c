@@ -69,6 +69,8 @@ void run_passes(Module *module, Text *listing)
                 break;
             int rebuilds = (*function)->rebuilds;
             pass->run(*function);
+            if (module->diagnostics->error_count)
+                return;
             if ((*function)->rebuilds != rebuilds)
                 verify_function(*function, pass->name);
         }

@@ -343,6 +343,9 @@ static void schedule_common_footprints(Variants *variants, const Op *map)
 void schedule_for_gpu(Variants *variants, const Op *map)
 {
     Builder *b = variants->b;
+    /* Specialising would copy the body, and not shrink it enough. */
+    if (region_size(map->regions[0]) > 2 * MAX_STENCIL_OPS)
+        return;
     const Op *simple = specialise(b, map, (Assumptions){0}).draft;
     Variance variance = find_variance(b->arena, simple);
     Survey s = survey_map(b, simple, &variance);

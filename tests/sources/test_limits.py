@@ -56,6 +56,9 @@ class Limits(harness.TestCase):
         chain = "".join(f"#define M{i + 1} M{i}\n" for i in range(50000))
         self.check("#define M0 1\n" + chain + KERNEL % "M50000", 0)
 
+    def test_macro_uses_that_are_written_out_are_no_runaway(self):
+        self.check("#define A\n" + "A " * 3000000 + KERNEL % "1", 0)
+
     def test_errors_are_capped(self):
         errors = self.check("#unknown\n" * 1000, 1)
         self.assertEqual(errors.count("error:"), 20)
