@@ -125,13 +125,14 @@ static Value **find_shared(Builder *b, const Value *key)
     return &slot->value;
 }
 
-/* The same for the result of an op. Most values are the newest operand of just one op, which is kept
- * with the value: that is still in the cache, as a slot of a large table would not be. */
+/* The same for the result of an op. Most values are the newest operand of just one op, which is
+ * kept with the value: that is still in the cache, as a slot of a large table would not be. */
 static Value **find_shared_result(Builder *b, const Value *key)
 {
     Value *newest = NULL;
     for (int i = 0; i < key->op->operand_count; i++)
-        if (!is_constant(key->op->operands[i]) && (!newest || key->op->operands[i]->id > newest->id))
+        if (!is_constant(key->op->operands[i]) &&
+            (!newest || key->op->operands[i]->id > newest->id))
             newest = key->op->operands[i];
     if (newest && (!newest->first_user || are_equal(newest->first_user, key)))
         return &newest->first_user;
@@ -249,7 +250,8 @@ static Value *share(Builder *b, Candidate candidate, Values operands, int lanes,
     Op wanted = {
         .code = candidate.code, .operand_count = operands.count, .operands = operands.items};
     memcpy(&wanted.as, candidate.as, sizeof wanted.as);
-    Value **slot = find_shared_result(b, &(Value){.type = candidate.type, .lanes = lanes, .op = &wanted});
+    Value **slot =
+        find_shared_result(b, &(Value){.type = candidate.type, .lanes = lanes, .op = &wanted});
     Region *region = choose_region(b, wanted.code, operands);
     /* Host and device each need their own mention of a table. */
     if (*slot && (*slot)->region->is_open && (wanted.code != OP_ARRAY || (*slot)->region == region))

@@ -13,9 +13,9 @@
 typedef struct {
     Function *function;
     Arena *arena;
-    Region *region;    /* where ops go */
-    Location location; /* given to each new op */
-    int op_count;      /* emitted so far, for limits on expansion */
+    Region *region;         /* where ops go */
+    Location location;      /* given to each new op */
+    int op_count;           /* emitted so far, for limits on expansion */
     bool schedules_plainly; /* the stream operation being expanded gets no fast variants */
     struct SharedValues *shared;
 } Builder;

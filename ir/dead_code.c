@@ -19,7 +19,8 @@ typedef struct {
 
 static void need(Liveness *live, Value *value)
 {
-    if (is_constant(value) || value->region->depth < live->depth || live->is_live[value->id - live->first_id])
+    if (is_constant(value) || value->region->depth < live->depth ||
+        live->is_live[value->id - live->first_id])
         return;
     live->is_live[value->id - live->first_id] = true;
     LIST_PUSH(live->arena, live->pending, value);
@@ -126,7 +127,7 @@ static void prune(Region *const *regions, int count, IdRange ids)
     Arena *arena = arena_create();
     Liveness live = {.arena = arena,
                      .first_id = ids.first,
-.depth = regions[0]->depth,
+                     .depth = regions[0]->depth,
                      .is_live = NEW_ARRAY(arena, bool, ids.count),
                      .dependents = NEW_ARRAY(arena, Dependent *, ids.count)};
     for (int i = 0; i < count; i++) {

@@ -79,7 +79,7 @@ typedef struct Value {
         Facts facts;   /* of an integer or bool; a constant has low == high */
         double number; /* of a float constant */
     };
-    const char *name; /* a hint for printers, or NULL; an identifier, but not unique */
+    const char *name;         /* a hint for printers, or NULL; an identifier, but not unique */
     struct Value *first_user; /* the builder's, to share computations */
 } Value;
 
@@ -255,7 +255,8 @@ struct Module {
     LIST(Entry *) entries;
     LIST(Function *) functions; /* bodies and shape functions */
     LIST(Explanation) explanations;
-    Map *kernel_texts; /* see print_device_kernel */
+    Map *kernel_texts;     /* see print_device_kernel */
+    struct Budget *budget; /* see ir/passes/budget.h */
 };
 
 Module *module_create(Arena *arena, const Options *options, Diagnostics *diagnostics,
@@ -281,8 +282,8 @@ bool region_contains(const Region *outer, const Region *inner); /* or is it */
 bool is_defined_in(const Value *value, const Region *region);   /* at any depth */
 int region_size(const Region *region);                          /* ops at any depth */
 
-/* Covers the ids of the values defined in the regions, so that a table for one launch need not be as
- * long as the function. */
+/* Covers the ids of the values defined in the regions, so that a table for one launch need not be
+ * as long as the function. */
 typedef struct {
     int first, count;
 } IdRange;

@@ -88,11 +88,11 @@ static void copy_device_tokens(Splitter *s, const Outline *outline, Declaration 
         } else if (macro) {
             LIST_EACH (part, macro->body)
                 LIST_PUSH_RELEASING(s->arena, tokens,
-                          (Token){.text = part->text,
-                                  .location = token->location,
-                                  .kind = part->kind,
-                                  .follows_space = true,
-                                  .from_macro = true});
+                                    (Token){.text = part->text,
+                                            .location = token->location,
+                                            .kind = part->kind,
+                                            .follows_space = true,
+                                            .from_macro = true});
         } else if (token->kind != TOKEN_STRAY || outline->kind != OUTLINE_DEVICE) {
             LIST_PUSH_RELEASING(s->arena, tokens, *token);
         }
@@ -162,8 +162,8 @@ static void deal(Splitter *s, const Outline *outline)
         s->unit->has_main |= !strcmp(*name, "main");
     LIST_PUSH_RELEASING(s->arena, s->outlines, *outline);
     LIST_PUSH_RELEASING(s->arena, s->host->spans,
-              (Span){.first = (int)(outline->first - s->host->tokens),
-                     .end = (int)(outline->end - s->host->tokens)});
+                        (Span){.first = (int)(outline->first - s->host->tokens),
+                               .end = (int)(outline->end - s->host->tokens)});
 }
 
 static bool has_any(const Map *map, const Outline *outline)

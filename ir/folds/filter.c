@@ -415,8 +415,8 @@ static void try_looking_back(Cases *cases, const Op *map)
 
 Values expand_filter(Builder *b, const Op *draft)
 {
-    bool can_hold = !b->schedules_plainly &&
-                    most_pushes(draft) <= MOST_HELD_PUSHES && held_bytes(draft) <= MOST_HELD_BYTES;
+    bool can_hold = !b->schedules_plainly && most_pushes(draft) <= MOST_HELD_PUSHES &&
+                    held_bytes(draft) <= MOST_HELD_BYTES;
     explain(b->function, draft->location, "%s counts its pushes in one pass and writes them in %s",
             draft->as.operation.name,
             can_hold && most_pushes(draft) == 1 ? "another, or the same one on CUDA" : "another");

@@ -391,8 +391,8 @@ static void plan_fusion(Function *function, Arena *arena, Map *plans, const Fusi
     }
 }
 
-/* Fusions that span separate stretches of the function cannot affect each other. But a consumer that
- * comes to read what it writes is no producer any more, so it must have its own turn first. */
+/* Fusions that span separate stretches of the function cannot affect each other. But a consumer
+ * that comes to read what it writes is no producer any more, so it must have its own turn first. */
 static bool can_go_early(Arena *arena, const Fusion *f, const Op *next_producer)
 {
     Values inputs = loaded_streams(arena, f->producer);

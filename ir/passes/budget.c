@@ -8,6 +8,14 @@ enum {
     PLAIN_COPIES_OF_A_BODY = 3,
 };
 
+struct Budget {
+    Diagnostics *diagnostics;
+    Map multiplied; /* the launches that it covers */
+    int limit;
+    int64_t left; /* in ops, once the plain translation of each is paid for */
+    bool has_run_out;
+};
+
 /* Whatever the body, in ops that take as long to compile. 0 if `op` is no launch. */
 static int fixed_cost(const Op *op)
 {
@@ -36,13 +44,9 @@ static int *copies_at(Names *places, Map *counts, Location at)
     return map_get(counts, place);
 }
 
-bool plan_budget(Budget *budget, Arena *arena, Function *function)
+static void cover_multiplied(Budget *budget, const Function *function)
 {
-    int limit = schedule_option(&(Builder){.function = function}, "budget", DEFAULT_BUDGET);
-    *budget = (Budget){.function = function, .limit = limit, .left = limit};
-    if (function->entry->kind != ENTRY_PIPELINE)
-        return true;
-    Names places = {.arena = arena};
+    Names places = {.arena = arena_create()};
     Map counts = {0};
     REGION_WALK (op, function->body)
         if (fixed_cost(op))
@@ -51,17 +55,34 @@ bool plan_budget(Budget *budget, Arena *arena, Function *function)
         if (!fixed_cost(op) || *copies_at(&places, &counts, op->location) <=
                                    COPIES_FOR_A_CALL * function->written_calls)
             continue;
-        map_set(arena, &budget->multiplied, op, op);
+        map_set(function->module->arena, &budget->multiplied, op, op);
         budget->left -= plain_cost(op);
     }
-    /* Between having no variants and being refused lies another half of the budget. */
-    if (budget->left >= -budget->limit / 2)
-        return true;
-    report_error(function->module->diagnostics, function->entry->location,
-                 "'%s' is past the limit on launches once its calls are inlined; use a loop, or "
-                 "raise --schedule=budget=%d",
-                 function->entry->name, limit);
-    return false;
+    arena_destroy(places.arena);
+}
+
+Budget *module_budget(Module *module)
+{
+    if (module->budget)
+        return module->budget;
+    Builder asker = {.function = module->functions.items[0]};
+    int limit = schedule_option(&asker, "budget", DEFAULT_BUDGET);
+    Budget *budget = NEW(module->arena, Budget);
+    *budget = (Budget){.diagnostics = module->diagnostics, .limit = limit, .left = limit};
+    LIST_EACH (function, module->functions) {
+        const Entry *entry = (*function)->entry;
+        if (entry->kind == ENTRY_PIPELINE)
+            cover_multiplied(budget, *function);
+        /* Between having no variants and being refused lies another half of the budget. */
+        if (budget->left < -limit / 2) {
+            report_error(module->diagnostics, entry->location,
+                         "'%s' is past the limit on launches once its calls are inlined; use a "
+                         "loop, or raise --schedule=budget=%d",
+                         entry->name, limit);
+            return NULL;
+        }
+    }
+    return module->budget = budget;
 }
 
 bool affords_variants(Budget *budget, const Op *launch)
@@ -69,10 +90,10 @@ bool affords_variants(Budget *budget, const Op *launch)
     if (budget->left > 0 || !map_get(&budget->multiplied, launch))
         return true;
     if (!budget->has_run_out)
-        report_note(budget->function->module->diagnostics, launch->location,
-                    "'%s' makes so many copies of this call that some get the slow, plain schedule; "
-                    "use a loop, or raise --schedule=budget=%d",
-                    budget->function->entry->name, (int)budget->limit);
+        report_note(budget->diagnostics, launch->location,
+                    "inlining makes so many copies of this call that some get the slow, plain "
+                    "schedule; use a loop, or raise --schedule=budget=%d",
+                    budget->limit);
     budget->has_run_out = true;
     return false;
 }

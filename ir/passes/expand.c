@@ -9,8 +9,7 @@
 static void expand_map(Builder *b, const Op *map)
 {
     Variants variants = {.b = b};
-    if (!b->schedules_plainly &&
-        !is_integer_constant(element_count(b, map->operands), 1)) {
+    if (!b->schedules_plainly && !is_integer_constant(element_count(b, map->operands), 1)) {
         Value *scattered = expand_scatter(b, map);
         ir_begin_if(b, ir_device(b, DEVICE_IS_CPU));
         variants.done = scattered;
@@ -54,9 +53,7 @@ static bool expand_operation(Rewriter *r, Op *op)
 
 void expand(Function *function)
 {
-    Arena *arena = arena_create();
-    Budget budget;
-    if (plan_budget(&budget, arena, function))
-        rewrite_function(function, expand_operation, &budget);
-    arena_destroy(arena);
+    Budget *budget = module_budget(function->module);
+    if (budget)
+        rewrite_function(function, expand_operation, budget);
 }

@@ -100,7 +100,8 @@ static void note_use(const Function *function, const Op *op, bool has_written, c
             continue;
         bool is_load = op->code == OP_LOAD;
         parameter->needs_memory |= is_load && op->as.access.role == ROLE_MEMORY;
-        if (has_written && !(is_load && defined_by(op->operands[i], OP_ARGUMENT) && reads_in_place(in_place, op)))
+        if (has_written &&
+            !(is_load && defined_by(op->operands[i], OP_ARGUMENT) && reads_in_place(in_place, op)))
             parameter->allows_in_place = false;
     }
 }
