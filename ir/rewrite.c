@@ -245,7 +245,7 @@ void copy_op(Rewriter *r, Op *op)
         replace_all(r, op->results, ir_end(b, copy_device_regions(r, op)), op->result_count);
     } else {
         /* The builder copies operands, so a short list need not stay in the arena. */
-        Value *few[ACCESS_VALUE + 1];
+        Value *few[ACCESS_VALUE + 1] = {0};
         Values operands = {few, op->operand_count, 0};
         if (operands.count > COUNT_OF(few))
             operands.items = NEW_ARRAY(b->arena, Value *, operands.count);
