@@ -79,7 +79,8 @@ typedef struct Value {
         Facts facts;   /* of an integer or bool; a constant has low == high */
         double number; /* of a float constant */
     };
-    const char *name; /* a hint for printers, or NULL; an identifier, but not unique */
+    const char *name;         /* a hint for printers, or NULL; an identifier, but not unique */
+    struct Value *first_user; /* the builder's, to share computations */
 } Value;
 
 typedef LIST(Value *) Values;
@@ -131,7 +132,7 @@ typedef struct {
     Space space; /* on the CPU, shared memory is the running thread's scratch */
     int count;
     bool is_zeroed;       /* private: each time the op runs. Otherwise it starts undefined. */
-    const uint64_t *bits; /* table: the elements' bit patterns; equal tables share the pointer */
+    const uint64_t *bits; /* table: the elements, then their hash; equal tables share the pointer */
 } Array;
 
 typedef enum {
@@ -237,6 +238,7 @@ typedef struct Function {
     Arena *arena; /* of ops and values; replaced at each rebuild */
     Region *body;
     int value_count, rebuilds;
+    int written_calls; /* the places in the source from which it launches or calls a pipeline */
 } Function;
 
 typedef struct {
@@ -253,7 +255,8 @@ struct Module {
     LIST(Entry *) entries;
     LIST(Function *) functions; /* bodies and shape functions */
     LIST(Explanation) explanations;
-    Map *kernel_texts; /* see print_device_kernel */
+    Map *kernel_texts;     /* see print_device_kernel */
+    struct Budget *budget; /* see ir/passes/budget.h */
 };
 
 Module *module_create(Arena *arena, const Options *options, Diagnostics *diagnostics,
@@ -278,6 +281,14 @@ const Op *enclosing_launch(const Op *op); /* NULL in host code */
 bool region_contains(const Region *outer, const Region *inner); /* or is it */
 bool is_defined_in(const Value *value, const Region *region);   /* at any depth */
 int region_size(const Region *region);                          /* ops at any depth */
+
+/* Covers the ids of the values defined in the regions, so that a table for one launch need not be
+ * as long as the function. */
+typedef struct {
+    int first, count;
+} IdRange;
+
+IdRange ids_defined_in(Region *const *regions, int count);
 
 /* The x of `value` = x + constant, or `value` itself with a constant of 0. NULL for a constant. */
 Value *split_constant(Value *value, int64_t *constant);
