@@ -21,7 +21,8 @@ static void mention(Arena *arena, Map *map, const Token *first, const Token *end
             map_set(arena, map, token->text, (void *)token);
 }
 
-/* Marks that word processors put in place of ASCII ones, in UTF-8 and in Windows-1252. */
+/* Marks that word processors put in place of ASCII ones, in UTF-8 and in Windows-1252, and
+ * the colours of text that was saved from a terminal. */
 static bool report_pasted_mark(Diagnostics *diagnostics, const Token *token)
 {
     static const struct {
@@ -35,6 +36,10 @@ static bool report_pasted_mark(Diagnostics *diagnostics, const Token *token)
         {" \xef\xbc\x9b ", "a full-width semicolon", ';'},
         {" \xef\xbc\x8c ", "a full-width comma", ','},
     };
+    if (token->text[0] == '\033') {
+        report_error(diagnostics, token->location, "this is a terminal's escape code; remove it");
+        return true;
+    }
     for (int i = 0; i < COUNT_OF(marks); i++)
         if (token_is_among(token, marks[i].spellings)) {
             report_error(diagnostics, token->location, "this is %s; type %c instead", marks[i].name,

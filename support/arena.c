@@ -10,6 +10,20 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* Under AddressSanitizer, a gap that may not be touched follows each allocation. */
+#if defined(__has_feature) && !defined(__SANITIZE_ADDRESS__)
+#if __has_feature(address_sanitizer)
+#define HAS_ADDRESS_SANITIZER
+#endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(HAS_ADDRESS_SANITIZER)
+#include <sanitizer/asan_interface.h>
+enum { GAP = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(memory, size) ((void)0)
+enum { GAP = 0 };
+#endif
+
 enum {
     ALIGNMENT = 8,
     FIRST_BLOCK = 4096,
@@ -119,9 +133,8 @@ static char *add_block(Arena *arena, Block *block)
     return block->bytes;
 }
 
-void *arena_allocate(Arena *arena, size_t size)
+static void *take_zeroed(Arena *arena, size_t size)
 {
-    size = size ? (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
     /* The pages of such a block take no memory until they are written. */
     if (size > LARGE_BLOCK || (size > arena->left && size > arena->block_size / 4))
         return add_block(arena, checked_calloc(1, sizeof(Block) + size));
@@ -136,6 +149,14 @@ void *arena_allocate(Arena *arena, size_t size)
     arena->free += size;
     arena->left -= size;
     return memset(memory, 0, size);
+}
+
+void *arena_allocate(Arena *arena, size_t size)
+{
+    size_t taken = GAP + (size ? (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT);
+    char *memory = take_zeroed(arena, taken);
+    ASAN_POISON_MEMORY_REGION(memory + size, taken - size);
+    return memory;
 }
 
 /* The link to the block that an allocation has to itself, or NULL. */

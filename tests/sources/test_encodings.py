@@ -46,6 +46,10 @@ class Encodings(harness.TestCase):
         errors = self.skc("m.sk", status=1).stderr
         self.assertIn('m.sk:1:23: error: this is a curly quote; type " instead', errors)
 
+    def test_colour_codes_are_named(self):
+        self.write("m.sk", "\033[32mkernel\033[0m void f(out float b<>) { b = 1; }\n")
+        self.assertIn("m.sk:1:1: error: this is a terminal's", self.skc("m.sk", status=1).stderr)
+
     def test_binary_data_is_refused(self):
         self.write("m.sk", b"\x7fELF\x02\x01\x01\x00\x00")
         self.assertIn("'m.sk' is not a text file", self.skc("m.sk", status=1).stderr)
