@@ -170,8 +170,8 @@ class KernelMaker:
             parameter = self.bind(*binding)
             code.effect = lambda: make_effect(parameter)
         outputs = self.outputs(0 if effect else dice.choice([1, 1, 1, 2]))
-        code.locals += [output for output in outputs if dice.chance(0.3)]
-        code.readable += [output for output in outputs if dice.chance(0.15)] + [total] * 2
+        code.locals += [output for output in outputs if dice.chance(0.3) and amount]
+        code.readable += [output for output in outputs if dice.chance(0.1)] + [total] * 2
         body += code.statements(dice.randint(0, amount), 2)
         for local in code.locals:  # so that the random code is not dead
             if local in code.readable:

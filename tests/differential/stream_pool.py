@@ -14,6 +14,9 @@ class StreamPool:
         self.unread = []
         self.known_depth = None  # the extent k, if it is the same in every run
         self.is_cheap = dice.chance(0.4)  # whether kernels are small enough to fuse
+        # Few streams, often overwritten, are what make it hard to move a step past another.
+        self.is_crowded = self.is_cheap and dice.chance(0.6)
+        self.read = []
 
     def new(self, prefix, *fields):
         self.visible.append(Stream(f"{prefix}{self.count}", *fields))
@@ -35,22 +38,31 @@ class StreamPool:
         return any(stream.axes == axes for stream in self.visible)
 
     def recent(self, streams):
-        return streams[-1] if self.dice.chance(0.65) else self.dice.choice(streams)
+        return (
+            streams[-1]
+            if self.dice.chance(0.35 if self.is_crowded else 0.65)
+            else self.dice.choice(streams)
+        )
 
     def mark_read(self, stream):
+        self.read.append(stream)
         self.unread = [other for other in self.unread if other != stream]
         return stream
 
     def mark_written(self, stream):
         self.visible.remove(stream)
         self.visible.append(stream)
-        self.mark_read(stream)
-        self.unread.append(stream)
+        self.unread += [stream] * (stream not in self.unread)
         return stream
 
     def source(self, axes, type=None, is_plain=False):
         """A plain stream has memory, and elements that are not structs."""
         dice = self.dice
+        waiting = [
+            s for s in self.unread if s in self.visible and s.axes == axes and not s.is_boxed
+        ]
+        if waiting and self.is_crowded and dice.chance(0.4):
+            return self.mark_read(dice.choice(waiting))
         if self.scopes and axes == self.axes and not is_plain and dice.chance(0.03):
             span = dice.choice(FLOATS), dice.choice(FLOATS)
             return self.temporary(axes, Type("float", len(axes)), span=span)
@@ -67,7 +79,10 @@ class StreamPool:
         dice = self.dice
         known = [s for s in self.visible if s.axes == axes and s not in taken and not s.span]
         known = [s for s in known if not is_plain or s.type == type and not s.is_boxed]
-        if known and dice.chance(0.3):
+        just_read = [s for s in self.read[-4:] if s in known and s not in self.unread]
+        if just_read and self.is_crowded and dice.chance(0.45):
+            return self.mark_written(dice.choice(just_read))
+        if known and dice.chance(0.1 if self.is_crowded else 0.3):
             return self.mark_written(dice.choice(known))
         if not self.scopes or self.count < MOST_ARGUMENTS and dice.chance(0.12):
             return self.argument(axes, type)
@@ -82,7 +97,7 @@ class StreamPool:
         return View(self.mark_written(self.temporary("n", type)))
 
     def margin(self):
-        return self.dice.randint(1, 5) if self.dice.chance(0.12) else 0
+        return self.dice.randint(1, 5) if self.dice.chance(0.03 if self.is_crowded else 0.12) else 0
 
     def crop(self, stream, margin):
         corner = tuple(self.dice.randint(0, margin) for _ in stream.axes)
