@@ -238,7 +238,8 @@ typedef struct Function {
     Arena *arena; /* of ops and values; replaced at each rebuild */
     Region *body;
     int value_count, rebuilds;
-    int written_calls; /* the places in the source from which it launches or calls a pipeline */
+    int written_calls;    /* the places in the source from which it launches or calls a pipeline */
+    int pipeline_nesting; /* the longest chain of pipelines that it calls */
 } Function;
 
 typedef struct {

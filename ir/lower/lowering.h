@@ -117,7 +117,7 @@ typedef struct {
     Kernel *kernel;    /* NULL in host code and reductions */
     const char *where; /* begins a message about the call being made */
     bool on_device, in_math;
-    int depth, array_bytes;
+    int depth, array_bytes, open_pipelines;
 } Lowering;
 
 /* lower.c */

@@ -217,6 +217,15 @@ static void note_call(Lowering *l, const Expr *call)
     intern(&l->call_places, (const char *)&call->location, sizeof call->location);
 }
 
+static void run_nested_pipeline(Lowering *l, Frame *frame)
+{
+    Function *function = l->b->function;
+    if (++l->open_pipelines > function->pipeline_nesting)
+        function->pipeline_nesting = l->open_pipelines;
+    run_pipeline(l, frame);
+    l->open_pipelines--;
+}
+
 void lower_launch(Lowering *l, const Expr *call)
 {
     note_call(l, call);
@@ -231,7 +240,7 @@ void lower_launch(Lowering *l, const Expr *call)
     }
     const char *outer = speak_of(l, call->location);
     if (routine->kind == ROUTINE_PIPELINE)
-        run_pipeline(l, frame);
+        run_nested_pipeline(l, frame);
     else if (routine->kind == ROUTINE_KERNEL)
         launch_kernel(l, frame);
     else

@@ -3,8 +3,11 @@
 
 enum {
     DEFAULT_BUDGET = 256000,
-    /* Calling a pipeline from many places gives one copy for each; only nesting gives more. */
-    COPIES_FOR_A_CALL = 2,
+    /* Calling a pipeline from many places gives one copy for each; only nesting gives more. Stages
+     * of layers of blocks are ordinary, and keep their speed. Growing exponentially takes depth. */
+    ORDINARY_NESTING = 4,
+    ORDINARY_COPIES_FOR_A_CALL = 16,
+    DEEP_COPIES_FOR_A_CALL = 2,
     PLAIN_COPIES_OF_A_BODY = 3,
 };
 
@@ -48,12 +51,14 @@ static void cover_multiplied(Budget *budget, const Function *function)
 {
     Names places = {.arena = arena_create()};
     Map counts = {0};
+    int most_copies = function->written_calls * (function->pipeline_nesting <= ORDINARY_NESTING
+                                                     ? ORDINARY_COPIES_FOR_A_CALL
+                                                     : DEEP_COPIES_FOR_A_CALL);
     REGION_WALK (op, function->body)
         if (fixed_cost(op))
             ++*copies_at(&places, &counts, op->location);
     REGION_WALK (op, function->body) {
-        if (!fixed_cost(op) || *copies_at(&places, &counts, op->location) <=
-                                   COPIES_FOR_A_CALL * function->written_calls)
+        if (!fixed_cost(op) || *copies_at(&places, &counts, op->location) <= most_copies)
             continue;
         map_set(function->module->arena, &budget->multiplied, op, op);
         budget->left -= plain_cost(op);

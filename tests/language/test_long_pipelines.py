@@ -66,6 +66,13 @@ class LongPipelines(harness.TestCase):
             with self.subTest(leaf):
                 self.assertIn("limit on launches", self.compile(tree(10, leaf), status=1).stderr)
 
+    def test_shallow_nesting_needs_no_budget(self):
+        head = "pipeline void {}(uint a<>, out uint b<>)"
+        source = tree(0, "step(a, 1, b);")
+        source += f"static {head.format('block')} {{ {'p0(a, b); ' * 6} }}\n"
+        source += f"{head.format('stage')} {{ {'block(a, b); ' * 6} }}\n"
+        self.assertEqual(self.compile(source, "--schedule=budget=0,fuse=0").stderr, "")
+
     def test_calls_that_are_written_out_need_no_budget(self):
         calls = "p0(a, b);\n" * 20
         source = tree(0, "add(a, b);") + f"pipeline void flat(uint a<>, out uint b<>) {{{calls}}}"
