@@ -303,9 +303,13 @@ static const char *table_element(Printer *p, IrType type, uint64_t bits)
         uint64_t bits;
         double number;
     } wide = {bits};
-    if (is_float(type))
-        return float_literal(p, type, type == IR_F32 ? narrow.number : wide.number);
-    return integer_literal(p, type, type == IR_I64 ? (int64_t)bits : (int32_t)bits);
+    if (!is_float(type))
+        return integer_literal(p, type, type == IR_I64 ? (int64_t)bits : (int32_t)bits);
+    double number = type == IR_F32 ? narrow.number : wide.number;
+    /* OpenCL drivers define INFINITY and NAN as calls, which cannot initialise a table. */
+    if (p->dialect->where == IN_OPENCL && !isfinite(number))
+        return isnan(number) ? "0.0f / 0.0f" : number > 0 ? "1.0f / 0.0f" : "-1.0f / 0.0f";
+    return float_literal(p, type, number);
 }
 
 void print_table_definition(Printer *p, const Op *table)

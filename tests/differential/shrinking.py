@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from model import block, launch, literal, steps_in
+from model import View, block, launch, literal, steps_in
 from printing import device_text
 
 CANDIDATES_PER_FILE = 12
@@ -35,20 +35,22 @@ def simpler_nodes(node):
 
 
 def names_used(function):
-    """With those that give the shape, and all that is written, since the body may not say so."""
+    """With the constants, those that give the shape, and one that a kernel writes."""
     names = {"i0", "s0", "c", "radius"}
     names |= {view.stream.name for step in steps_in(function.body) for view in step.detail.views}
-    names |= {p.name for p in function.parameters if p.is_written and not function.is_pipeline}
+    if not function.is_pipeline:
+        names.add(next(p.name for p in function.parameters if p.is_written))
     for node in function.body.walk():
         if node.op in ("gather", "sample"):
             names.add(node.detail.name)
-        elif node.op in ("variable", "extent"):
-            names.add(node.detail.split(".")[0] if node.op == "variable" else node.detail[0])
+        elif node.op in ("variable", "extent", "assign"):
+            names.add((node.detail if node.op == "variable" else node.detail[0]).split(".")[0])
     return names
 
 
 def simpler_launches(node):
     views, function = node.detail
+    yield launch(function, node.args, [View(view.stream, reshape=view.reshape) for view in views])
     for body in [function.body, *simpler_nodes(function.body)]:
         used = names_used(replace(function, body=body))
         parameters = tuple(p for p in function.parameters if p.name in used)
