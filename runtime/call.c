@@ -127,6 +127,14 @@ static sk_view temporary_copy(sk_call *call, const sk_view *view)
     return call->status == SK_OK ? copy : EMPTY_VIEW;
 }
 
+sk_view sk_call_upload(sk_call *call, const void *elements, int32_t count, int32_t element_size)
+{
+    Storage host;
+    storage_init_on_host(&host, ((Call *)call)->context, elements);
+    sk_view source = dense_view(&host, 1, (const int32_t[AXES]){count, 1, 1, 1}, element_size);
+    return temporary_copy(call, &source);
+}
+
 sk_view call_duplicate(Call *call, const sk_view *view)
 {
     sk_view copy = temporary_copy(&call->base, view);

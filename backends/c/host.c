@@ -207,6 +207,10 @@ void print_host_op(Printer *p, const Op *op)
         CALL("snapshot", "%s, %d, %s", view(p, operands[0]), op->operand_count - 1,
              array_of(p, NULL, operands + 1, op->operand_count - 1));
         break;
+    case OP_UPLOAD:
+        CALL("upload", "%s, %d, %d", spelling(p, operands[0]), operands[0]->op->as.array.count,
+             type_size(operands[0]->op->as.array.type));
+        break;
     case OP_RELEASE: CALL("release", "%s", view(p, operands[0])); break;
     case OP_COPY: CALL("copy", "%s, %s", view(p, operands[0]), view(p, operands[1])); break;
     case OP_OPEN_LOG: print_call(p, op, "open_log", ""); break;

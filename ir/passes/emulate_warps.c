@@ -1,8 +1,8 @@
 /* OpenCL 1.2 has no warps. Its copy of a launch passes values between lanes through shared memory,
  * between barriers of the whole group; so warp operations must be in control flow that is uniform
  * over the group. Consecutive shuffles share their barriers. */
+#include "ir/passes/opencl_copies.h"
 #include "ir/passes/passes.h"
-#include "ir/rewrite.h"
 
 enum { MOST_WORDS = 8 }; /* that each thread exchanges at once */
 
@@ -133,60 +133,29 @@ static int mailbox_words(const Op *launch)
     return most;
 }
 
-/* Gives the copy's result. */
-static Value *copy_launch(const Rewriter *outer, const Op *old, int target)
+static Value *emulated(const Rewriter *outer, const Op *old)
 {
     Builder *b = outer->b;
-    Launch launch = *old->as.launch;
-    launch.targets = target;
-    Values operands = rewritten_all(outer, old->operands, old->operand_count);
-    Values overwritten = {operands.items + 2, operands.count - 2, 0};
-    Op *copy = ir_begin_launch(b, launch, operands.items[0], operands.items[1], overwritten);
-    Emulation e = {.threads = launch.threads, .thread = launch_thread(copy)};
-    Rewriter r = {.b = b, .context = &e, .outer = outer};
-    if (target == TARGET_OPENCL) {
-        int count = mailbox_words(old) * launch.threads;
-        if (count)
-            e.mailbox = ir_array(b, (Array){.type = IR_I32, .space = SPACE_SHARED, .count = count});
-        e.warp_start = ir_with(b, OP_AND, e.thread, -WARP_SIZE);
-        r.hook = emulate_operation;
-    }
+    Op *copy = begin_launch_copy(outer, old, TARGET_OPENCL);
+    Emulation e = {.threads = old->as.launch->threads, .thread = launch_thread(copy)};
+    Rewriter r = {.b = b, .hook = emulate_operation, .context = &e, .outer = outer};
+    int count = mailbox_words(old) * e.threads;
+    if (count)
+        e.mailbox = ir_array(b, (Array){.type = IR_I32, .space = SPACE_SHARED, .count = count});
+    e.warp_start = ir_with(b, OP_AND, e.thread, -WARP_SIZE);
     inline_region(&r, old->regions[0], copy->regions[0]->arguments.items);
     return ir_end(b, NO_VALUES)[0];
 }
 
-static bool needs_emulation(const Op *op)
+static bool has_warp_operations(const Op *launch)
 {
-    if (op->code != OP_LAUNCH || !(op->as.launch->targets & TARGET_OPENCL))
-        return false;
-    REGION_WALK (inner, op->regions[0])
-        if (is_warp_operation(inner))
+    REGION_WALK (op, launch->regions[0])
+        if (is_warp_operation(op))
             return true;
     return false;
 }
 
-static bool split_launch(Rewriter *r, Op *op)
-{
-    if (!needs_emulation(op))
-        return false;
-    Builder *b = r->b;
-    if (!(op->as.launch->targets & TARGET_CUDA)) {
-        replace(r, op->results[0], copy_launch(r, op, TARGET_OPENCL));
-        return true;
-    }
-    ir_begin_if(b, ir_device(b, DEVICE_IS_CUDA));
-    Value *ran = copy_launch(r, op, TARGET_CUDA);
-    ir_next_region(b, VALUES(ran));
-    ran = copy_launch(r, op, TARGET_OPENCL);
-    replace(r, op->results[0], ir_end(b, VALUES(ran))[0]);
-    return true;
-}
-
 void emulate_warps(Function *function)
 {
-    REGION_WALK (op, function->body)
-        if (needs_emulation(op)) {
-            rewrite_function(function, split_launch, NULL);
-            return;
-        }
+    give_opencl_copies(function, has_warp_operations, emulated);
 }

@@ -22,6 +22,7 @@ static const Pass PASSES[] = {
     {"expand", expand, false},
     {"widen", widen_loops, true},
     {"warps", emulate_warps, false},
+    {"tables", upload_tables, false},
     {"promote", promote, false},
     {"pack", pack, true},
     {"flatten", flatten, false},

@@ -47,6 +47,9 @@ void flatten(Function *function);
 /* Gives OpenCL its own copy of a launch that has warp operations, through shared memory. */
 void emulate_warps(Function *function);
 
+/* Gives OpenCL its own copy of a launch with large tables, which reads them from streams. */
+void upload_tables(Function *function);
+
 /* Edge rules become arithmetic. */
 void legalise(Function *function);
 

@@ -97,6 +97,9 @@ bool sk_views_overlap(const sk_view *a, const sk_view *b);
 sk_view sk_call_snapshot(sk_call *call, const sk_view *view, int32_t count,
                          const sk_view *const *written);
 
+/* A 1-D temporary with a copy of the host's elements. */
+sk_view sk_call_upload(sk_call *call, const void *elements, int32_t count, int32_t element_size);
+
 /* Waits for the device and copies bytes at `offset` from the first element. Zeros on failure. */
 void sk_call_fetch(sk_call *call, const sk_view *view, int64_t offset, size_t size, void *bytes);
 
