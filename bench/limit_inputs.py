@@ -100,13 +100,6 @@ def preprocessor_cases() -> Iterator[Case]:
     yield Case("include cycle", '#include "m.sk"\n', "limit of 256")
     headers = {f"{i}.h": f'#include "{i + 1}.h"\n'.encode() * 2 for i in range(40)}
     yield Case("doubling includes", '#include "0.h"\n', size, headers | {"40.h": b""})
-    yield Case("2.4 million macro uses", host("x+=A;\n" * 2400000, "#define A 1"))
-    yield Case("16 MiB of host statements", host("x = x * 31 + table[x & 7];\n" * 620000))
-    yield Case(
-        "16 MiB of host functions", host("", each("int f@(int a) { return a + @; }\n", 400000))
-    )
-    yield Case("16 MiB of host data", host("", "char d[] = {" + "0x1f," * 3300000 + "};"))
-    yield Case("16 MiB of one-byte tokens", host("", "char d[] = {" + "1," * 8300000 + "};"))
 
 
 def nesting_cases() -> Iterator[Case]:
@@ -159,8 +152,6 @@ def expansion_cases() -> Iterator[Case]:
         STEPS["stencil"] + f"pipeline void p(out float o<>) {{ float t<shapeof(o)>; {launches} }}",
     )
     yield Case("500 loops of 32 turns", kernel(constant_loops(2, 32, "o = o * v + 1;\n") * 500))
-    yield Case("chain of 1,000 maps", pipeline_chain("map", 1000))
-    yield Case("chain of 200 stencils", pipeline_chain("stencil", 200))
     for scalar, count in ("float", 400), ("double", 100):
         for call in "sin(o + v)", "pow(o, v)":
             name = f"{count} calls of {scalar} `{call[:3]}`"
@@ -178,12 +169,6 @@ def expansion_cases() -> Iterator[Case]:
         "limit on size",
     )
     yield Case(
-        "a 64 KiB element copied",
-        "typedef struct { float a[16384]; } S;\nkernel void k(S v<>, out S o<>) { o = v; }",
-    )
-    yield Case("80,000 statements", kernel(each("o = o * v + @;\n", 80000)))
-    yield Case("a table of a million numbers", table(1000000))
-    yield Case(
         "a table of 16 MiB, mostly zeros",
         kernel("o = T[(int)v];", "const float T[4194304] = {1};"),
         "limit on size",
@@ -191,6 +176,25 @@ def expansion_cases() -> Iterator[Case]:
     yield Case(
         "a table of 4 GiB", kernel("o = T[(int)v];", "const float T[1 << 30] = {1};"), "limit"
     )
+
+
+def large_cases() -> Iterator[Case]:
+    """Nothing multiplies in these, so their cost need only be in proportion to their size."""
+    yield Case("2.4 million macro uses", host("x+=A;\n" * 2400000, "#define A 1"))
+    yield Case("16 MiB of host statements", host("x = x * 31 + table[x & 7];\n" * 620000))
+    yield Case(
+        "16 MiB of host functions", host("", each("int f@(int a) { return a + @; }\n", 400000))
+    )
+    yield Case("16 MiB of host data", host("", "char d[] = {" + "0x1f," * 3300000 + "};"))
+    yield Case("16 MiB of one-byte tokens", host("", "char d[] = {" + "1," * 8300000 + "};"))
+    yield Case("chain of 1,000 maps", pipeline_chain("map", 1000))
+    yield Case("chain of 200 stencils", pipeline_chain("stencil", 200))
+    yield Case(
+        "a 64 KiB element copied",
+        "typedef struct { float a[16384]; } S;\nkernel void k(S v<>, out S o<>) { o = v; }",
+    )
+    yield Case("80,000 statements", kernel(each("o = o * v + @;\n", 80000)))
+    yield Case("a table of a million numbers", table(1000000))
 
 
 def npy(shape: tuple[int, ...]) -> bytes:

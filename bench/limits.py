@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from limit_inputs import FAMILIES, Case, Family, hostile_cases, inlining_series
+from limit_inputs import FAMILIES, Case, Family, hostile_cases, inlining_series, large_cases
 
 BUILD = Path(os.environ.get("BUILD", Path(__file__).resolve().parent.parent / "build"))
 MOST_SECONDS, MOST_MIB = 2, 512
@@ -112,6 +112,13 @@ def hostile_rows(skc: Path, wanted: str) -> Iterator[Row]:
             yield from series_rows(skc, f"doubling {name}", source)
 
 
+def large_rows(skc: Path, wanted: str) -> Iterator[Row]:
+    for case in large_cases():
+        if re.search(wanted, case.name):
+            result = run(skc, case)
+            yield Row(bounded_row(case.name, result, "").cells, result.status == 0)
+
+
 def growth_row(skc: Path, family: Family, repeats: int) -> Row:
     def fastest(size: int) -> Run:
         case = Case(family.name, family.source(size))
@@ -132,7 +139,7 @@ def growth_row(skc: Path, family: Family, repeats: int) -> Row:
 
 
 def print_table(headings: list[str], rows: Iterator[Row]) -> bool:
-    print("|", " | ".join(headings), "| Within bounds |\n" + "|---" * (len(headings) + 1) + "|")
+    print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
     all_pass = True
     for row in rows:
         print("|", " | ".join(row.cells), "| yes |" if row.passes else "| **no** |", flush=True)
@@ -150,13 +157,16 @@ def main() -> int:
     skc = options.skc.resolve()
     families = [f for f in FAMILIES if re.search(options.pattern, f"growth: {f.name}")]
     is_bounded = print_table(
-        ["Input", "Outcome", "CPU s", "MiB"], hostile_rows(skc, options.pattern)
+        ["Input", "Outcome", "CPU s", "MiB", "Within bounds"], hostile_rows(skc, options.pattern)
+    )
+    compiles = print_table(
+        ["Large source", "Outcome", "CPU s", "MiB", "Compiles"], large_rows(skc, options.pattern)
     )
     is_linear = print_table(
-        ["Source", "n", "CPU s at n, 4n", "Ratio", "MiB at n, 4n", "Ratio"],
+        ["Source", "n", "CPU s at n, 4n", "Ratio", "MiB at n, 4n", "Ratio", "Linear"],
         (growth_row(skc, family, options.repeats) for family in families),
     )
-    return 0 if is_bounded and is_linear else 1
+    return 0 if is_bounded and compiles and is_linear else 1
 
 
 if __name__ == "__main__":
