@@ -149,21 +149,44 @@ class KernelMaker:
             outputs.append(variable(parameter.variable, parameter.type.loaded))
         return outputs
 
-    def launch(self, make_constant, effect=None):
-        """`effect` is "scatter" or "filter", for a kernel that does that instead of having outputs."""
-        dice, code, total, constant = self.dice, self.code, self.total, self.dice.type()
-        code.readable.append(variable("c", constant))
+    def choose_inputs(self):
+        dice = self.dice
         self.input("input", self.axes, self.type)
         for kind, chance, axes in ("input", 0.2, "1"), ("input", 0.2, ""), ("resize", 0.07, "k"):
             if dice.chance(chance):
                 self.input(kind, "".join(dice.choice(a + axes) for a in self.axes))
         if self.pool.has("n") and dice.chance(0.7):
-            code.gathers.append(self.gather("n"))
+            self.code.gathers.append(self.gather("n"))
+
+    def choose_skeleton(self):
+        """With the most random statements that may come before it, and after."""
+        dice = self.dice
         skeletons = {self.plain: 8, self.stencil: 6, self.product: 3, self.transpose: 1}
         skeletons[self.product] *= not self.is_cheap
         skeleton = dice.choices(list(skeletons), list(skeletons.values()))[0]
         amount = 4 if skeleton == self.plain and not self.is_light else dice.choice([0, 0, 1])
-        amount *= not self.is_cheap
+        return skeleton, 0 if self.is_cheap else amount
+
+    def ending(self, outputs):
+        """Adds every local to the result, so that the random code is not dead."""
+        dice, code, total = self.dice, self.code, self.total
+        for local in code.locals:
+            if local in code.readable:
+                yield assign(total, cast(local, total.type), dice.choice("+-"))
+        for i, output in enumerate(outputs):
+            yield assign(output, self.value_of(output.type) if i else cast(total, output.type))
+            if output.detail.endswith(".value") and dice.chance(0.7):
+                other_field = variable(output.detail.replace(".value", ".tag"), Type("char"))
+                yield assign(other_field, code.leaf(INT))
+        if code.effect:
+            yield code.effect()
+
+    def launch(self, make_constant, effect=None):
+        """`effect` is "scatter" or "filter", for a kernel that does that instead of having outputs."""
+        dice, code, constant = self.dice, self.code, self.dice.type()
+        code.readable.append(variable("c", constant))
+        self.choose_inputs()
+        skeleton, amount = self.choose_skeleton()
         body = code.statements(dice.randint(0, amount), 2) + skeleton()
         if effect:
             *binding, make_effect = getattr(self, effect)()
@@ -171,22 +194,11 @@ class KernelMaker:
             code.effect = lambda: make_effect(parameter)
         outputs = self.outputs(0 if effect else dice.choice([1, 1, 1, 2]))
         code.locals += [output for output in outputs if dice.chance(0.3) and amount]
-        code.readable += [output for output in outputs if dice.chance(0.1)] + [total] * 2
-        body += code.statements(dice.randint(0, amount), 2)
-        for local in code.locals:  # so that the random code is not dead
-            if local in code.readable:
-                body.append(assign(total, cast(local, total.type), dice.choice("+-")))
-        for i, output in enumerate(outputs):
-            body.append(
-                assign(output, self.value_of(output.type) if i else cast(total, output.type))
-            )
-            if output.detail.endswith(".value") and dice.chance(0.7):
-                other_field = variable(output.detail.replace(".value", ".tag"), Type("char"))
-                body.append(assign(other_field, code.leaf(INT)))
-        body += [code.effect()] if effect else []
-        constants = {"c": make_constant(constant)} | (
-            {"radius": self.radius} if self.radius else {}
-        )
+        code.readable += [output for output in outputs if dice.chance(0.1)] + [self.total] * 2
+        body += [*code.statements(dice.randint(0, amount), 2), *self.ending(outputs)]
+        constants = {"c": make_constant(constant)}
+        if self.radius:
+            constants["radius"] = self.radius
         parameters = (Parameter(name, "constant", node.type) for name, node in constants.items())
         kernel = Function(code.name, (*parameters, *self.parameters), block(*body))
         return launch(kernel, constants.values(), self.views)

@@ -20,13 +20,14 @@ from random_kernels import KernelMaker
 
 
 def free_streams(body):
-    """Those that a pipeline uses but does not declare. Temporaries take their shapes from s0."""
+    """Those that a pipeline uses but does not declare."""
     declared = {stream for node in body.walk() if node.op == "scope" for stream in node.detail}
     used = [view.stream for step in steps_in(body) for view in step.detail.views]
     return [stream for stream in dict.fromkeys(used) if stream not in declared]
 
 
 def pipeline_call(name, constant, body, whole):
+    """Every pipeline takes `whole`, which is s0, since temporaries get their shapes from it."""
     written = {view.stream for step in steps_in(body) for view in written_views(step)}
     streams = dict.fromkeys([whole, *free_streams(body)])
     parameters = [

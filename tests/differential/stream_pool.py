@@ -38,11 +38,8 @@ class StreamPool:
         return any(stream.axes == axes for stream in self.visible)
 
     def recent(self, streams):
-        return (
-            streams[-1]
-            if self.dice.chance(0.35 if self.is_crowded else 0.65)
-            else self.dice.choice(streams)
-        )
+        takes_last = self.dice.chance(0.35 if self.is_crowded else 0.65)
+        return streams[-1] if takes_last else self.dice.choice(streams)
 
     def mark_read(self, stream):
         self.read.append(stream)
