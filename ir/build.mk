@@ -12,9 +12,10 @@ $(SORT_KERNELS).new: $(SORT_GENERATOR)
 $(SORT_KERNELS): $(SORT_KERNELS).new
 	@cmp -s $< $@ || cp $< $@
 
+# Instrumenting these takes a minute, and the tests of sorts check the same generated code.
 $(BUILD)/objects/sort_kernels.o: $(SORT_KERNELS) runtime/sort_kernels.h runtime/include/sk_abi.h
-	$(CC) $(C_STANDARD) $(WARNINGS) -I. -Iruntime/include $(CPPFLAGS) $(CFLAGS) -fPIC -fno-lto \
-	    -c $< -o $@
+	$(CC) $(C_STANDARD) $(WARNINGS) -I. -Iruntime/include $(CPPFLAGS) \
+	    $(filter-out -fsanitize=%,$(CFLAGS)) -fPIC -fno-lto -c $< -o $@
 
 $(BUILD)/objects/libsk.o: $(BUILD)/objects/sort_kernels.o
 

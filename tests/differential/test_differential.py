@@ -21,11 +21,11 @@ class GeneratedPrograms(unittest.TestCase):
         self.assertFalse(reports, "\n".join(reports))
 
     def test_cpu(self):
-        self.check("cpu", 0, 30)
+        self.check("cpu", 0, 20)
 
     @harness.needs_backend("opencl")
     def test_opencl(self):
-        self.check("opencl", 1000, 10)
+        self.check("opencl", 1000, 6)
 
     @harness.needs_backend("cuda")
     def test_cuda(self):

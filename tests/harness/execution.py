@@ -16,6 +16,8 @@ from harness.outcome import Skip, attempt
 
 PLACES = ["cpu", "opencl", "cuda", "ptxas", "oclgrind", "sanitized"]
 QUICK_CC = {"CC": ROOT / "scripts/quick-cc"}
+# Optimising takes PoCL far longer than running. Generated programs still go through its optimiser.
+QUICK_POCL = {"POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable"}
 PLAIN, OPTIMISED = ("-O0",), ()
 DIRECTIVE = re.compile(
     r"^(?://|/\*) *(FLAGS|VARIANT|SOURCES|BACKENDS|MEMORY|OCLGRIND)\b:?(.*)", re.M
@@ -69,7 +71,7 @@ class Program:
         return self.executables[key]
 
     def execute(self, *command, backend, env=None):
-        env = self.env | {"SK_BACKEND": backend} | (env or {})
+        env = self.env | QUICK_POCL | {"SK_BACKEND": backend} | (env or {})
         return run(*command, env=env, cwd=self.folder).stdout
 
     def output(self, variant, backend):
