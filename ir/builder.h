@@ -95,7 +95,8 @@ Values place_operands(Builder *b, Place place, Attributes *as); /* for wide acce
 Value *ir_load(Builder *b, Place place);
 Value *ir_read(Builder *b, Place place);
 void ir_store(Builder *b, Place place, Value *value);
-Value *ir_atomic_add(Builder *b, Place place, Value *value);
+Value *ir_atomic(Builder *b, Opcode update, Place place, Value *value);
+#define ir_atomic_add(b, place, value) ir_atomic(b, OP_ADD, place, value)
 
 Value *ir_query(Builder *b, Value *stream, StreamFact fact, int axis);
 Value *ir_extent(Builder *b, Value *stream, int axis);
@@ -106,6 +107,7 @@ Value *ir_temporary(Builder *b, Value *rank, Value *const extents[AXES], int ele
 Value *ir_array(Builder *b, Array array);
 Value *ir_get(Builder *b, Value *array, Value *index);
 void ir_set(Builder *b, Value *array, Value *index, Value *value);
+void ir_array_atomic(Builder *b, Opcode update, Value *array, Value *index, Value *value);
 Value *ir_variable(Builder *b, Value *initial);
 Value *ir_get_variable(Builder *b, Value *variable);
 void ir_set_variable(Builder *b, Value *variable, Value *value);

@@ -160,6 +160,7 @@ Values place_operands(Builder *b, Place place, Attributes *as)
     as->access.is_dense = place.access.is_dense;
     as->access.small_strides = place.access.small_strides;
     as->access.is_volatile = place.access.is_volatile;
+    as->access.update = place.access.update;
     if (place.offset && is_constant(place.offset)) {
         as->access.offset += (int)place.offset->facts.low;
         place.offset = NULL;
@@ -199,9 +200,10 @@ void ir_store(Builder *b, Place place, Value *value)
     emit_access(b, OP_STORE, place, value);
 }
 
-Value *ir_atomic_add(Builder *b, Place place, Value *value)
+Value *ir_atomic(Builder *b, Opcode update, Place place, Value *value)
 {
-    return emit_access(b, OP_ATOMIC_ADD, place, value);
+    place.access.update = (uint8_t)update;
+    return emit_access(b, OP_ATOMIC, place, value);
 }
 
 Value *ir_query(Builder *b, Value *stream, StreamFact fact, int axis)
@@ -262,6 +264,13 @@ Value *ir_get(Builder *b, Value *array, Value *index)
 void ir_set(Builder *b, Value *array, Value *index, Value *value)
 {
     ir_effect(b, OP_SET, VALUES(array, index, value), NULL);
+}
+
+void ir_array_atomic(Builder *b, Opcode update, Value *array, Value *index, Value *value)
+{
+    Attributes as = {0};
+    as.update = update;
+    ir_emit(b, OP_ARRAY_ATOMIC, VALUES(array, index, value), &as, 1, value->type, 0);
 }
 
 Value *ir_variable(Builder *b, Value *initial)

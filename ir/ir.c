@@ -84,7 +84,7 @@ bool is_stream_operation(const Op *op)
 bool is_access(const Op *op)
 {
     return op->code == OP_LOAD || op->code == OP_READ || op->code == OP_STORE ||
-           op->code == OP_ATOMIC_ADD;
+           op->code == OP_ATOMIC;
 }
 
 bool is_loop(const Op *op)

@@ -123,6 +123,7 @@ typedef struct {
     bool is_dense;      /* the x stride is element_size */
     bool small_strides; /* every stride fits an i32 */
     bool is_volatile;   /* READ and STORE: other groups see it, as one indivisible access */
+    uint8_t update;     /* ATOMIC: an Opcode */
 } Access;
 
 typedef enum { SPACE_PRIVATE, SPACE_SHARED, SPACE_TABLE } Space;
@@ -187,7 +188,7 @@ typedef struct {
  * arena. */
 typedef union {
     char bytes[24];
-    Access access;             /* LOAD, READ, STORE, ATOMIC_ADD */
+    Access access;             /* LOAD, READ, STORE, ATOMIC */
     Array array;               /* ARRAY */
     Facts facts;               /* ASSUME */
     const Launch *launch;      /* LAUNCH */
@@ -212,6 +213,7 @@ typedef union {
         int element_size;
     } stream; /* TEMPORARY, ITERATOR */
     DeviceFact device;
+    Opcode update;    /* ARRAY_ATOMIC */
     const char *text; /* REQUIRE, PRINT, ASSERT; RESHAPE: where it is, to begin a message */
     const void *data; /* CLOSE_LOG */
     int unroll;       /* FOR: turns for the device's compiler to unroll; 0 leaves it the choice */
@@ -275,7 +277,7 @@ void explain(Function *function, Location location, const char *format, ...) PRI
 Op *walk_next(const Op *op, const Region *root);
 
 bool is_stream_operation(const Op *op); /* MAP, REDUCE, SCAN */
-bool is_access(const Op *op);           /* LOAD, READ, STORE, ATOMIC_ADD */
+bool is_access(const Op *op);           /* LOAD, READ, STORE, ATOMIC */
 bool is_loop(const Op *op);
 bool is_table_use(const Op *op);          /* a constant table, or a read of one */
 const Op *enclosing_launch(const Op *op); /* NULL in host code */

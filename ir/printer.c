@@ -50,6 +50,8 @@ static void print_access(Printer *p, const Op *op)
     int axes = AXES;
     while (axes > 0 && is_integer_constant(op->operands[ACCESS_X + axes - 1], 0))
         axes--;
+    if (op->code == OP_ATOMIC)
+        text_format(p->out, "_%s", OPCODES[access->update].text);
     text_format(p->out, ".%s", MEMORY_NAMES[access->type]);
     print_values(p, " ", op->operands, 1);
     print_values(p, "[", op->operands + ACCESS_X, axes);
@@ -102,6 +104,7 @@ static void print_attributes(Printer *p, const Op *op)
     case OP_QUERY:
         text_format(p->out, " %s.%c", STREAM_FACTS[as->query.fact], "xyzw"[as->query.axis]);
         break;
+    case OP_ARRAY_ATOMIC: text_format(p->out, " %s", OPCODES[as->update].text); break;
     case OP_DEVICE: text_format(p->out, " %s", DEVICE_FACTS[as->device]); break;
     case OP_DEBUG_VARIABLE: text_format(p->out, " %s", as->variable.name); break;
     case OP_REQUIRE:

@@ -31,7 +31,7 @@ static void add_written(Arena *arena, Values *streams, const Op *op)
 {
     int count = op->code == OP_SORT
                     ? op->operand_count
-                    : op->code == OP_STORE || op->code == OP_ATOMIC_ADD || op->code == OP_COPY;
+                    : op->code == OP_STORE || op->code == OP_ATOMIC || op->code == OP_COPY;
     for (int i = 0; i < count; i++)
         if (!contains_value(*streams, op->operands[i]))
             LIST_PUSH(arena, *streams, op->operands[i]);

@@ -98,6 +98,8 @@ struct Expr {
     bool is_cheap;    /* no effects, calls or reads of memory: it may run when it is not needed */
     bool is_explicit; /* a conversion that the user wrote */
     bool is_step, is_postfix; /* ++ and -- */
+    bool is_update; /* it may be atomic (updates.c); `integer` says which argument of a min or max
+                     * is the target */
     Location location;
     const DataType *type;
     const char *text;

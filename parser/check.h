@@ -24,6 +24,8 @@ Symbol *root_symbol(const Expr *expr);
  */
 bool is_stream_choice(const Expr *expr);
 
+const Expr *without_conversion(const Expr *expr); /* looks through one, if it is one */
+
 bool is_written_role(ParameterKind role);
 
 /* A printf format that prints just `text`. */

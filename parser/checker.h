@@ -151,6 +151,9 @@ Expr *check_view(Checker *c, Expr *call);
 Expr *check_launch(Checker *c, Expr *call, Routine *routine); /* the arguments are checked */
 Expr *check_stream_operation(Checker *c, Expr *call);
 
+/* updates.c */
+void note_unused_value(Expr *checked);
+
 /* associativity.c */
 void warn_if_not_associative(Checker *c, const Routine *reduction);
 

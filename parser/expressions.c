@@ -89,6 +89,7 @@ static const DataType *computed_type(Checker *c, Expr *expr, int width)
 
 static Expr *check_comma(Checker *c, Expr *expr)
 {
+    note_unused_value(expr->left);
     if (expr->left->category > CATEGORY_VOID)
         expr->left = require_value(c, expr->left);
     if (expr->right->category > CATEGORY_VOID)

@@ -63,8 +63,10 @@ static void check_loop(Checker *c, Stmt *loop)
         check_statement(c, loop->start);
     if (loop->value && loop->kind == STMT_FOR)
         loop->value = check_condition(c, loop->value);
-    if (loop->step)
+    if (loop->step) {
         loop->step = check_expression(c, loop->step);
+        note_unused_value(loop->step);
+    }
     if (loop->step && loop->step->category > CATEGORY_VOID)
         require_value(c, loop->step);
     c->context->loop_depth++;
@@ -199,6 +201,7 @@ static void check_expression_statement(Checker *c, Stmt *stmt)
         return;
     }
     stmt->value = value = check_expression(c, value);
+    note_unused_value(value);
     if (value->category > CATEGORY_VOID)
         require_value(c, value);
     else if (value->category == CATEGORY_VALUE && value->is_cheap && !c->context->is_brook)

@@ -151,6 +151,12 @@ static const char *find_form(const Form *forms, int count, Opcode code, int wher
     return NULL;
 }
 
+const char *scalar_expression(Printer *p, Opcode code, Instance instance)
+{
+    return fill(p, find_form(FORMS, COUNT_OF(FORMS), code, p->dialect->where, instance.from),
+                instance);
+}
+
 static bool is_natural(const Value *value)
 {
     return is_integer(value->type) && !value->lanes && value->facts.low >= 0;

@@ -62,28 +62,6 @@ static const Helper HELPERS[] = {
      "if (size < 0x38800000) /* Adding a half rounds to a multiple of 2^-24. */\n"
      "    return sign | (@@bitcast(__builtin_fabsf(a) + 0.5f) - 0x3f000000);\n"
      "return sign | (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;"},
-
-    {"atomic_add", IN_C, OF_FLOAT, 0, "$A", "uintptr_t address, $A a",
-     "$A old, sum;\n__atomic_load(($A *)address, &old, __ATOMIC_RELAXED);\n"
-     "do\n    sum = old + a;\n"
-     "while (!__atomic_compare_exchange(($A *)address, &old, &sum, true, __ATOMIC_RELAXED,\n"
-     "                                  __ATOMIC_RELAXED));\nreturn old;"},
-#define ADD_BY_EXCHANGE(space, exchange)                                                           \
-    "volatile " space " $U *word = (volatile " space " $U *)address;\n$U old = 0, seen;\n"         \
-    "while ((seen = " exchange "(word, old, as_$U(as_$A(old) + a))) != old)\n"                     \
-    "    old = seen;\nreturn as_$A(old);"
-    {"atomic_add", IN_OPENCL, OF_F32, 0, "$A", "__global char *address, $A a",
-     ADD_BY_EXCHANGE("__global", "atomic_cmpxchg")},
-    {"atomic_add", IN_OPENCL, OF_F64, 0, "$A", "__global char *address, $A a",
-     ADD_BY_EXCHANGE("__global", "atom_cmpxchg")},
-    {"local_add", IN_OPENCL, OF_F32, 0, "$A", "__local $A *address, $A a",
-     ADD_BY_EXCHANGE("__local", "atomic_cmpxchg")},
-    {"atomic_add_part", IN_OPENCL, OF_I32, 0, "uint", "__global char *address, uint a, uint mask",
-     "uint byte = (size_t)address & 3, shift = 8 * byte, old = 0, seen;\n"
-     "volatile __global uint *word = (volatile __global uint *)(address - byte);\n"
-     "mask <<= shift;\n"
-     "while ((seen = atomic_cmpxchg(word, old, (old & ~mask) | ((old + (a << shift)) & mask))) "
-     "!= old)\n    old = seen;\nreturn old >> shift;"},
     {0},
 };
 
@@ -117,10 +95,12 @@ static const char *qualifiers(const Printer *p, Instance instance)
 /* The extension without which an OpenCL device could not compile the helper, or NULL. */
 static const char *extension_needed(const Printer *p, const Helper *helper, Instance instance)
 {
-    if (p->dialect->where != IN_OPENCL || instance.from != IR_F64)
+    if (p->dialect->where != IN_OPENCL)
         return NULL;
-    return strstr(helper->body, "atom_") ? "cl_khr_fp64) && defined(cl_khr_int64_base_atomics"
-                                         : "cl_khr_fp64";
+    if (!strstr(helper->body, "atom_"))
+        return instance.from == IR_F64 ? "cl_khr_fp64" : NULL;
+    return instance.from == IR_F64 ? "cl_khr_fp64) && defined(cl_khr_int64_base_atomics"
+                                   : "cl_khr_int64_base_atomics";
 }
 
 const char *define_helper(Printer *p, const Helper *helper, Instance instance)

@@ -112,31 +112,10 @@ static void print_store(Printer *p, const Op *op)
         print_assignment(p, guard, accessed(p, op, i, 1), spelling(p, values[i]));
 }
 
-static const char *atomic_form(Printer *p, MemoryType type)
-{
-    static const char *const PARTS[] = {
-        "(uchar)@atomic_add_part($0, $1, 0xff)", "(char)@atomic_add_part($0, $1, 0xff)",
-        "(ushort)@atomic_add_part($0, $1, 0xffff)", "(short)@atomic_add_part($0, $1, 0xffff)"};
-    if (is_float(memory_value_type(type)))
-        return "@atomic_add($0, $1)";
-    if (!is_opencl(p))
-        return arena_format(p->arena, "__atomic_fetch_add((%sint%d_t *)$0, $1, __ATOMIC_RELAXED)",
-                            type == MEMORY_I8 || type == MEMORY_I16 ? "" : "u",
-                            8 * memory_size(type));
-    if (memory_size(type) < 4)
-        return PARTS[type];
-    return type == MEMORY_I32 ? "atomic_add((volatile __global uint *)$0, $1)"
-                              : "atom_add((volatile __global ulong *)$0, $1)";
-}
-
-static void print_atomic_add(Printer *p, const Op *op)
+static void print_atomic(Printer *p, const Op *op, const char *address, const char *guard)
 {
     const Value *old = op->results[0];
-    Instance instance = {.from = old->type, .to = old->type};
-    instance.operands[0] = offset_address(p, op->operands[ACCESS_STREAM], op->as.access.offset);
-    instance.operands[1] = spelling(p, op->operands[ACCESS_VALUE]);
-    const char *call = fill(p, atomic_form(p, op->as.access.type), instance);
-    const char *guard = guard_of(p, op);
+    const char *call = atomic_call(p, op, address);
     if (is_used(p, old)) {
         define(p, old, guarded(p, guard, call));
         return;
@@ -150,8 +129,9 @@ void print_access(Printer *p, const Op *op)
 {
     if (op->code == OP_STORE)
         print_store(p, op);
-    else if (op->code == OP_ATOMIC_ADD)
-        print_atomic_add(p, op);
+    else if (op->code == OP_ATOMIC)
+        print_atomic(p, op, offset_address(p, op->operands[ACCESS_STREAM], op->as.access.offset),
+                     guard_of(p, op));
     else
         print_load(p, op);
 }
@@ -185,32 +165,15 @@ static const char *array_element(Printer *p, const Op *op, int offset)
                   : arena_format(p->arena, "%s[%s]", array, index);
 }
 
-static void print_array_add(Printer *p, const Op *op)
-{
-    const Value *old = op->results[0];
-    Instance instance = {old->type, old->type, 0, {array_element(p, op, 0)}, {0}};
-    instance.operands[1] = spelling(p, op->operands[2]);
-    if (!is_opencl(p)) {
-        define(p, old, instance.operands[0]);
-        line(p, "%s += %s;", instance.operands[0], instance.operands[1]);
-        return;
-    }
-    const char *call =
-        fill(p, old->type == IR_F32 ? "@local_add(&$0, $1)" : "atomic_add(&$0, $1)", instance);
-    if (is_used(p, old))
-        define(p, old, call);
-    else
-        line(p, "%s;", call);
-}
-
 void print_array_op(Printer *p, const Op *op)
 {
     if (op->code == OP_ARRAY) {
         declare_array(p, op);
         return;
     }
-    if (op->code == OP_ARRAY_ADD) {
-        print_array_add(p, op);
+    if (op->code == OP_ARRAY_ATOMIC) {
+        print_atomic(p, op, arena_format(p->arena, "(__local char *)&%s", array_element(p, op, 0)),
+                     NULL);
         return;
     }
     const Array *array = &op->operands[0]->op->as.array;

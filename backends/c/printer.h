@@ -127,6 +127,7 @@ typedef struct {
 
 /* forms.c, helpers.c, lane_helpers.c */
 const char *pure_expression(Printer *p, const Op *op);
+const char *scalar_expression(Printer *p, Opcode code, Instance instance);
 const char *fill(Printer *p, const char *template, Instance instance);
 const char *define_helper(Printer *p, const Helper *helper, Instance instance);
 int where_of(const Printer *p, int lanes);
@@ -140,6 +141,9 @@ void print_access(Printer *p, const Op *op);
 void print_array_op(Printer *p, const Op *op);
 const char *memory_at(Printer *p, MemoryType type, const char *address);
 const char *offset_address(Printer *p, const Value *pointer, int offset);
+
+/* atomics.c: for an ATOMIC or ARRAY_ATOMIC */
+const char *atomic_call(Printer *p, const Op *op, const char *address);
 
 /* lanes.c */
 void print_lane_op(Printer *p, const Op *op);

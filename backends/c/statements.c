@@ -135,7 +135,7 @@ static void print_statement(Printer *p, const Op *op)
     case OP_ARRAY:
     case OP_GET:
     case OP_SET:
-    case OP_ARRAY_ADD: print_array_op(p, op); break;
+    case OP_ARRAY_ATOMIC: print_array_op(p, op); break;
     case OP_BARRIER: line(p, "%s", p->dialect->barrier); break;
     case OP_FENCE: line(p, "%s", p->dialect->fence); break;
     case OP_DEBUG_VARIABLE:

@@ -124,11 +124,11 @@ static void write_op(Writer *w, const Op *op)
     case OP_LOAD:
     case OP_READ:
     case OP_STORE:
-    case OP_ATOMIC_ADD: write_access(w, op); break;
+    case OP_ATOMIC: write_access(w, op); break;
     case OP_ARRAY: write_array(w, op); break;
     case OP_GET:
     case OP_SET:
-    case OP_ARRAY_ADD: write_array_access(w, op); break;
+    case OP_ARRAY_ATOMIC: write_array_access(w, op); break;
     case OP_BARRIER: instruction(w, "bar.sync 0"); break;
     case OP_WARP_BARRIER: instruction(w, "bar.warp.sync -1"); break;
     case OP_FENCE: instruction(w, "fence.acq_rel.gpu"); break;

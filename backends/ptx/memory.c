@@ -25,76 +25,6 @@ static const char *address_text(Writer *w, const char *base, int64_t offset)
                   : arena_format(w->arena, "[%s]", base);
 }
 
-/* Adds to a byte or a short through the word that holds it. */
-static void write_narrow_atomic(Writer *w, const Op *op, const char *address, const char *addend,
-                                const char *old)
-{
-    MemoryType type = op->as.access.type;
-    int bits = 8 * memory_size(type);
-    const char *word = temporary(w, IR_I64), *shift = temporary(w, IR_I32),
-               *seen = temporary(w, IR_I32);
-    const char *expected = temporary(w, IR_I32), *sum = temporary(w, IR_I32),
-               *lost = temporary(w, IR_BOOL), *retry = new_label(w, "retry");
-    instruction(w, "and.b64 %s, %s, -4", word, address);
-    instruction(w, "cvt.u32.u64 %s, %s", shift, address);
-    instruction(w, "and.b32 %s, %s, 3", shift, shift);
-    instruction(w, "shl.b32 %s, %s, 3", shift, shift);
-    instruction(w, "ld.volatile.global.b32 %s, [%s]", seen, word);
-    place_label(w, retry);
-    instruction(w, "mov.b32 %s, %s", expected, seen);
-    instruction(w, "bfe.%c32 %s, %s, %s, %d", MEMORY_SUFFIXES[type][0], old, expected, shift, bits);
-    instruction(w, "add.s32 %s, %s, %s", sum, old, addend);
-    instruction(w, "bfi.b32 %s, %s, %s, %s, %d", sum, sum, expected, shift, bits);
-    instruction(w, "atom.global.cas.b32 %s, [%s], %s, %s", seen, word, expected, sum);
-    instruction(w, "setp.ne.b32 %s, %s, %s", lost, seen, expected);
-    instruction(w, "@%s bra %s", lost, retry);
-}
-
-/* The hardware's float add flushes subnormals, which can matter only for an addend below 2^-100. */
-static void write_float_atomic(Writer *w, const char *address, const char *addend, const char *old,
-                               const char *done)
-{
-    const char *size = temporary(w, IR_F32), *expected = temporary(w, IR_F32),
-               *sum = temporary(w, IR_F32);
-    const char *test = temporary(w, IR_BOOL), *exact = new_label(w, "exact"),
-               *retry = new_label(w, "retry");
-    instruction(w, "abs.f32 %s, %s", size, addend);
-    instruction(w, "setp.lt.f32 %s, %s, 0f0D800000", test, size);
-    instruction(w, "@%s bra %s", test, exact);
-    instruction(w, "atom.global.add.f32 %s, [%s], %s", old, address, addend);
-    instruction(w, "bra %s", done);
-    place_label(w, exact);
-    instruction(w, "ld.volatile.global.f32 %s, [%s]", old, address);
-    place_label(w, retry);
-    instruction(w, "mov.f32 %s, %s", expected, old);
-    instruction(w, "add.rn.f32 %s, %s, %s", sum, expected, addend);
-    instruction(w, "setp.eq.b32 %s, %s, %s", test, sum, expected);
-    instruction(w, "@%s bra %s", test, done);
-    instruction(w, "atom.global.cas.b32 %s, [%s], %s, %s", old, address, expected, sum);
-    instruction(w, "setp.ne.b32 %s, %s, %s", test, old, expected);
-    instruction(w, "@%s bra %s", test, retry);
-}
-
-static void write_atomic(Writer *w, const Op *op)
-{
-    MemoryType type = op->as.access.type;
-    const char *old = operand(w, op->results[0]),
-               *addend = in_register(w, op->operands[ACCESS_VALUE]);
-    const char *address = temporary(w, IR_I64), *done = new_label(w, "added");
-    if (!is_integer_constant(op->operands[ACCESS_GUARD], 1))
-        instruction(w, "@!%s bra %s", operand(w, op->operands[ACCESS_GUARD]), done);
-    instruction(w, "add.s64 %s, %s, %d", address, operand(w, op->operands[ACCESS_STREAM]),
-                op->as.access.offset);
-    if (memory_size(type) < 4)
-        write_narrow_atomic(w, op, address, addend, old);
-    else if (type == MEMORY_F32)
-        write_float_atomic(w, address, addend, old, done);
-    else
-        instruction(w, "atom.global.add.%s %s, [%s], %s", unsigned_suffix(op->results[0]->type),
-                    old, address, addend);
-    place_label(w, done);
-}
-
 void write_access(Writer *w, const Op *op)
 {
     const Access *access = &op->as.access;
@@ -103,7 +33,7 @@ void write_access(Writer *w, const Op *op)
     for (int i = 0; i < op->result_count && is_guarded; i++)
         instruction(w, "mov.b%d %s, 0", 8 * type_size(op->results[i]->type),
                     operand(w, op->results[i]));
-    if (op->code == OP_ATOMIC_ADD) {
+    if (op->code == OP_ATOMIC) {
         write_atomic(w, op);
         return;
     }
@@ -201,7 +131,8 @@ void write_array_access(Writer *w, const Op *op)
                     register_list(w, op->operands + 2, count));
     } else {
         const char *old = operand(w, op->results[0]);
-        instruction(w, "atom.shared.add.%s %s, %s, %s", unsigned_suffix(array->type), old, address,
+        const char *update = update_suffix(w, op->as.update, array->type);
+        instruction(w, "atom.shared.%s %s, %s, %s", update, old, address,
                     operand(w, op->operands[2]));
     }
 }

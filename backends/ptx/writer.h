@@ -30,8 +30,11 @@ const char *bits_suffix(IrType type);     /* pred, b32, f32, ... */
 const char *signed_suffix(IrType type);   /* s32, f32, ... */
 const char *unsigned_suffix(IrType type); /* u32, f32, ... */
 
+const char *update_suffix(Writer *w, Opcode update, IrType type); /* add.u32, min.s64, ... */
+
 void write_arithmetic(Writer *w, const Op *op);
 void write_access(Writer *w, const Op *op);
+void write_atomic(Writer *w, const Op *op);
 void write_array(Writer *w, const Op *op);
 void write_array_access(Writer *w, const Op *op);
 

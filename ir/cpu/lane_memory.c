@@ -348,7 +348,7 @@ static Value *load(Widener *w, const Instance *instance, const Op *op)
 }
 
 /* There is no SIMD atomic, so the lanes take turns. */
-static Value *add_lane_by_lane(Widener *w, const Instance *instance, const Op *op)
+static Value *update_lane_by_lane(Widener *w, const Instance *instance, const Op *op)
 {
     Builder *b = w->b;
     Value *operands[ACCESS_VALUE + 1];
@@ -367,7 +367,7 @@ static Value *add_lane_by_lane(Widener *w, const Instance *instance, const Op *o
 
 void widen_load(Widener *w, Instance *instance, const Op *op)
 {
-    Value *value = (op->code == OP_ATOMIC_ADD ? add_lane_by_lane : load)(w, instance, op);
+    Value *value = (op->code == OP_ATOMIC ? update_lane_by_lane : load)(w, instance, op);
     bind_lanes(w, instance, op->results[0], (Lanes){.value = value});
 }
 

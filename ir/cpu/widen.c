@@ -40,7 +40,7 @@ const char *obstacle_to_widening(const Region *region)
         case OP_LOAD:
         case OP_READ:
         case OP_STORE:
-        case OP_ATOMIC_ADD:
+        case OP_ATOMIC:
         case OP_GET:
         case OP_SET:
         case OP_IF:

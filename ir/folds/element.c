@@ -71,7 +71,7 @@ void start_loads(Builder *b, const Region *region, Value *const position[AXES])
 
 static bool drop_effect(Rewriter *r, Op *op)
 {
-    if (op->code == OP_ATOMIC_ADD) {
+    if (op->code == OP_ATOMIC) {
         replace(r, op->results[0], ir_zero(r->b, op->results[0]->type));
         return true;
     }

@@ -261,7 +261,7 @@ Value *shared_array(Builder *b, IrType type, int count)
 
 void add_to_shared(Builder *b, Value *array, Value *index, Value *value)
 {
-    ir_emit(b, OP_ARRAY_ADD, VALUES(array, index, value), NULL, 1, value->type, 0);
+    ir_array_atomic(b, OP_ADD, array, index, value);
 }
 
 void group_barrier(Builder *b)

@@ -1,6 +1,7 @@
-/* Atomic adds to a small stream contend. So each group adds to a private table in shared memory,
- * and adds that table to the stream when it has done its many elements. A GPU's lanes are spread
+/* Atomic updates of a small stream contend. So each group updates a private table in shared memory,
+ * and applies that table to the stream when it has done its many elements. A GPU's lanes are spread
  * over as many copies of the table as fit, which keeps them in different banks. */
+#include "ir/atomics.h"
 #include "ir/folds/element.h"
 #include "ir/folds/folds.h"
 #include "ir/folds/grid.h"
@@ -19,6 +20,7 @@ enum {
 typedef struct {
     Value *stream;
     Access access;
+    const Op *first;          /* of its updates */
     Value *extents[1 + AXES]; /* the words of an element, then the stream's extents */
     Value *words, *copy_bits, *array;
 } Table;
@@ -62,27 +64,28 @@ static bool can_privatise(const Region *body, const Op *add)
     Access access = add->as.access;
     if (access.role != ROLE_SCATTER || (access.type != MEMORY_I32 && access.type != MEMORY_F32))
         return false;
+    bool adds_floats = access.type == MEMORY_F32 && access.update == OP_ADD;
     REGION_WALK (op, body) {
         if (!is_access(op) || op->operands[ACCESS_STREAM] != add->operands[ACCESS_STREAM])
             continue;
-        if (op->code != OP_ATOMIC_ADD || op->as.access.type != access.type ||
-            is_used(body, op->results[0]))
+        if (op->code != OP_ATOMIC || is_used(body, op->results[0]))
             return false;
-        if (access.type != MEMORY_F32)
+        if (!are_like_updates(op, add))
             continue;
         REGION_WALK (other, body)
-            if (other->code == OP_ATOMIC_ADD &&
+            if (other->code == OP_ATOMIC &&
                 other->operands[ACCESS_STREAM] == op->operands[ACCESS_STREAM] &&
-                may_add_again(op, other))
+                (are_like_updates(op, other) ? adds_floats && may_add_again(op, other)
+                                             : !are_always_apart(op, other)))
                 return false;
     }
     return true;
 }
 
-static const Table *table_of(const Scatter *s, const Value *stream)
+static const Table *table_of(const Scatter *s, const Op *update)
 {
     for (int i = 0; i < s->table_count; i++)
-        if (s->tables[i].stream == stream)
+        if (are_like_updates(s->tables[i].first, update))
             return &s->tables[i];
     return NULL;
 }
@@ -90,15 +93,17 @@ static const Table *table_of(const Scatter *s, const Value *stream)
 static Scatter find_tables(const Op *map, int targets)
 {
     Scatter s = {map, targets, .threads = targets == TARGET_CPU ? 1 : GROUP_THREADS};
-    Map seen = {0};
+    Map refused = {0};
     Arena *arena = arena_create();
     REGION_WALK (op, map->regions[0]) {
-        if (op->code != OP_ATOMIC_ADD || map_get(&seen, op->operands[ACCESS_STREAM]))
+        if (op->code != OP_ATOMIC || table_of(&s, op) ||
+            map_get(&refused, op->operands[ACCESS_STREAM]))
             continue;
-        map_set(arena, &seen, op->operands[ACCESS_STREAM], op);
         if (s.table_count < MOST_TABLES && can_privatise(map->regions[0], op))
             s.tables[s.table_count++] =
-                (Table){op->operands[ACCESS_STREAM], .access = op->as.access};
+                (Table){op->operands[ACCESS_STREAM], op->as.access, .first = op};
+        else
+            map_set(arena, &refused, op->operands[ACCESS_STREAM], op);
     }
     arena_destroy(arena);
     if (s.table_count)
@@ -134,29 +139,24 @@ static Value *table_slot(Builder *b, const Table *table, Value *word, Value *cop
     return ir_add(b, first, low_bits(b, copy, table->copy_bits));
 }
 
-/* Adding -0 changes no float. */
-static Value *nothing(Builder *b, const Table *table)
-{
-    return table->access.type == MEMORY_F32 ? ir_float(b, IR_F32, -0.0) : ir_i32(b, 0);
-}
-
 static bool add_privately(Rewriter *r, Op *op)
 {
     const Scatter *s = r->context;
-    const Table *table = op->code == OP_ATOMIC_ADD ? table_of(s, op->operands[0]) : NULL;
+    const Table *table = op->code == OP_ATOMIC ? table_of(s, op) : NULL;
     if (!table)
         return false;
     Builder *b = r->b;
     Place place = rewritten_place(r, op);
-    Value *value = rewritten(r, op->operands[ACCESS_VALUE]);
+    Opcode update = place.access.update;
+    Value *value = entry_of_value(b, place.access, rewritten(r, op->operands[ACCESS_VALUE]));
     Value *offset = ir_with(b, OP_USHR, ir_with(b, OP_ADD, place.offset, place.access.offset), 2);
     Value *digits[] = {offset, place.at[0], place.at[1], place.at[2], place.at[3]};
     Value *slot = table_slot(b, table, join_index(b, digits, table->extents, 1 + AXES), s->thread);
     ir_begin_if(b, place.guard);
     if (s->threads > 1)
-        add_to_shared(b, table->array, slot, value);
+        ir_array_atomic(b, update, table->array, slot, value);
     else
-        ir_set(b, table->array, slot, ir_add(b, ir_get(b, table->array, slot), value));
+        ir_set(b, table->array, slot, ir_binary(b, update, ir_get(b, table->array, slot), value));
     ir_end(b, NO_VALUES);
     return true;
 }
@@ -171,24 +171,25 @@ static Value *begin_strided(Builder *b, Value *first, Value *stride, Value *end)
 
 static void clear_table(Builder *b, const Scatter *s, Table *table)
 {
-    table->array = shared_array(b, memory_value_type(table->access.type), s->capacity);
+    table->array = shared_array(b, empty_entry(b, table->access)->type, s->capacity);
     Value *used = ir_binary(b, OP_SHL, table->words, table->copy_bits);
     Value *slot = begin_strided(b, s->thread, ir_i32(b, s->threads), used);
-    ir_set(b, table->array, slot, nothing(b, table));
+    ir_set(b, table->array, slot, empty_entry(b, table->access));
     ir_end(b, NO_VALUES);
 }
 
 static void add_table_to_stream(Builder *b, const Scatter *s, const Table *table)
 {
     Value *word = begin_strided(b, s->thread, ir_i32(b, s->threads), table->words);
-    Value *none = nothing(b, table);
+    Value *none = empty_entry(b, table->access);
     Op *loop = ir_begin_for(b, power_of_two(b, table->copy_bits), VALUES(none));
     Value *slot = table_slot(b, table, word, ir_add(b, loop_index(loop), s->thread));
-    Value *sum = ir_add(b, loop_carried(loop, 0), ir_get(b, table->array, slot));
+    Value *sum =
+        ir_binary(b, table->access.update, loop_carried(loop, 0), ir_get(b, table->array, slot));
     sum = ir_end(b, VALUES(sum))[0];
 
     Value *bits = is_float(sum->type) ? ir_convert(b, OP_BITCAST, IR_I32, sum) : sum;
-    ir_begin_if(b, ir_with(b, OP_NE, bits, is_float(sum->type) ? INT32_MIN : 0));
+    ir_begin_if(b, ir_with(b, OP_NE, bits, (int32_t)constant_bits(none)));
     Value *digits[1 + AXES];
     split_index(b, word, table->extents, 1 + AXES, digits);
     Place place = {table->stream, .at = {digits[1], digits[2], digits[3], digits[4]}};
@@ -196,7 +197,7 @@ static void add_table_to_stream(Builder *b, const Scatter *s, const Table *table
     place.access = row_place(NULL, NULL, table->access.element_size, table->access.type, 0).access;
     place.access.role = ROLE_SCATTER;
     place.access.is_dense = false;
-    ir_atomic_add(b, place, sum);
+    ir_atomic(b, table->access.update, place, value_of_entry(b, table->access, sum));
     ir_end(b, NO_VALUES);
     ir_end(b, NO_VALUES);
 }
@@ -301,7 +302,7 @@ Value *expand_scatter(Builder *b, const Op *draft)
     if (b->schedules_plainly || !s.table_count)
         return ir_bool(b, false);
     explain(b->function, draft->location,
-            "%s adds to private copies of a scatter of up to %d numbers (%d on the CPU)",
+            "%s updates private copies of a scatter of up to %d numbers (%d on the CPU)",
             draft->as.operation.name, s.capacity, CPU_WORDS / s.table_count);
     Variants variants = {.b = b};
     int width = packing_width(draft->regions[0]);

@@ -24,7 +24,7 @@ static bool is_plain(const Op *operation)
         return false;
     for (int i = 0; i < operation->region_count; i++)
         REGION_WALK (op, operation->regions[i])
-            if (is_loop(op) || op->code == OP_READ || op->code == OP_ATOMIC_ADD ||
+            if (is_loop(op) || op->code == OP_READ || op->code == OP_ATOMIC ||
                 (op->code == OP_STORE && op->as.access.role != ROLE_OUTPUT))
                 return false;
     return true;

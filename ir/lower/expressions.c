@@ -139,37 +139,6 @@ static Scalars lower_binary(Lowering *l, const Expr *expr)
     return value;
 }
 
-/* `+=` on a scatter is atomic. So are `-=`, `++` and `--`, unless the body reads it. */
-static bool is_atomic(const Lowering *l, const Expr *assignment)
-{
-    const Symbol *root = root_symbol(assignment->left);
-    const Binding *binding = binding_of(l, root);
-    if (root->kind != SYMBOL_GATHER || !binding->scatter || !is_sum(assignment->op))
-        return false;
-    return (assignment->op == OPERATOR_ADD && !assignment->is_step) || !binding->is_read;
-}
-
-static Scalars lower_atomic(Lowering *l, const Expr *expr)
-{
-    const DataType *type = expr->type;
-    if (type->scalar == SCALAR_BOOL || type->scalar > SCALAR_DOUBLE) {
-        lowering_error(l, expr->location, "a scatter of '%s' has no atomic addition", type->name);
-        return zero_value(l, type);
-    }
-    Scalars amount = convert_value(l, lower_expression(l, expr->right), expr->computed, type);
-    if (expr->op == OPERATOR_SUBTRACT)
-        amount = apply_to_each(l, OP_NEG, amount, type->count);
-    Reference target = lower_reference(l, expr->left);
-    target.element->binding->scatter->added = expr->location;
-    Scalars old = add_atomically(l, target, amount);
-    if (expr->is_postfix)
-        return old;
-    const DataType *promoted = number_type(l->types, promoted_scalar(type->scalar), type->count);
-    return convert_value(
-        l, combine(l, OPERATOR_ADD, promoted, (Term){old, NULL}, (Term){amount, NULL}), promoted,
-        type);
-}
-
 static Scalars lower_assignment(Lowering *l, const Expr *expr)
 {
     if (is_atomic(l, expr))

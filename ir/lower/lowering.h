@@ -154,7 +154,11 @@ Reference refer_to_components(Lowering *l, Reference whole, const int *component
 const DataType *referred_type(const Lowering *l, const Reference *reference);
 Scalars load_value(Lowering *l, Reference from);
 void store_value(Lowering *l, Reference to, Scalars value);
-Scalars add_atomically(Lowering *l, Reference to, Scalars value); /* gives the old value */
+Place *places_to_update(Lowering *l, Reference vector); /* in a scatter; one for each component */
+
+/* atomics.c */
+bool is_atomic(const Lowering *l, const Expr *assignment);
+Scalars lower_atomic(Lowering *l, const Expr *assignment);
 
 /* variables.c */
 Reference new_variable(Lowering *l, const DataType *type, const char *name);

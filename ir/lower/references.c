@@ -171,9 +171,9 @@ static void store_component(Lowering *l, const Reference *vector, Value *compone
     }
 }
 
-typedef enum { TRANSFER_LOAD, TRANSFER_STORE, TRANSFER_ADD } Transfer;
+typedef enum { TRANSFER_LOAD, TRANSFER_STORE } Transfer;
 
-/* Moves scalars between `object` and `value`. An addition leaves the old ones in `value`. */
+/* Moves scalars between `object` and `value`. */
 static void transfer(Lowering *l, const Reference *object, Scalars value, Transfer direction)
 {
     Builder *b = l->b;
@@ -188,11 +188,8 @@ static void transfer(Lowering *l, const Reference *object, Scalars value, Transf
             transfer(l, &element, value + (ptrdiff_t)i * type->element->scalar_count, direction);
         } else if (direction == TRANSFER_LOAD) {
             value[i] = load_component(l, object, component_of(b, object, i));
-        } else if (direction == TRANSFER_STORE) {
-            store_component(l, object, component_of(b, object, i), value[i]);
         } else {
-            value[i] =
-                ir_atomic_add(b, scalar_place(b, object, component_of(b, object, i)), value[i]);
+            store_component(l, object, component_of(b, object, i), value[i]);
         }
     }
 }
@@ -211,25 +208,23 @@ Scalars load_value(Lowering *l, Reference from)
     return value;
 }
 
-static void write_value(Lowering *l, Reference to, Scalars value, Transfer direction)
+void store_value(Lowering *l, Reference to, Scalars value)
 {
     Place place;
     if (to.element) {
         place = place_to_write(l, to.element);
         to.place = &place;
     }
-    transfer(l, &to, value, direction);
+    transfer(l, &to, value, TRANSFER_STORE);
 }
 
-void store_value(Lowering *l, Reference to, Scalars value)
+Place *places_to_update(Lowering *l, Reference vector)
 {
-    write_value(l, to, value, TRANSFER_STORE);
-}
-
-Scalars add_atomically(Lowering *l, Reference to, Scalars value)
-{
-    size_t count = (size_t)referred_type(l, &to)->count;
-    Scalars old = arena_copy(l->scratch, (const void *)value, count * sizeof *value);
-    write_value(l, to, old, TRANSFER_ADD);
-    return old;
+    Place element = place_to_write(l, vector.element);
+    int count = referred_type(l, &vector)->count;
+    Place *places = NEW_ARRAY(l->scratch, Place, count);
+    vector.place = &element;
+    for (int i = 0; i < count; i++)
+        places[i] = scalar_place(l->b, &vector, component_of(l->b, &vector, i));
+    return places;
 }

@@ -143,9 +143,9 @@ static void specialise_access(Rewriter *r, const Op *op)
     assume_layout(b, s, &place, !can_repeat_by_stride(b, s, op, ACCESS_X));
     if (op->code == OP_STORE)
         ir_store(b, place, rewritten(r, op->operands[ACCESS_VALUE]));
-    else if (op->code == OP_ATOMIC_ADD)
+    else if (op->code == OP_ATOMIC)
         replace(r, op->results[0],
-                ir_atomic_add(b, place, rewritten(r, op->operands[ACCESS_VALUE])));
+                ir_atomic(b, place.access.update, place, rewritten(r, op->operands[ACCESS_VALUE])));
     else
         replace(r, op->results[0], op->code == OP_LOAD ? ir_load(b, place) : ir_read(b, place));
 }
