@@ -59,6 +59,20 @@ class Cases:
             a, b, c = self.values(count, m, k), self.values(count, k, n), self.values(count, m, n)
             self.updates("gemm_batched", [2, a, b, -1], c, 2 * a.astype(float) @ b - c, k)
 
+    def add_zero_alphas(self):
+        """What an alpha of 0 multiplies does not count, whatever it holds."""
+        y, c = self.values(3), self.values(3, 3)
+        for rubbish in (np.nan, np.inf):
+            x, a = np.full(3, rubbish, self.dtype), np.full((3, 3), rubbish, self.dtype)
+            self.updates("axpy", [0, x], y, y)
+            self.updates("scal", [0], x, np.zeros(3))
+            self.updates("ger", [0, x, x], c, c)
+            for suffix in ("", "_t"):
+                self.updates(f"gemv{suffix}", [0, a, x, 2], y, 2 * y)
+            for suffix in ("", "_nt", "_tn", "_tt"):
+                self.updates(f"gemm{suffix}", [0, a, a, 2], c, 2 * c)
+            self.updates("gemm_batched", [0, a[None], a[None], 0], a[None], np.zeros((1, 3, 3)))
+
     def solutions(self, matrices, b, good):
         x = np.full(b.shape, np.nan)
         x[good] = np.linalg.solve(matrices[good].astype(float), b[good][..., None])[..., 0]
@@ -113,6 +127,7 @@ class Cases:
     def test_routines(self):
         self.add_vector_routines()
         self.add_matrix_routines()
+        self.add_zero_alphas()
         for count, order, width in ((0, 3, 2), (2, 1, 1), (70, 9, 3)):
             self.add_cholesky("po", count, order, order)
             self.add_cholesky("pb", count, order, width)

@@ -14,7 +14,37 @@ kernel void arithmetic(float2 a<>, float2 b<>, out float2 result<>) {
     case 5: result = complex_exp(a); break;
     }
 }
+kernel void quotient(float2 a<>, float2 b<>, out float2 result<>) { result = complex_divide(a, b); }
+kernel void exponential(float2 a<>, out float2 result<>) { result = complex_exp(a); }
+kernel void polar(float2 a<>, out float2 result<>) { result = complex_polar(a.x, a.y); }
 """
+INF, NAN = np.inf, np.nan
+# Each row has the real and imaginary parts of the arguments, then of the result.
+QUOTIENTS = [
+    (2e38, 2e38, 2, 2, 1e38, 0),
+    (3e38, 3e38, 3e38, -3e38, 0, 1),
+    (2**-149, 2**-148, 0, 2**-149, 2, -1),
+    (2**-100, 0, 2**40, 0, 2**-140, 0),
+    (3e38, 0, 1e-30, 0, INF, 0),
+    (1, 1, INF, 0, 0, 0),
+    (3e38, 3e38, NAN, -INF, 0, 0),
+    (INF, 1, 0, 2, 0, -INF),
+    (1, -1, 0, 0, INF, -INF),
+    (0, 0, 0, 0, NAN, NAN),
+    (INF, 0, INF, 0, NAN, NAN),
+    (NAN, 1, 1, 1, NAN, NAN),
+]
+EXPONENTIALS = [
+    (89, 0, INF, 0),
+    (89, 0.8, 3.1279433e38, 3.2206511e38),
+    (180, 2**-140, INF, 1.0685808e36),
+    (1000, 2, -INF, INF),
+    (INF, 0, INF, 0),
+    (INF, INF, INF, NAN),
+    (-INF, NAN, 0, 0),
+    (NAN, 0, NAN, 0),
+    (1, INF, NAN, NAN),
+]
 
 
 class Fourier(LibraryTest):
@@ -25,6 +55,14 @@ class Fourier(LibraryTest):
         x = self.values(*shape)
         expected = getattr(np.fft, name)(x.astype(complex)) if x.size else x
         program.gives(name, [x], "F", expected, 1e-6 * abs(expected).max(initial=0))
+
+    def add_extremes(self, program, kernel, rows):
+        *arguments, expected = np.float32(rows).reshape(len(rows), -1, 2).swapaxes(0, 1)
+        result = program.stream(np.ones_like(expected), "float2")
+        program.call(kernel, *(program.stream(a, "float2") for a in arguments), result)
+        size = abs(np.nan_to_num(expected, posinf=0, neginf=0)).max(axis=1, keepdims=True)
+        size = np.where(size > 0, size, 1).astype(float)
+        program.expect(result, expected / size, 5e-7, lambda values: values / size)
 
     def test_transforms(self):
         program = Program("fft.sk", ARITHMETIC)
@@ -49,6 +87,9 @@ class Fourier(LibraryTest):
         polar = a.real * np.exp(1j * a.imag)
         expected = [a * b, a / b, a.conj(), abs(a) + 1j * np.angle(a), polar, np.exp(a)]
         program.gives("arithmetic", [a, b], "F", np.array(expected), 1e-5)
+        self.add_extremes(program, "quotient", QUOTIENTS)
+        self.add_extremes(program, "exponential", EXPONENTIALS)
+        self.add_extremes(program, "polar", [(INF, 0, INF, 0), (INF, 2, -INF, INF)])
         self.verify(program)
 
     def test_other_sizes_are_refused(self):

@@ -71,6 +71,7 @@ class Images(LibraryTest):
         add("dilate", [1], lambda p: windows(p, 1).max((2, 3)), exact=True)
         add("resize_image", [], lambda p: resized(p, 50, 11))
         add("resize_image", [], lambda p: resized(p, 9, 100))
+        add("resize_image", [], lambda p: resized(p, 20, 111))
         matrix = [(0.75, -0.5, 1.25), (0.5, 1.125, -2.5)]
         add("warp_affine", [f"float3{row}" for row in matrix], lambda p: warped(p, matrix))
 
@@ -85,13 +86,59 @@ class Images(LibraryTest):
         spread = (ranks - ranks.min()) / np.ptp(ranks) if np.ptp(ranks) else levels / 255
         program.gives("equalize_histogram", [dim], "f", spread, 1e-6)
 
+    def add_holes(self, program):
+        """NaN and infinity reach only the pixels in which they have a weight."""
+        for hole in (np.nan, np.inf):
+            spot = np.ones((5, 5), "f")
+            spot[2, 2] = hole
+            program.gives("resize_image", [spot], "f", spot)
+            program.gives("warp_affine", [spot, "float3(1, 0, 0)", "float3(0, 1, 0)"], "f", spot)
+            program.gives("separable_filter", [spot, *np.float32([[0, 1, 0]] * 2)], "f", spot)
+            shifted = np.float32([[1, hole, hole, 1]])
+            program.gives(
+                "warp_affine", [spot, "float3(1, 0, .5)", "float3(0, 1, 2)"], "f", shifted
+            )
+            tripled = np.ones((15, 15))
+            tripled[5:10, 5:10] = hole
+            program.gives("resize_image", [spot], "f", tripled, 1e-6)
+            wide = np.repeat(np.float32([[1, hole, 1]]), [247, 1, 247], axis=1)
+            program.gives("resize_image", [wide], "f", [[1, 1, hole, 1, 1]], 1e-6)
+
+        holes = self.random.choice(np.float32([1, 2, 3, np.inf, -np.inf, *[np.nan] * 4]), (30, 30))
+        holes[:6, :6] = np.nan
+        around = windows(holes, 1).reshape(30, 30, 9)
+        program.gives("median3x3", [holes], "f", np.sort(around)[..., 4])
+        program.gives("erode", [holes, 1], "f", np.fmin.reduce(around, axis=2))
+        program.gives("dilate", [holes, 1], "f", np.fmax.reduce(around, axis=2))
+
+    def add_long_sums(self, program):
+        for shape in ((1000, 1000), (1, 10**6), (10**6, 1)):
+            program.gives("resize_image", [np.full(shape, 0.7, "f")], "f", [[0.7]], 3e-7)
+        corners = np.float32([[0, 0.25], [0.75, 1]])
+        program.gives("box_blur", [corners, 2**31 - 1], "f", np.full((2, 2), 0.5), 1e-5)
+        program.gives("gaussian_blur", [corners, 2e5], "f", np.full((2, 2), 0.5), 1e-5)
+        program.gives("box_blur", [corners, 300], "f", windows(corners, 300).mean((2, 3)), 1e-5)
+        program.gives("gaussian_blur", [corners, 100], "f", gaussian(corners, 100), 1e-5)
+
+    def add_bells(self, program):
+        for count in (0, 1, 4, 5):
+            bell = np.exp(-0.5 * (np.arange(count) - (count - 1) / 2) ** 2)
+            program.gives("gaussian_weights", [1], "f", bell / bell.sum(), 1e-7)
+        for sigma in (0, 0.01):
+            program.gives("gaussian_weights", [sigma], "f", [0, 0.5, 0.5, 0])
+
     def test_grey(self):
         program = Program("image.sk")
         for shape in ((1, 1), (37, 70)):
             grey = self.random.random(shape, np.float32)
             self.add_filters(program, grey)
             self.add_grey_routines(program, grey)
+        self.add_holes(program)
+        self.add_long_sums(program)
+        self.add_bells(program)
         empty = np.zeros((0, 5), np.float32)
+        program.gives("resize_image", [grey], "f", empty)
+        program.gives("resize_image", [empty], "f", empty)
         program.gives("gaussian_blur", [empty, 2], "f", empty)
         program.gives("equalize_histogram", [empty], "f", empty)
         self.verify(program)
@@ -103,6 +150,11 @@ class Images(LibraryTest):
         program.gives("rgba_to_grey", [rgba], "f", rgba[..., :3] @ YCBCR[0] / 255, 1e-6)
         opaque = np.dstack([rgba[..., [0, 0, 0]], np.full(rgba.shape[:2], 255)])
         program.gives("grey_to_rgba", [rgba[..., 0] / np.float32(255)], np.uint8, opaque)
+        pair, mean = np.uint8([[[255, 0, 0, 255], [0, 255, 0, 0]]]), np.zeros((1, 1, 4), np.uint8)
+        pair, mean = program.stream(pair), program.stream(mean)
+        program.call("premultiply_alpha_rgba", pair, pair)
+        program.call("resize_image_rgba", pair, mean)
+        program.gives("unpremultiply_alpha_rgba", [mean], np.uint8, [[[255, 0, 0, 128]]])
 
         colours = np.float32([*np.ndindex(2, 2, 2), *self.random.random((200, 3))])
         expected = [
