@@ -4,7 +4,7 @@
 
 #include "ir/cpu/stages.h"
 #include "ir/cpu/widen.h"
-#include "ir/schedule/partition.h"
+#include "ir/transform/partition.h"
 
 /* A specialised map, and the instructions to run it with. */
 typedef struct {

@@ -2,7 +2,7 @@
  * each turn takes a lane. The arrays that such a loop is given are shared by its lanes. */
 #include "ir/cpu/cpu.h"
 #include "ir/cpu/widen.h"
-#include "ir/schedule/specialise.h"
+#include "ir/transform/specialise.h"
 
 enum { INDEPENDENT = -1, LARGEST_LAUNCH = 4000 };
 

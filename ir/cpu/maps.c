@@ -1,8 +1,8 @@
 /* Chooses how a map runs on the CPU. Every instruction set gets its own launches, and the host
  * picks by what the processor has. */
-#include "ir/schedule/maps.h"
 #include "ir/cpu/cpu.h"
 #include "ir/cpu/grid.h"
+#include "ir/gpu/gpu.h"
 #include "ir/streams.h"
 
 /* Past this many ops, copies for each instruction set take the C compiler too long. */

@@ -2,11 +2,11 @@
  * and the turn but not x. A group computes the first kind once, for a panel of columns, and packs
  * them side by side in its scratch memory. It then goes down the panel with a patch of outputs in
  * registers, each adding up its turns in the source's order. */
+#include "ir/analysis/variance.h"
 #include "ir/cpu/grid.h"
 #include "ir/cpu/stages.h"
-#include "ir/schedule/specialise.h"
-#include "ir/schedule/variance.h"
 #include "ir/streams.h"
+#include "ir/transform/specialise.h"
 
 enum {
     MAX_PACKED = 4,

@@ -2,8 +2,8 @@
  * whole vectors along them, with no masks or edge rules; the rows of a patch share what a stencil
  * loads and what its fused stages compute. Whatever is left goes a masked vector at a time. */
 #include "ir/cpu/grid.h"
-#include "ir/schedule/specialise.h"
 #include "ir/streams.h"
+#include "ir/transform/specialise.h"
 
 enum {
     SMALL_BODY = 160,  /* ops; up to this, a patch is two vectors wide */

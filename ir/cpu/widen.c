@@ -1,7 +1,7 @@
 /* Launches with lanes, and pure ops. A value stays a scalar for as long as it is the same in every
  * lane or grows evenly across them. */
 #include "ir/cpu/widen.h"
-#include "ir/schedule/specialise.h"
+#include "ir/transform/specialise.h"
 #include "sk_abi.h"
 
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include "ir/folds/element.h"
 #include "ir/folds/folds.h"
 #include "ir/folds/reduction.h"
-#include "ir/schedule/specialise.h"
+#include "ir/transform/specialise.h"
 
 enum {
     BATCH_BYTES = 64, /* in flight for each GPU thread */

@@ -4,7 +4,7 @@
 #include "ir/folds/folds.h"
 #include "ir/folds/prefixes.h"
 #include "ir/folds/scan_teams.h"
-#include "ir/schedule/specialise.h"
+#include "ir/transform/specialise.h"
 
 enum { CPU_TILE = 512, GPU_TILE = 64, LONGEST_SHORT_ROW = 2048 };
 

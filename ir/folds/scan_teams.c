@@ -4,7 +4,7 @@
 
 #include "ir/folds/element.h"
 #include "ir/folds/prefixes.h"
-#include "ir/schedule/specialise.h"
+#include "ir/transform/specialise.h"
 
 enum {
     SECTOR_LANES = 8,   /* fill a memory sector between them */

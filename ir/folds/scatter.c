@@ -5,7 +5,7 @@
 #include "ir/folds/element.h"
 #include "ir/folds/folds.h"
 #include "ir/folds/grid.h"
-#include "ir/schedule/specialise.h"
+#include "ir/transform/specialise.h"
 
 enum {
     GPU_WORDS = 1 << 13,

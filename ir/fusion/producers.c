@@ -1,7 +1,7 @@
 /* Producers into consumers. The last candidate goes first, so that the branches of a diamond have
  * already met in one consumer, and share the work, when their common producer is judged. */
+#include "ir/analysis/accesses.h"
 #include "ir/fusion/fusion.h"
-#include "ir/schedule/survey.h"
 #include "ir/streams.h"
 
 /* In ops. A stencil's border, and all of a small image, recomputes without sharing; and a load in a

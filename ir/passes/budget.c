@@ -1,5 +1,5 @@
 #include "ir/passes/budget.h"
-#include "ir/schedule/specialise.h"
+#include "ir/transform/specialise.h"
 
 enum {
     DEFAULT_BUDGET = 256000,

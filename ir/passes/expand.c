@@ -2,9 +2,9 @@
  * the host, and the plain translation takes whatever they leave. */
 #include "ir/cpu/cpu.h"
 #include "ir/folds/folds.h"
+#include "ir/gpu/gpu.h"
 #include "ir/passes/budget.h"
 #include "ir/passes/passes.h"
-#include "ir/schedule/maps.h"
 
 static void expand_map(Builder *b, const Op *map)
 {

@@ -2,8 +2,8 @@
 #ifndef IR_SCHEDULE_SURVEY_H
 #define IR_SCHEDULE_SURVEY_H
 
-#include "ir/schedule/specialise.h"
-#include "ir/schedule/variance.h"
+#include "ir/analysis/variance.h"
+#include "ir/transform/specialise.h"
 
 typedef struct {
     int size;                              /* ops */

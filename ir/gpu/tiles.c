@@ -2,11 +2,11 @@
  * the loads for the next are in flight to registers, so each stage needs one barrier. Turns run in
  * their own order and the last stage stops short, so nothing is padded and no bit changes. Threads
  * past the edge work on the edge's values and store nothing. */
-#include "ir/schedule/jam.h"
-#include "ir/schedule/maps.h"
-#include "ir/schedule/stage.h"
-#include "ir/schedule/tiling.h"
+#include "ir/analysis/nest.h"
+#include "ir/gpu/gpu.h"
+#include "ir/gpu/tiling.h"
 #include "ir/streams.h"
+#include "ir/transform/jam.h"
 
 enum { RUN = 4, WARP_WIDTH = 8, MAX_SHARED_BYTES = 48 * 1024, MAX_TURNS = 1 << 30 };
 

@@ -1,6 +1,6 @@
 /* Copies an operation, and wherever a test on the host would make an op simpler, adds that test to
  * the variant's condition and takes the simpler form. */
-#include "ir/schedule/specialise.h"
+#include "ir/transform/specialise.h"
 #include "ir/streams.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "ir/schedule/jam.h"
+#include "ir/transform/jam.h"
 
 Jam jam_create(Builder *b, const Region *body, Value *(*positions)[AXES], int count)
 {

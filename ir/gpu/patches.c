@@ -1,9 +1,9 @@
 /* Register patches: the schedule of maps, gathers and stencils. */
-#include "ir/schedule/jam.h"
-#include "ir/schedule/maps.h"
-#include "ir/schedule/partition.h"
-#include "ir/schedule/tiling.h"
+#include "ir/gpu/gpu.h"
+#include "ir/gpu/tiling.h"
 #include "ir/streams.h"
+#include "ir/transform/jam.h"
+#include "ir/transform/partition.h"
 
 /* With fewer threads than this the device is idle anyway, and latency decides. */
 enum { FEWEST_THREADS = 8192 };

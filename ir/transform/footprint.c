@@ -1,4 +1,4 @@
-#include "ir/schedule/footprint.h"
+#include "ir/transform/footprint.h"
 
 enum { MAX_DEPTH = 8, MAX_UNROLLED_OPS = 1000 };
 

@@ -2,7 +2,7 @@
 #ifndef IR_SCHEDULE_MAPS_H
 #define IR_SCHEDULE_MAPS_H
 
-#include "ir/schedule/specialise.h"
+#include "ir/transform/specialise.h"
 
 /* The plain translation, for any shape, view or resize, on every device. */
 void expand_plainly(Builder *b, const Op *map);

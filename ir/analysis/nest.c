@@ -1,5 +1,5 @@
-#include "ir/schedule/stage.h"
-#include "ir/schedule/survey.h"
+#include "ir/analysis/nest.h"
+#include "ir/analysis/accesses.h"
 #include "ir/streams.h"
 
 enum { MAX_STAGED = 16 };

@@ -4,8 +4,8 @@
 #ifndef IR_SCHEDULE_STAGE_H
 #define IR_SCHEDULE_STAGE_H
 
+#include "ir/analysis/variance.h"
 #include "ir/rewrite.h"
-#include "ir/schedule/variance.h"
 
 /* Maps each value that follows from just the position and the index of `loop` (which may be NULL)
  * to a load that it depends on, or to its own op if there is none. */

@@ -1,5 +1,5 @@
 /* One forward walk, repeated for a loop until its carried values settle. */
-#include "ir/schedule/variance.h"
+#include "ir/analysis/variance.h"
 
 int varies(const Variance *variance, const Value *value)
 {

@@ -1,4 +1,4 @@
-#include "ir/schedule/survey.h"
+#include "ir/analysis/accesses.h"
 #include "ir/streams.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef IR_SCHEDULE_FOOTPRINT_H
 #define IR_SCHEDULE_FOOTPRINT_H
 
-#include "ir/schedule/specialise.h"
+#include "ir/transform/specialise.h"
 
 /* The map with every argument or extent that its loop counts follow from set to `value`, and the
  * loops unrolled. `draft` is NULL unless each loop then has `turns` turns. */

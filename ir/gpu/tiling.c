@@ -1,5 +1,5 @@
-#include "ir/schedule/tiling.h"
-#include "ir/schedule/specialise.h"
+#include "ir/gpu/tiling.h"
+#include "ir/transform/specialise.h"
 
 int log2_of(int power_of_two)
 {

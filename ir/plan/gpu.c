@@ -1,8 +1,8 @@
 /* The heuristics for maps on a GPU, tuned on an H100. --schedule overrides each number by name. */
-#include "ir/schedule/footprint.h"
-#include "ir/schedule/maps.h"
-#include "ir/schedule/stage.h"
-#include "ir/schedule/survey.h"
+#include "ir/gpu/gpu.h"
+#include "ir/analysis/accesses.h"
+#include "ir/analysis/nest.h"
+#include "ir/transform/footprint.h"
 
 enum {
     BRIEF_WORK = 10000000, /* ops in a map that ends before the next launch can be queued */

@@ -1,11 +1,11 @@
 /* A group reads a square with its threads along y, the way the source lies, and after a barrier
  * computes it with its threads along x, the way the output lies. */
-#include "ir/schedule/jam.h"
-#include "ir/schedule/maps.h"
-#include "ir/schedule/stage.h"
-#include "ir/schedule/survey.h"
-#include "ir/schedule/tiling.h"
+#include "ir/analysis/accesses.h"
+#include "ir/analysis/nest.h"
+#include "ir/gpu/gpu.h"
+#include "ir/gpu/tiling.h"
 #include "ir/streams.h"
+#include "ir/transform/jam.h"
 
 enum {
     THREADS = 256,

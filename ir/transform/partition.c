@@ -1,8 +1,8 @@
 /* A subscript of the form scale * position + offset, where the host can bound the offset, is in
  * range for a run of positions. The bounds are exact 64-bit arithmetic, so within them the 32-bit
  * subscript has its true value even if a partial sum wraps. */
-#include "ir/schedule/partition.h"
-#include "ir/schedule/specialise.h"
+#include "ir/transform/partition.h"
+#include "ir/transform/specialise.h"
 
 enum { MAX_SCALE = 1 << 16, MAX_TERM_DEPTH = 12, MAX_UNKNOWN_SPREAD = 16 };
 

@@ -1,6 +1,6 @@
 /* One element at a time, assuming nothing. */
-#include "ir/schedule/maps.h"
-#include "ir/schedule/tiling.h"
+#include "ir/gpu/gpu.h"
+#include "ir/gpu/tiling.h"
 #include "ir/streams.h"
 
 enum {
