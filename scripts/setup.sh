@@ -9,7 +9,8 @@ missing=()
 
 program() { command -v "$1"; }
 header() { echo "#include <$1>" | cc -E -; }
-module() { python3 -c "import $1" || /usr/bin/python3 -c "import $1"; }
+finds() { "$1" -c "import importlib.util as u, sys; sys.exit(not u.find_spec('$2'))"; }
+module() { finds python3 "$1" || finds /usr/bin/python3 "$1"; }
 file() { compgen -G "$1"; }
 either() { program "$1" || file "$2"; }
 
@@ -30,6 +31,7 @@ needs_to_test() {
     need LLVM-tools either lit '/usr/lib/llvm-*/build/utils/lit/lit.py'
     need python3-numpy module numpy
     need python3-pil module PIL
+    need python3-torch module torch
     need python3-venv module ensurepip
     need python3-setuptools module setuptools
     need python3-wheel module wheel

@@ -6,6 +6,7 @@
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
 #include <cub/device/device_select.cuh>
+#include <string.h>
 
 static const size_t SCRATCH_BYTES = 1 << 30, RESULT_BYTES = 256;
 
@@ -23,12 +24,14 @@ struct Scratch {
         memory = shared + RESULT_BYTES;
     }
 
-    int fetch()
+    int fetch(void *host)
     {
         static void *pinned;
         if (!pinned)
             cudaMallocHost(&pinned, 4);
-        return cudaMemcpy(pinned, result, 4, cudaMemcpyDeviceToHost);
+        int status = cudaMemcpy(pinned, result, 4, cudaMemcpyDeviceToHost);
+        memcpy(host, pinned, 4);
+        return status;
     }
 };
 
@@ -43,7 +46,14 @@ PEER(sum)
 {
     Scratch s;
     return cub::DeviceReduce::Sum(s.memory, s.bytes, FLOATS(0), (float *)s.result, (int)size[0]) ||
-           s.fetch();
+           s.fetch(data[1]);
+}
+
+PEER(largest)
+{
+    Scratch s;
+    return cub::DeviceReduce::Max(s.memory, s.bytes, FLOATS(0), (float *)s.result, (int)size[0]) ||
+           s.fetch(data[1]);
 }
 
 PEER(scan)
@@ -57,7 +67,7 @@ PEER(keep_half)
     Scratch s;
     return cub::DeviceSelect::If(s.memory, s.bytes, FLOATS(0), FLOATS(1), (int *)s.result,
                                  (int)size[0], BelowHalf()) ||
-           s.fetch();
+           s.fetch(data[2]);
 }
 
 PEER(histogram)

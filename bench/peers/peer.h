@@ -9,10 +9,4 @@
 #define PEER(name) extern "C" int name(void *const *data, const int64_t *size)
 #define FLOATS(i) ((float *)data[i])
 
-PEER(wait_for_device)
-{
-    cudaError_t launched = cudaGetLastError();
-    return launched ? launched : cudaDeviceSynchronize();
-}
-
 #endif

@@ -1,18 +1,22 @@
-"""Installs ISPC and Halide in a folder, builds their programs there, and loads them and OpenBLAS."""
+"""Peers on the CPU. ISPC and Halide are installed, and their programs built, under build/bench."""
 
 import ctypes
 import ctypes.util
+import functools
 import os
 import shutil
 import subprocess
 import sys
-from ctypes import POINTER, c_int32, c_uint8, c_uint16, c_uint64, c_void_p
+from ctypes import POINTER, c_float, c_int32, c_uint8, c_uint16, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from builds import BENCH, CACHE, Missing
+from torch import Tensor
+from workload import Call, lazily
 
-HERE = Path(__file__).resolve().parent
+HERE, FOLDER = BENCH / "peers", CACHE / "cpu"
 ISPC_TARGETS = {
     "avx2": ["avx2-i32x8", "avx2-i32x16"],
     "avx512": ["avx512skx-i32x16", "avx512skx-i32x8"],
@@ -72,29 +76,63 @@ def build_halide(folder: Path, simd: str, threads: int) -> None:
     run("cc", "-shared", *sorted(folder.glob("halide_*.o")), "-lpthread", "-ldl", "-o", library)
 
 
-def build(folder: Path, simd: str, threads: int) -> None:
-    """A peer that cannot be built is reported, and left out of the table."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for step in (lambda: build_ispc(folder, simd), lambda: build_halide(folder, simd, threads)):
-        try:
-            step()
-        except (OSError, subprocess.CalledProcessError) as error:
-            print(f"a peer is missing: {error}", file=sys.stderr)
+def build(name: str) -> None:
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    threads = int(os.environ.get("HL_NUM_THREADS", len(os.sched_getaffinity(0))))
+    try:
+        if name == "ISPC":
+            build_ispc(FOLDER, own_simd())
+        else:
+            build_halide(FOLDER, own_simd(), threads)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise Missing(name) from error
 
 
-def load(folder: Path, names: list[str]) -> dict[str, ctypes.CDLL]:
-    paths = {name: folder / f"{name}.so" for name in names}
-    return {name: ctypes.CDLL(str(path)) for name, path in paths.items() if path.exists()}
+def as_words(arguments: tuple[Any, ...]) -> list[Any]:
+    word = lambda a: c_float(a) if isinstance(a, float) else a
+    return [c_void_p(a.data_ptr()) if isinstance(a, Tensor) else word(a) for a in arguments]
 
 
-def openblas(function: str) -> Any:
-    """A CBLAS function from the system's OpenBLAS, else from the one in SciPy's wheel, else None."""
-    found = ctypes.util.find_library("openblas")
-    if found:
-        return ctypes.CDLL(found)[f"cblas_{function}"]
+def built_call(library: str, function: str, result: Tensor, arguments: tuple[Any, ...]) -> Call:
+    def make() -> Call:
+        if not (FOLDER / f"{library}.so").exists():
+            raise Missing(f"build of {library}")
+        call = ctypes.CDLL(str(FOLDER / f"{library}.so"))[function]
+        words = as_words(arguments)
+        return lambda: (call(*words), result)[1]
+
+    return lazily(make)
+
+
+def ispc(function: str, *arguments: Any) -> list[Call]:
+    """The last argument is the output."""
+    return [built_call(t, function, arguments[-1], arguments) for t in ISPC_TARGETS[own_simd()]]
+
+
+def halide(function: str, src: Tensor, dst: Tensor) -> list[Call]:
+    library, images = f"halide-{own_simd()}", (halide_image(src), halide_image(dst))
+    return [built_call(library, f"{function}_{s}", dst, images) for s in HALIDE_SCHEDULERS]
+
+
+@functools.cache
+def openblas_function(name: str) -> Any:
+    """From the system's OpenBLAS, else from the one in SciPy's wheel."""
+    if found := ctypes.util.find_library("openblas"):
+        return ctypes.CDLL(found)[f"cblas_{name}"]
     for wheel in Path(np.__file__).parents[1].glob("scipy.libs/libscipy_openblas*.so"):
-        return ctypes.CDLL(str(wheel))[f"scipy_cblas_{function}"]
-    return None
+        return ctypes.CDLL(str(wheel))[f"scipy_cblas_{name}"]
+    raise Missing("OpenBLAS")
+
+
+def openblas(name: str, result: Tensor | None, *arguments: Any) -> Call:
+    """Without a `result`, it is the float that the function returns."""
+
+    def make() -> Call:
+        function, words = openblas_function(name), as_words(arguments)
+        function.restype = c_float if result is None else None
+        return lambda: [function(*words)] if result is None else (function(*words), result)[1]
+
+    return lazily(make)
 
 
 class HalideBuffer(ctypes.Structure):
@@ -112,7 +150,7 @@ class HalideBuffer(ctypes.Structure):
     ]
 
 
-def halide_image(image: np.ndarray) -> Any:
+def halide_image(image: Tensor) -> Any:
     height, width = image.shape
     axes = (c_int32 * 8)(0, width, 1, 0, 0, height, width, 0)
-    return ctypes.pointer(HalideBuffer(0, None, image.ctypes.data, 0, 2, 32, 1, 2, axes, None))
+    return ctypes.pointer(HalideBuffer(0, None, image.data_ptr(), 0, 2, 32, 1, 2, axes, None))
