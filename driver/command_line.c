@@ -5,6 +5,7 @@
 #include "driver/messages.h"
 #include "driver/paths.h"
 #include "ir/passes/passes.h"
+#include "support/warnings.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -135,6 +136,27 @@ static bool set_colour(Command *command, const char *value)
            fail("--color takes always, never or auto, not '%s'", value);
 }
 
+/* NAME or no-NAME. `all` and `extra` are accepted because C compilers have them. */
+static bool set_warning(Command *command, const char *value)
+{
+    bool is_off = strncmp(value, "no-", 3) == 0;
+    Suggestion suggestion = {.written = is_off ? value + 3 : value};
+    const char *known = "";
+    for (Warning warning = 0; warning < WARNING_COUNT; warning++) {
+        uint64_t bit = (uint64_t)1 << warning, others = command->silenced_warnings & ~bit;
+        if (strcmp(suggestion.written, warning_name(warning)) == 0) {
+            command->silenced_warnings = is_off ? others | bit : others;
+            return true;
+        }
+        suggestion_offer(&suggestion, warning_name(warning));
+        known = arena_format(command->arena, "%s%s%s", known, *known ? ", " : "; the names are ",
+                             warning_name(warning));
+    }
+    return strcmp(value, "all") == 0 || strcmp(value, "extra") == 0 ||
+           fail("unknown warning in '-W%s'%s", value,
+                suggestion.best ? did_you_mean(command->arena, suggestion.best) : known);
+}
+
 static bool add_library(Command *command, const char *value)
 {
     LIST_PUSH(command->arena, command->c_inputs, arena_format(command->arena, "-l%s", value));
@@ -144,13 +166,6 @@ static bool add_library(Command *command, const char *value)
 static bool add_library_folder(Command *command, const char *value)
 {
     LIST_PUSH(command->arena, command->c_inputs, arena_format(command->arena, "-L%s", value));
-    return true;
-}
-
-static bool ignore(Command *command, const char *value)
-{
-    (void)command;
-    (void)value;
     return true;
 }
 
@@ -170,7 +185,8 @@ static const Option OPTIONS[] = {
     {"-g", NULL, ALWAYS, FLAG(options.debug), "source lines and variables for a debugger"},
     {"--line-info", NULL, ALWAYS, FLAG(options.line_info), "source lines in PTX, for profilers"},
     {"--check", NULL, ALWAYS, FLAG(options.check), "fail on a subscript that is out of range"},
-    {"--fast-math", NULL, ALWAYS, FLAG(options.fast_math), "approximate and reassociate"},
+    {"--fast-math", NULL, ALWAYS, FLAG(options.fast_math),
+     "approximate float /, exp, log and the like"},
     {"--arch", "sm_NN", ALWAYS, CALL(set_arch), "the oldest NVIDIA GPU to support (sm_75)"},
     {"--explain", NULL, ALWAYS, FLAG(options.explain), "say what was fused, tiled, vectorised"},
     {"--print-after", "PASS", ALWAYS, CALL(set_print_after), "print the IR after a pass"},
@@ -180,6 +196,7 @@ static const Option OPTIONS[] = {
     {"-MD", NULL, COMPILING | BUILDING, FLAG(writes_dependencies), "write dependencies for make"},
     {"-MF", "FILE", COMPILING | BUILDING, STRING(dependency_file), "write them to FILE"},
     {"-Werror", NULL, ALWAYS, FLAG(warnings_are_errors), "make warnings errors"},
+    {"-W", "no-NAME", ALWAYS, CALL(set_warning), "turn off the warning that ends in [-WNAME]"},
     {"-fsyntax-only", NULL, ALWAYS, FLAG(syntax_only), "check the source and write nothing"},
     {"--color", "WHEN", ALWAYS, CALL(set_colour), "colour diagnostics: always, never or auto"},
     {"--shared", NULL, BUILDING, FLAG(is_shared), "build: make a shared library"},
@@ -191,8 +208,6 @@ static const Option OPTIONS[] = {
     {"-O1", NULL, ALWAYS, CALL(set_optimised), NULL},
     {"-O2", NULL, ALWAYS, CALL(set_optimised), NULL},
     {"-O3", NULL, ALWAYS, CALL(set_optimised), NULL},
-    {"-Wall", NULL, ALWAYS, CALL(ignore), NULL},
-    {"-Wextra", NULL, ALWAYS, CALL(ignore), NULL},
 };
 
 static bool is_long(const Option *option)
@@ -214,7 +229,8 @@ void print_help(void)
          "           list the devices, and the one that will be chosen\n\n"
          "options:");
     for (const Option *option = OPTIONS; option->help; option++) {
-        const char *joint = !option->value ? "" : is_long(option) ? "=" : " ";
+        bool is_joined = !option->value || option->handle == set_warning;
+        const char *joint = is_joined ? "" : is_long(option) ? "=" : " ";
         int width = printf("  %s%s%s", option->name, joint, option->value ? option->value : "");
         printf("%*s%s\n", 26 - width, "", option->help);
     }

@@ -4,6 +4,8 @@
 
 #include "support/options.h"
 
+#include <stdint.h>
+
 typedef LIST(const char *) Strings;
 
 typedef enum {
@@ -31,6 +33,7 @@ typedef struct {
     const char *colour; /* "always", "never", or NULL to ask the terminal */
     bool writes_dependencies, warnings_are_errors, syntax_only, omits_host_code;
     bool is_shared, is_timed;
+    uint64_t silenced_warnings; /* as in Diagnostics */
 } Command;
 
 /* False, after a message, for a wrong command line. */

@@ -45,6 +45,7 @@ Compilation *compilation_start(const Command *command, const char *path)
     c->diagnostics.output = stderr;
     c->diagnostics.use_colour = uses_colour(command);
     c->diagnostics.warnings_are_errors = command->warnings_are_errors;
+    c->diagnostics.silenced_warnings = command->silenced_warnings;
     if (!c->options.prefix)
         c->options.prefix = default_prefix(command->arena, path);
     c->unit = read_unit(&c->names, &c->diagnostics, &c->options, path);

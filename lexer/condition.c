@@ -26,7 +26,7 @@ bool is_macro_defined(Preprocessor *pp, const char *name)
         return true;
     bool is_reserved = name[0] == '_' && (name[1] == '_' || isupper((unsigned char)name[1]));
     pp->is_uncertain |= is_reserved || pp->has_unseen_include;
-    return !strcmp(name, "__FILE__") || !strcmp(name, "__LINE__");
+    return !strcmp(name, "__FILE__") || !strcmp(name, "__LINE__") || !strcmp(name, "__has_include");
 }
 
 static Number fail(Evaluator *e, const Token *at, const char *message)
@@ -78,9 +78,12 @@ static Number identifier(Evaluator *e, const Token *token)
 {
     if (!token_is(token, "defined")) {
         (void)is_macro_defined(e->pp, token->text);
-        /* A test such as __has_include(...), which only the C compiler can answer. */
-        if (token_is(e->next, "(") && e->pp->is_uncertain)
-            e->next = skip_brackets(e->next);
+        const Token *opening = e->next;
+        /* A test such as __has_builtin(...), which only the C compiler can answer. */
+        if (token_is(opening, "(") && e->pp->is_uncertain)
+            e->next = skip_brackets(opening);
+        if (token_is(token, "__has_include") && e->next - opening > 2)
+            return truth(has_include(e->pp, opening + 1, (int)(e->next - opening) - 2));
         return truth(token_is(token, "true"));
     }
     bool is_parenthesised = accept(e, "(");

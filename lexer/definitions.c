@@ -146,7 +146,8 @@ Macro *define_macro(Preprocessor *pp, const Token *line)
         return NULL;
     const Macro *old = map_get(&pp->macros, line->text);
     if (old && !old->is_predefined && !is_same_definition(old, macro)) {
-        report_warning(pp->diagnostics, line->location, "macro '%s' is redefined", line->text);
+        report_warning(pp->diagnostics, WARNING_MACRO_REDEFINED, line->location,
+                       "macro '%s' is redefined", line->text);
         report_note(pp->diagnostics, old->name.location, "the earlier definition is here");
     }
     map_set(pp->arena, &pp->macros, line->text, macro);

@@ -49,6 +49,7 @@ typedef struct HostText {
     Map macros;                       /* the names that the source gives to #define */
     Map tested_macros;                /* and those that it asks about in conditions */
     Map device_macros; /* used by device code, and defined where the C compiler may know better */
+    Map device_names;  /* a Piece of skipped text to the name it declares, which device code uses */
     bool has_code;     /* more than device and shared declarations */
 } HostText;
 

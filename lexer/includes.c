@@ -8,6 +8,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+enum { COST_OF_A_SEARCH = 256 };
+
 void open_file(Preprocessor *pp, IncludedFile *file)
 {
     LIST_PUSH(pp->arena, pp->open_files,
@@ -100,11 +102,27 @@ static char *file_name(Preprocessor *pp, const Token *tokens, int count)
     return name;
 }
 
+/* Programs written on Windows part folders with backslashes. */
+static IncludedFile *find_written_file(Preprocessor *pp, char *name, const Token *first,
+                                       Location at)
+{
+    for (char *backslash = name; (backslash = strchr(backslash, '\\'));)
+        *backslash = '/';
+    return find_file(pp, name, first->kind == TOKEN_STRING, at);
+}
+
+bool has_include(Preprocessor *pp, const Token *written, int count)
+{
+    char *name = file_name(pp, written, count);
+    spend_work(pp, COST_OF_A_SEARCH);
+    return name && find_written_file(pp, name, written, written->location);
+}
+
 static void leave_to_c_compiler(Preprocessor *pp, const char *name, Location at)
 {
     const char *dot = strrchr(name, '.');
     if (dot && token_is_among(&(Token){.text = dot}, " .sk .br .bri "))
-        report_warning(pp->diagnostics, at,
+        report_warning(pp->diagnostics, WARNING_MISSING_INCLUDE, at,
                        "'%s' is not beside this file, on -I or in the standard library", name);
     pp->has_unseen_include = true;
 }
@@ -117,10 +135,7 @@ static IncludedFile *resolve(Preprocessor *pp, const Token *written, int count, 
     char *name = file_name(pp, tokens, is_computed ? expanded.count : count);
     IncludedFile *file = NULL;
     if (name && *name) {
-        /* Programs written on Windows part folders with backslashes. */
-        for (char *backslash = name; (backslash = strchr(backslash, '\\'));)
-            *backslash = '/';
-        file = find_file(pp, name, tokens->kind == TOKEN_STRING, at);
+        file = find_written_file(pp, name, tokens, at);
         if (!file)
             leave_to_c_compiler(pp, name, at);
     } else if (!is_computed || !pp->has_unseen_include) {
@@ -132,7 +147,6 @@ static IncludedFile *resolve(Preprocessor *pp, const Token *written, int count, 
 
 void include_file(Preprocessor *pp, const TokenBuffer *line, Piece directive)
 {
-    enum { COST_OF_A_SEARCH = 256 };
     const Token *written = line->items + 1;
     Location at = location_span(written->location, line->items[line->count - 2].location);
     if (pp->open_calls) {

@@ -220,7 +220,8 @@ static void run_plain_directive(Preprocessor *pp, const Token *line)
     } else if (token_is(line, "error")) {
         run_error_directive(pp, line);
     } else if (token_is(line, "warning")) {
-        report_warning(pp->diagnostics, line->location, "%s", spell_line(pp, line + 1));
+        report_warning(pp->diagnostics, WARNING_DIRECTIVE, line->location, "%s",
+                       spell_line(pp, line + 1));
     } else if (line->kind != TOKEN_END && line->kind != TOKEN_NUMBER &&
                !token_is_among(line, " line pragma ident include_next ")) {
         report_error(pp->diagnostics, line->location, "unknown directive '#%s'", line->text);

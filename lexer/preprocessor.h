@@ -4,6 +4,7 @@
 
 #include "lexer/host_source.h"
 #include "lexer/scanner.h"
+#include "support/warnings.h"
 
 /* Unlike a LIST, it gives its memory back, which keeps a runaway macro within bounds. */
 typedef struct {
@@ -93,6 +94,7 @@ void buffer_free(Preprocessor *pp, TokenBuffer *buffer);
 /* includes.c */
 void open_file(Preprocessor *pp, IncludedFile *file);
 void include_file(Preprocessor *pp, const TokenBuffer *line, Piece directive);
+bool has_include(Preprocessor *pp, const Token *written, int count);
 SourceText *load_library_source(Arena *arena, Diagnostics *diagnostics, const char *name);
 
 /* definitions.c */

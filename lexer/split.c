@@ -267,6 +267,42 @@ static void find_device_macros(Splitter *s)
     }
 }
 
+static const char *name_used_on_device(const Splitter *s, const Outline *outline)
+{
+    LIST_EACH (name, outline->names)
+        if (map_get(&s->device_mentions, *name))
+            return *name;
+    return NULL;
+}
+
+static const char *device_name_among(const Splitter *s, const Token *token)
+{
+    const char *name = NULL;
+    while (!name && token->kind != TOKEN_END) {
+        Outline outline = read_outline(s->arena, &(Diagnostics){0}, token);
+        name = name_used_on_device(s, &outline);
+        token = outline.end;
+    }
+    return name;
+}
+
+/* Finds the skipped text that would give the host another constant or type than the device has. */
+static void find_device_names(Splitter *s)
+{
+    int i = 0;
+    LIST_EACH (piece, s->host->pieces) {
+        if (piece->kind != PIECE_SKIPPED || !piece->is_uncertain)
+            continue;
+        while (i < s->outlines.count && s->host->spans.items[i].end <= piece->position)
+            i++;
+        bool is_inside = i < s->outlines.count && s->host->spans.items[i].first < piece->position;
+        const char *name = is_inside ? name_used_on_device(s, &s->outlines.items[i])
+                                     : device_name_among(s, piece->tokens);
+        if (name)
+            map_set(s->arena, &s->host->device_names, piece, (void *)name);
+    }
+}
+
 void split_unit(Preprocessor *pp)
 {
     HostText *host = pp->unit->host;
@@ -284,6 +320,7 @@ void split_unit(Preprocessor *pp)
             read_skipped_text(&s, piece);
     choose_host_spans(&s);
     find_device_macros(&s);
+    find_device_names(&s);
     LIST_EACH (span, host->spans)
         if (span->is_for_host)
             find_operators(&s, host->tokens + span->first, host->tokens + span->end);

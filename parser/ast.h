@@ -97,6 +97,7 @@ struct Expr {
     bool is_flexible; /* a float that is computed as a double if it meets one */
     bool is_cheap;    /* no effects, calls or reads of memory: it may run when it is not needed */
     bool is_explicit; /* a conversion that the user wrote */
+    bool is_parenthesised;
     bool is_step, is_postfix; /* ++ and -- */
     bool is_update; /* it may be atomic (updates.c); `integer` says which argument of a min or max
                      * is the target */
@@ -202,6 +203,7 @@ struct Symbol {
     Expr *initialiser;
     Routine *routine;
     bool is_const, is_assigned;
+    bool is_written;      /* a stream, by some call; a vout, by a push */
     int read_count;       /* of a scatter: the places that read it, here or through a helper */
     bool starts_as_table; /* it has arrays, and a constant initialiser */
     bool has_integer;     /* its value is known to be `integer` */

@@ -143,6 +143,7 @@ static Expr *check_push(Checker *c, Expr *call)
         return invalid(call);
     if (argument->kind != EXPR_NAME || argument->symbol->role != PARAMETER_VOUT)
         return refuse(c, argument, "'push' needs the name of a vout parameter");
+    argument->symbol->is_written = true;
     return typed(call, NULL);
 }
 

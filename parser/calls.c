@@ -21,20 +21,11 @@ void note_parameter(Checker *c, const Symbol *parameter)
     report_note(c->diagnostics, parameter->declaration, "the parameter is declared here");
 }
 
-static Expr *check_constructor(Checker *c, Expr *call, const DataType *type)
+Expr *construct_vector(Checker *c, Expr *call, const DataType *type)
 {
-    if (type->kind != DATA_NUMBER)
-        return refuse(c, call, "'%s' has no constructor; write (%s){...}", call->left->text,
-                      call->left->text);
     int width = 0;
-    bool is_sound = true;
-    LIST_EACH (argument, call->arguments) {
-        *argument = check_number(c, *argument);
-        is_sound &= is_valid(*argument);
-        width += is_sound ? (*argument)->type->count : 0;
-    }
-    if (!is_sound)
-        return invalid(call);
+    LIST_EACH (argument, call->arguments)
+        width += (*argument)->type->count;
     Expr *only = call->arguments.count == 1 ? call->arguments.items[0] : NULL;
     if (only &&
         (width == 1 || width == type->count || (width > type->count && narrows_silently(c, only))))
@@ -47,6 +38,19 @@ static Expr *check_constructor(Checker *c, Expr *call, const DataType *type)
     call->kind = EXPR_CONSTRUCT;
     call->left = NULL;
     return typed(call, type);
+}
+
+static Expr *check_constructor(Checker *c, Expr *call, const DataType *type)
+{
+    if (type->kind != DATA_NUMBER)
+        return refuse(c, call, "'%s' has no constructor; write (%s){...}", call->left->text,
+                      call->left->text);
+    bool is_sound = true;
+    LIST_EACH (argument, call->arguments) {
+        *argument = check_number(c, *argument);
+        is_sound &= is_valid(*argument);
+    }
+    return is_sound ? construct_vector(c, call, type) : invalid(call);
 }
 
 /* A gather parameter takes a gather, a scatter, a local array, or a row of one. */
@@ -92,6 +96,8 @@ static Expr *check_argument(Checker *c, Expr *argument, const Symbol *parameter)
          argument->type != parameter->type))
         return refuse(c, argument, "a vout parameter of '%s' is needed here",
                       type_text(c->types, parameter->type));
+    if (parameter->role == PARAMETER_VOUT)
+        argument->symbol->is_written = true;
     bool is_convertible = is_number(argument) && parameter->type->kind == DATA_NUMBER &&
                           (argument->type->count == parameter->type->count || c->context->is_brook);
     if (!is_convertible && !loads_alike(argument->type, parameter->type))

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Each level of brackets may hold several levels of operators. */
-enum { DEPTH_LIMIT = 4 * NESTING_LIMIT + 16, SUGGESTED_ERRORS = 20 };
+enum { DEPTH_LIMIT = 4 * NESTING_LIMIT + 16 };
 
 bool descend(Checker *c, Location at)
 {
@@ -42,7 +42,7 @@ static CheckContext context_of(Checker *c, const Declaration *declaration)
 }
 
 /* The word before the first parenthesis outside square brackets, or NULL. */
-static const char *routine_name(const Declaration *declaration)
+const char *routine_name(const Declaration *declaration)
 {
     int brackets = 0;
     for (int i = 1; i < declaration->token_count; i++) {
@@ -230,42 +230,6 @@ void leave_scope(Checker *c)
     context->scope_depth--;
 }
 
-const char *suggestion_text(Checker *c, const Suggestion *suggestion)
-{
-    return suggestion->best ? arena_format(c->arena, "; did you mean '%s'?", suggestion->best) : "";
-}
-
-static void offer_names(Checker *c, Suggestion *suggestion, Wanted wanted)
-{
-    LIST_EACH (symbol, c->context->visible)
-        if (((*symbol)->kind == SYMBOL_TYPE) == (wanted != WANT_VALUE))
-            suggestion_offer(suggestion, (*symbol)->name);
-    LIST_EACH (name, c->file_names)
-        if (strcmp(*name, suggestion->written) != 0)
-            suggestion_offer(suggestion, *name);
-    for (int i = 0; wanted == WANT_FUNCTION && builtin_at(i); i++)
-        suggestion_offer(suggestion, builtin_at(i)->name);
-    for (int i = 0; wanted != WANT_VALUE && i < SCALAR_KINDS * WIDTH_LIMIT; i++)
-        suggestion_offer(suggestion, c->types->numbers[i / WIDTH_LIMIT][i % WIDTH_LIMIT].name);
-}
-
-void report_unknown_name(Checker *c, Location at, const char *name, Wanted wanted)
-{
-    static const char *const FAULTS[] = {"use of undeclared identifier", "call to unknown function",
-                                         "unknown type name"};
-    if (c->is_too_deep)
-        return;
-    Suggestion suggestion = {.written = name};
-    if (c->diagnostics->error_count < SUGGESTED_ERRORS)
-        offer_names(c, &suggestion, wanted);
-    report_error(c->diagnostics, at, "%s '%s'%s", FAULTS[wanted], name,
-                 suggestion_text(c, &suggestion));
-    if (!suggestion.best && wanted != WANT_TYPE && unit_host_mentions(c->unit, name))
-        report_note(c->diagnostics, at, "device code cannot use the host's %s",
-                    wanted == WANT_VALUE ? "variables; pass it as a parameter, or make it 'const'"
-                                         : "functions; declare a helper with 'kernel'");
-}
-
 static void check_queued_bodies(Checker *c)
 {
     CheckContext *outer = c->context;
@@ -279,6 +243,8 @@ static void check_queued_bodies(Checker *c)
     }
     for (int i = first; i < c->queue.count; i++)
         check_for_recursion(c, c->queue.items[i]);
+    for (int i = first; i < c->queue.count && !c->diagnostics->error_count; i++)
+        warn_about_collisions(c, c->queue.items[i]);
 }
 
 Routine *check_routine_named(Checker *c, const char *name)

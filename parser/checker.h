@@ -5,6 +5,7 @@
 
 #include "parser/builtins.h"
 #include "parser/check.h"
+#include "support/warnings.h"
 
 /* A file-scope name. Its declarations are parsed when it is first looked up. */
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
     Map locals;
     Symbols visible;
     int scope_depth, loop_depth, switch_depth, statement_depth;
+    int dead_depth; /* of branches that a constant condition rules out */
 } CheckContext;
 
 struct Checker {
@@ -43,6 +45,7 @@ struct Checker {
     int depth;        /* of recursion */
     bool is_too_deep; /* and that has been reported */
     CheckContext *context;
+    Map library_headers; /* a public name of the library to its header, once a hint needs it */
 };
 
 /* check.c: names. */
@@ -51,10 +54,14 @@ Symbol *look_up_tag(Checker *c, const char *tag, const char *key);
 Symbol *declare_symbol(Checker *c, SymbolKind kind, const char *name, Location at);
 void enter_scope(Checker *c);
 void leave_scope(Checker *c);
+const char *routine_name(const Declaration *declaration); /* NULL if it has none */
+bool descend(Checker *c, Location at); /* if true, the caller takes 1 from `depth` when done */
+
+/* hints.c */
 typedef enum { WANT_VALUE, WANT_FUNCTION, WANT_TYPE } Wanted;
 void report_unknown_name(Checker *c, Location at, const char *name, Wanted wanted);
 const char *suggestion_text(Checker *c, const Suggestion *suggestion);
-bool descend(Checker *c, Location at); /* if true, the caller takes 1 from `depth` when done */
+const char *edge_rule_meant_by(const char *name); /* or NULL */
 
 /* declarations.c */
 enum {
@@ -129,11 +136,13 @@ const char *decode_string(Checker *c, const Expr *string);
 
 /* constants.c */
 bool evaluate_integer(const Expr *checked, int64_t *value);
+bool is_known_to_be(const Expr *checked, bool truth);
 bool check_integer_constant(Checker *c, Expr *expr, const char *what, int64_t *value);
 
 /* calls.c */
 Expr *check_call(Checker *c, Expr *call);
 bool has_argument_count(Checker *c, const Expr *call, const char *name, int count);
+Expr *construct_vector(Checker *c, Expr *call, const DataType *type); /* from checked arguments */
 void note_parameter(Checker *c, const Symbol *parameter);
 
 /* builtin_calls.c. With `is_single`, the name had C's suffix `f`. */
@@ -153,6 +162,17 @@ Expr *check_stream_operation(Checker *c, Expr *call);
 
 /* updates.c */
 void note_unused_value(Expr *checked);
+
+/* traps.c. The first two take an expression before it is checked. */
+void warn_if_assigned_condition(Checker *c, const Expr *condition);
+void warn_if_chained_comparison(Checker *c, const Expr *binary);
+void warn_if_comma_discards(Checker *c, const Expr *expr);
+void warn_if_out_of_bounds(Checker *c, const Expr *subscript, int64_t count); /* 0 if unknown */
+void warn_about_unwritten_outputs(Checker *c, const Routine *routine);
+bool has_effect(const Expr *checked);
+
+/* collisions.c */
+void warn_about_collisions(Checker *c, const Routine *kernel);
 
 /* associativity.c */
 void warn_if_not_associative(Checker *c, const Routine *reduction);

@@ -108,6 +108,12 @@ bool evaluate_integer(const Expr *checked, int64_t *value)
     return evaluate(checked, 0, value);
 }
 
+bool is_known_to_be(const Expr *checked, bool truth)
+{
+    int64_t value;
+    return evaluate_integer(checked, &value) && (value != 0) == truth;
+}
+
 bool check_integer_constant(Checker *c, Expr *expr, const char *what, int64_t *value)
 {
     expr = check_value(c, expr);

@@ -88,7 +88,7 @@ static Expr *convert(Checker *c, Expr *expr, const DataType *type, bool is_expli
                       type_text(c->types, type));
     if (from > to && !is_explicit && !narrows_silently(c, expr))
         report_warning(
-            c->diagnostics, expr->location,
+            c->diagnostics, WARNING_NARROWING, expr->location,
             "'%s' narrows to '%s' and loses components; write '.%.*s' to keep just those",
             type_name_of(c, expr), type->name, to, "xyz");
     return new_conversion(c, expr, type, is_explicit);

@@ -39,6 +39,7 @@ Expr *check_number(Checker *c, Expr *expr)
 
 Expr *check_condition(Checker *c, Expr *expr)
 {
+    warn_if_assigned_condition(c, expr);
     expr = convert_scalars(c, check_number(c, expr), SCALAR_BOOL);
     if (!is_valid(expr) || expr->type->count == 1)
         return expr;
@@ -98,10 +99,20 @@ static Expr *check_comma(Checker *c, Expr *expr)
                                                          : invalid(expr);
 }
 
+static Expr *check_arm(Checker *c, Expr *arm, bool is_dead)
+{
+    c->context->dead_depth += is_dead;
+    arm = check_expression(c, arm);
+    c->context->dead_depth -= is_dead;
+    return arm;
+}
+
 /* The left operand has been checked. */
 static Expr *finish_binary(Checker *c, Expr *expr)
 {
-    expr->right = check_expression(c, expr->right);
+    bool is_decided = (expr->op == OPERATOR_AND || expr->op == OPERATOR_OR) &&
+                      is_known_to_be(expr->left, expr->op == OPERATOR_OR);
+    expr->right = check_arm(c, expr->right, is_decided);
     if (expr->op == OPERATOR_COMMA)
         return check_comma(c, expr);
     expr->left = require_number(c, expr->left);
@@ -125,8 +136,11 @@ static Expr *finish_binary(Checker *c, Expr *expr)
 static Expr *check_binary(Checker *c, Expr *expr)
 {
     Exprs chain = {0};
-    for (; expr->left->kind == EXPR_BINARY && !is_comparison(expr->left->op); expr = expr->left)
+    for (; expr->left->kind == EXPR_BINARY && !is_comparison(expr->left->op) &&
+           (expr->left->op != OPERATOR_COMMA || expr->op == OPERATOR_COMMA);
+         expr = expr->left)
         LIST_PUSH(c->arena, chain, expr);
+    warn_if_chained_comparison(c, expr);
     expr->left = check_expression(c, expr->left);
     expr = finish_binary(c, expr);
     while (chain.count)
@@ -195,9 +209,13 @@ static Expr *check_stream_choice(Checker *c, Expr *expr)
 
 static Expr *check_conditional(Checker *c, Expr *expr)
 {
+    /* Here an assignment needs its parentheses, so they do not show that it was meant. */
+    if (expr->condition->kind == EXPR_ASSIGN && expr->condition->right->kind == EXPR_NUMBER)
+        expr->condition->is_parenthesised = false;
+    warn_if_assigned_condition(c, expr->condition);
     expr->condition = check_number(c, expr->condition);
-    expr->left = check_expression(c, expr->left);
-    expr->right = check_expression(c, expr->right);
+    expr->left = check_arm(c, expr->left, is_known_to_be(expr->condition, false));
+    expr->right = check_arm(c, expr->right, is_known_to_be(expr->condition, true));
     if (expr->left->category == CATEGORY_VOID && expr->right->category == CATEGORY_VOID) {
         expr->condition = convert_to(c, expr->condition, number_type(c->types, SCALAR_BOOL, 1));
         return is_valid(expr->condition) ? typed(expr, NULL) : invalid(expr);
@@ -220,6 +238,37 @@ static Expr *check_conditional(Checker *c, Expr *expr)
     return expr;
 }
 
+static bool is_comma(const Expr *expr)
+{
+    return expr->kind == EXPR_BINARY && expr->op == OPERATOR_COMMA;
+}
+
+/* `(float3)(a, b, c)` is OpenCL's way to write a vector. It stays a cast of C's comma where the
+ * parts do not add up, or one is there only to assign. */
+static Expr *check_cast_of_list(Checker *c, Expr *cast, const DataType *type)
+{
+    Expr *list = require_value(c, check_binary(c, cast->left));
+    if (!is_valid(list))
+        return list;
+    Expr *parts[WIDTH_LIMIT], *rest = list;
+    int count = 0, width = 0;
+    while (rest && width < type->count) {
+        Expr *part = is_comma(rest) ? rest->right : rest;
+        if (!is_number(part) || (count && part->kind == EXPR_ASSIGN && !part->is_postfix))
+            break;
+        parts[count++] = part;
+        width += part->type->count;
+        rest = is_comma(rest) ? rest->left : NULL;
+    }
+    if (rest || width != type->count) {
+        warn_if_comma_discards(c, list);
+        return cast_to(c, list, type, cast->location);
+    }
+    while (count)
+        LIST_PUSH(c->arena, cast->arguments, parts[--count]);
+    return construct_vector(c, cast, type);
+}
+
 static Expr *check_cast(Checker *c, Expr *expr)
 {
     Specified target = check_specifiers(c, expr->specifiers, WORD_CONST);
@@ -236,6 +285,8 @@ static Expr *check_cast(Checker *c, Expr *expr)
     if (!require_complete(c, target.type,
                           &(Declarator){.name = "the value", .location = expr->location}))
         return invalid(expr);
+    if (is_comma(expr->left) && target.type->kind == DATA_NUMBER)
+        return check_cast_of_list(c, expr, target.type);
     Expr *operand =
         is_braced ? check_initialiser(c, expr->left, target.type) : check_value(c, expr->left);
     return cast_to(c, operand, target.type, expr->location);
@@ -289,6 +340,7 @@ Expr *check_expression(Checker *c, Expr *expr)
     if (!descend(c, expr->location))
         return invalid(expr);
     expr = check_by_kind(c, expr);
+    warn_if_comma_discards(c, expr);
     c->depth--;
     return expr;
 }

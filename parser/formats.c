@@ -65,7 +65,7 @@ static bool put_number(Formatter *f, const char *flags, const char *size, char l
     bool wants_real = strchr("fFeEgGaA", letter), is_signed = letter == 'd' || letter == 'i';
     Scalar scalar = promoted_scalar(argument->type->scalar);
     if (wants_real != is_real_scalar(scalar)) {
-        report_warning(c->diagnostics, argument->location,
+        report_warning(c->diagnostics, WARNING_FORMAT, argument->location,
                        "'%%%c' prints %s, so this '%s' is converted", letter,
                        wants_real ? "a float" : "an integer", type_name_of(c, argument));
         scalar = wants_real ? SCALAR_FLOAT : SCALAR_INT;

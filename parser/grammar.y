@@ -345,7 +345,7 @@ primary
     | CHARACTER                                     { $$ = new_leaf(ARENA, EXPR_CHARACTER, $1); }
     | strings                                       { $$ = new_list(ARENA, EXPR_STRING, @$, NULL, $1); }
     | INDEXOF NAME                                  { $$ = new_indexof(ARENA, @$, $1, $2); }
-    | '(' expression ')'                            { $$ = $2; }
+    | '(' expression ')'                            { $$ = $2; $$->is_parenthesised = true; }
     ;
 
 strings

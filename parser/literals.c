@@ -140,8 +140,8 @@ static Expr *check_integer(Checker *c, Expr *expr)
     if (!is_binary && isdigit((unsigned char)suffix[0])) {
         if (!c->context->is_brook)
             return refuse(c, expr, "invalid digit '%c' in an octal constant", suffix[0]);
-        report_warning(c->diagnostics, expr->location, "octal constant ends before the digit '%c'",
-                       suffix[0]);
+        report_warning(c->diagnostics, WARNING_OCTAL, expr->location,
+                       "octal constant ends before the digit '%c'", suffix[0]);
         suffix += strspn(suffix, "0123456789");
     }
     for (int i = 0; i < COUNT_OF(SUFFIXES); i++)

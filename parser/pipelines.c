@@ -182,7 +182,7 @@ static bool require_stream(Checker *c, Expr *argument, const DataType *type, boo
     if (is_stream_choice(argument))
         return require_stream(c, argument->left, type, is_written) &&
                require_stream(c, argument->right, type, is_written);
-    const Symbol *symbol = root_symbol(argument);
+    Symbol *symbol = root_symbol(argument);
     if (argument->category != CATEGORY_STREAM)
         refuse(c, argument, "a stream is needed here, not '%s'", type_name_of(c, argument));
     else if (type && argument->type != type)
@@ -191,6 +191,8 @@ static bool require_stream(Checker *c, Expr *argument, const DataType *type, boo
     else if (is_written && !is_written_role(symbol->role))
         refuse(c, argument, "cannot write to '%s': %s are read-only", symbol->name,
                symbol->role == PARAMETER_ITERATOR ? "iterators" : "a pipeline's inputs");
+    else
+        symbol->is_written |= is_written;
     return is_valid(argument);
 }
 
@@ -292,7 +294,7 @@ static void warn_about_repeated_rows(Checker *c, const Expr *call)
         if (routine->kind == ROUTINE_KERNEL && parameter->role == PARAMETER_INPUT && stream &&
             stream->reduced_from && runs_over_rows_of(call, stream->reduced_from))
             report_warning(
-                c->diagnostics, call->arguments.items[i]->location,
+                c->diagnostics, WARNING_REPEATED_ROWS, call->arguments.items[i]->location,
                 "'%s' holds one value for each row of '%s', but here it repeats down the "
                 "rows; declare it <rows, 1> to repeat it along them",
                 stream->name, stream->reduced_from->name);

@@ -114,6 +114,18 @@ static Expr *scalar_subscript(Checker *c, Expr *subscript)
                       number_type(c->types, promoted_scalar(subscript->type->scalar), 1));
 }
 
+/* The extent that the next bracket states, or 0. */
+static int64_t next_extent(const Expr *gather)
+{
+    const Exprs *stated = &gather->symbol->extents;
+    int next = gather->arguments.count;
+    int64_t extent;
+    return next < stated->count && stated->items[next] &&
+                   evaluate_integer(stated->items[next], &extent)
+               ? extent
+               : 0;
+}
+
 static Expr *add_gather_subscript(Checker *c, Expr *gather, Expr *subscript, Location at)
 {
     int brackets = gather->symbol->brackets, width = subscript->type->count;
@@ -122,6 +134,10 @@ static Expr *add_gather_subscript(Checker *c, Expr *gather, Expr *subscript, Loc
     if (is_vector && width < brackets)
         return refuse(c, subscript, "'%s' has %d axes, but this subscript has %d components",
                       gather->symbol->name, brackets, width);
+    /* A helper's parameter may have its caller's edge rule. */
+    if (gather->symbol->edge == EDGE_UNSTATED &&
+        (!c->context->routine->is_helper || next_extent(gather)))
+        warn_if_out_of_bounds(c, subscript, next_extent(gather));
     subscript = is_vector ? convert_scalars(c, subscript, promoted_scalar(subscript->type->scalar))
                           : scalar_subscript(c, subscript);
     LIST_PUSH(c->arena, gather->arguments, subscript);
@@ -155,6 +171,7 @@ Expr *check_index(Checker *c, Expr *expr)
                         symbol->name);
         return expr;
     }
+    warn_if_out_of_bounds(c, subscript, type->count);
     expr->left = base;
     expr->right = scalar_subscript(c, subscript);
     typed(expr, type->kind == DATA_ARRAY ? type->element : number_type(c->types, type->scalar, 1));

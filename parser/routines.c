@@ -32,7 +32,7 @@ static bool check_edge(Checker *c, Symbol *parameter, const Token *edge)
         parameter->edge = EDGE_RESIZE;
     if (!edge)
         return true;
-    Suggestion suggestion = {.written = edge->text};
+    Suggestion suggestion = {.written = edge->text, .best = edge_rule_meant_by(edge->text)};
     for (Edge rule = EDGE_CLAMP; rule <= EDGE_RESIZE; rule++) {
         suggestion_offer(&suggestion, RULES[rule]);
         if (strcmp(RULES[rule], edge->text) != 0)
@@ -46,7 +46,8 @@ static bool check_edge(Checker *c, Symbol *parameter, const Token *edge)
         return false;
     }
     report_error(c->diagnostics, edge->location, "unknown edge rule '%s'%s", edge->text,
-                 suggestion_text(c, &suggestion));
+                 suggestion.best ? suggestion_text(c, &suggestion)
+                                 : "; the rules are clamp, wrap, mirror, zero and resize");
     return false;
 }
 
@@ -272,9 +273,11 @@ void check_body(Checker *c, Routine *routine)
     if (c->diagnostics->error_count != earlier_errors)
         return;
     if (routine->result && !routine->body->always_exits)
-        report_warning(c->diagnostics, routine->location,
+        report_warning(c->diagnostics, WARNING_MISSING_RETURN, routine->location,
                        "'%s' can reach its end without a return, and then gives zero",
                        routine->name);
+    if (!earlier_errors)
+        warn_about_unwritten_outputs(c, routine);
     if (routine->kind == ROUTINE_REDUCTION && !routine->is_helper)
         warn_if_not_associative(c, routine);
 }

@@ -41,13 +41,18 @@ static void check_nested(Checker *c, Stmt *stmt)
 static void check_if(Checker *c, Stmt *stmt)
 {
     Stmts chain = {0};
+    int dead_depth = c->context->dead_depth;
     for (; stmt && stmt->kind == STMT_IF; stmt = stmt->otherwise) {
         LIST_PUSH(c->arena, chain, stmt);
         stmt->value = check_condition(c, stmt->value);
+        bool is_dead = is_known_to_be(stmt->value, false);
+        c->context->dead_depth += is_dead;
         check_nested(c, stmt->body);
+        c->context->dead_depth += is_known_to_be(stmt->value, true) - is_dead;
     }
     if (stmt)
         check_nested(c, stmt);
+    c->context->dead_depth = dead_depth;
     while (chain.count) {
         Stmt *link = chain.items[--chain.count];
         link->exits = link->body->exits | (stmt ? stmt->exits : 0);
@@ -205,7 +210,8 @@ static void check_expression_statement(Checker *c, Stmt *stmt)
     if (value->category > CATEGORY_VOID)
         require_value(c, value);
     else if (value->category == CATEGORY_VALUE && value->is_cheap && !c->context->is_brook)
-        report_warning(c->diagnostics, value->location, "this value is not used%s",
+        report_warning(c->diagnostics, WARNING_UNUSED_VALUE, value->location,
+                       "this value is not used%s",
                        value->op == OPERATOR_EQUAL ? "; did you mean '='?" : "");
 }
 

@@ -27,3 +27,9 @@ for file in "$@"; do
 done
 echo '    return NULL;'
 echo '}'
+
+echo 'const char *const library_file_names[] = {'
+for file in "$@"; do
+    echo "    \"${file#stdlib/}\","
+done
+echo '    NULL};'

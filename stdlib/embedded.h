@@ -9,4 +9,7 @@
 // by these same names, in angle brackets.
 const char *library_file_text(const char *name, size_t *length);
 
+// Every such name, then NULL.
+extern const char *const library_file_names[];
+
 #endif

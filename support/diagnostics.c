@@ -4,6 +4,7 @@
 #include "support/diagnostics.h"
 
 #include "support/text.h"
+#include "support/warnings.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -15,6 +16,7 @@ enum {
     CONTEXT_BYTES = 120, /* shown on each side of the caret */
     LONGEST_MESSAGE = 1000,
     LONGEST_SUGGESTION = 64,
+    MOST_CAUSES = 4, /* shown before the outermost */
 };
 
 typedef struct {
@@ -135,6 +137,17 @@ static void count(Diagnostics *diagnostics, int *counter, int most, const char *
         print(diagnostics, severity_note, (Location){0}, farewell, "; the rest are not shown");
 }
 
+static void note_causes(Diagnostics *diagnostics)
+{
+    int depth = 0;
+    for (const Cause *cause = diagnostics->cause; cause; cause = cause->outer, depth++) {
+        if (depth > MOST_CAUSES && !cause->outer)
+            report_note(diagnostics, (Location){0}, "skipping %d more", depth - MOST_CAUSES);
+        if (depth < MOST_CAUSES || !cause->outer)
+            report_note(diagnostics, cause->location, "%s", cause->text);
+    }
+}
+
 void report_error(Diagnostics *diagnostics, Location at, const char *format, ...)
 {
     count(diagnostics, &diagnostics->error_count, MOST_ERRORS, "too many errors");
@@ -142,20 +155,29 @@ void report_error(Diagnostics *diagnostics, Location at, const char *format, ...
     va_start(arguments, format);
     report(diagnostics, severity_error, at, "", format, arguments);
     va_end(arguments);
+    note_causes(diagnostics);
 }
 
-void report_warning(Diagnostics *diagnostics, Location at, const char *format, ...)
+void report_warning(Diagnostics *diagnostics, Warning warning, Location at, const char *format, ...)
 {
+    bool is_error = diagnostics->warnings_are_errors;
+    if (diagnostics->silenced_warnings >> warning & 1) {
+        diagnostics->hides_notes = true;
+        return;
+    }
+    if (is_error)
+        count(diagnostics, &diagnostics->error_count, MOST_ERRORS, "too many errors");
+    else
+        count(diagnostics, &diagnostics->warning_count, MOST_WARNINGS, "too many warnings");
+    char suffix[LONGEST_MESSAGE];
+    snprintf(suffix, sizeof suffix, " [-W%s]%s", warning_name(warning),
+             is_error ? " [-Werror]" : "");
     va_list arguments;
     va_start(arguments, format);
-    if (diagnostics->warnings_are_errors) {
-        count(diagnostics, &diagnostics->error_count, MOST_ERRORS, "too many errors");
-        report(diagnostics, severity_error, at, " [-Werror]", format, arguments);
-    } else {
-        count(diagnostics, &diagnostics->warning_count, MOST_WARNINGS, "too many warnings");
-        report(diagnostics, severity_warning, at, "", format, arguments);
-    }
+    report(diagnostics, is_error ? severity_error : severity_warning, at, suffix, format,
+           arguments);
     va_end(arguments);
+    note_causes(diagnostics);
 }
 
 void report_note(Diagnostics *diagnostics, Location at, const char *format, ...)

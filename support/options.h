@@ -12,6 +12,7 @@ typedef struct {
     const char *prefix;      /* of exported names; the driver always sets it */
     const char *print_after; /* a pass name */
     const char *schedule;    /* key=number,...: overrides the scheduler's choices */
+    const char *instance;    /* f, f<float> or f(a=float): the one routine to compile */
     int arch;                /* the NN of sm_NN, or 0 */
     bool plain;              /* -O0 */
     bool debug;              /* -g */

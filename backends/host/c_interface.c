@@ -3,6 +3,7 @@
 #include "backends/host/c_interface.h"
 
 #include "backends/host/host.h"
+#include "support/warnings.h"
 
 #include <string.h>
 
@@ -214,7 +215,7 @@ void check_exported_names(const Module *module)
         const Entry *entry = *each;
         if (entry->kind == ENTRY_REDUCTION_TO_STREAM && is_exported(entry) &&
             !exported_name(&c, entry))
-            report_warning(module->diagnostics, entry->location,
+            report_warning(module->diagnostics, WARNING_NAME_CLASH, entry->location,
                            "C cannot call '%s' with a stream as its target, since '%s_to_stream' "
                            "names another entry",
                            entry->name, entry->name);

@@ -147,9 +147,24 @@ static void print_expansion(Printer *p, const Piece *piece)
     advance(p, piece->offset + piece->length, is_as_written);
 }
 
+/* If the C compiler takes a branch that skc skipped, the two sides may disagree about a name. */
+static void warn_of_disagreement(Printer *p, const Piece *piece, const char *name)
+{
+    print_line_directive(p, piece->offset);
+    text_format(p->out,
+                "#warning \"device code did not see this definition of %s; "
+                "give skc the macro that chooses it, with -D, or the folder, with -I\"",
+                name);
+    print_line_directive(p, piece->offset);
+    p->added_line_position = p->position;
+}
+
 static void print_skipped(Printer *p, const Piece *piece)
 {
     const Run *run = is_within_dropped(p) ? NULL : map_get(p->skipped, piece);
+    const char *shared_name = map_get(&p->host->device_names, piece);
+    if (run && shared_name)
+        warn_of_disagreement(p, piece, shared_name);
     for (int i = 0; run && i < run->count; i++) {
         advance(p, run->tokens[i].location.offset, true);
         print_token(p, &run->tokens[i], run->replacements[i]);
@@ -204,18 +219,10 @@ static const Piece *print_include(Printer *p, const Piece *piece)
     return piece;
 }
 
-/* If the C compiler takes a branch that skc skipped, the two sides may disagree about a macro. */
 static void print_directive(Printer *p, const Piece *piece)
 {
-    if (piece->is_uncertain && piece->defined && map_get(&p->host->device_macros, piece->defined)) {
-        print_line_directive(p, piece->offset);
-        text_format(p->out,
-                    "#warning \"device code did not see this definition of %s; "
-                    "give skc the macro that chooses it, with -D\"",
-                    piece->defined);
-        print_line_directive(p, piece->offset);
-        p->added_line_position = p->position;
-    }
+    if (piece->is_uncertain && piece->defined && map_get(&p->host->device_macros, piece->defined))
+        warn_of_disagreement(p, piece, piece->defined);
     advance(p, piece->offset + piece->length, true);
     /* A #line is skipped with its branch, so it is repeated until some text is not. */
     if (p->added_line_position == p->position)

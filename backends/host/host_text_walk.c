@@ -1,6 +1,7 @@
 /* One pass over a declaration's tokens that follows its brackets, hands each construct to the part
  * that rewrites it, and checks that no jump enters the scope of a stream. */
 #include "backends/host/host_text_rewriter.h"
+#include "support/warnings.h"
 
 /* The tokens over which a stream lives; `name` is -1 for none. */
 typedef struct {
@@ -151,7 +152,7 @@ static void shorten_octal(Rewriter *r, int at)
     if (token->text[0] != '0' || valid == digits || suffix[strspn(suffix, "uUlL")])
         return;
     replace_token(r, at, "%.*s", (int)valid, token->text);
-    report_warning(r->diagnostics, token->location,
+    report_warning(r->diagnostics, WARNING_OCTAL, token->location,
                    "'%c' is not an octal digit, so this is read as %s", token->text[valid],
                    printed_text(r, at));
 }
