@@ -154,6 +154,22 @@ static Value *cross_component(Builder *b, Scalars x, Scalars y, int i)
     return ir_ternary(b, OP_FMA, ir_unary(b, OP_NEG, x[last]), y[next], first);
 }
 
+/* `cosine` is the dot product of the whole ray and normal; the others are one component. */
+static Value *reflected(Builder *b, Value *ray, Value *normal, Value *cosine)
+{
+    return ir_ternary(b, OP_FMA, scaled(b, cosine, -2), normal, ray);
+}
+
+static Value *refracted(Builder *b, Value *ray, Value *normal, Value *cosine, Value *eta)
+{
+    Value *zero = like(b, ray, 0), *one = like(b, ray, 1);
+    Value *sine_squared = ir_ternary(b, OP_FMA, ir_unary(b, OP_NEG, cosine), cosine, one);
+    Value *k = ir_ternary(b, OP_FMA, ir_unary(b, OP_NEG, ir_mul(b, eta, eta)), sine_squared, one);
+    Value *bend = ir_unary(b, OP_NEG, ir_ternary(b, OP_FMA, eta, cosine, ir_unary(b, OP_SQRT, k)));
+    Value *bent = ir_ternary(b, OP_FMA, bend, normal, ir_mul(b, eta, ray));
+    return ir_select(b, ir_lt(b, k, zero), zero, bent);
+}
+
 /* Component `i` of a function over whole vectors. */
 static Value *lower_geometric(Lowering *l, const Expr *call, Scalars *x, int i)
 {
@@ -167,6 +183,9 @@ static Value *lower_geometric(Lowering *l, const Expr *call, Scalars *x, int i)
     case BUILTIN_NORMALIZE:
         return apply_operator(l, OPERATOR_DIVIDE, call->type->scalar, x[0][i],
                               length_of(b, x[0], width));
+    case BUILTIN_REFLECT: return reflected(b, x[0][i], x[1][i], dot_product(b, x[0], x[1], width));
+    case BUILTIN_REFRACT:
+        return refracted(b, x[0][i], x[1][i], dot_product(b, x[0], x[1], width), x[2][i]);
     case BUILTIN_DISTANCE:
         for (int j = 0; j < width; j++)
             parts[j] = ir_sub(b, x[0][j], x[1][j]);

@@ -22,6 +22,16 @@
     X(cosh, cosh(x), coshl(x), 2, 750)                                                             \
     X(tanh, tanh(x), tanhl(x), 2, 20)                                                              \
     X(erf, erf(x), erfl(x), 2, 7)                                                                  \
+    X(erfc, erfc(x), erfcl(x), 4, 28)                                                              \
+    X(erfinv, erfinv(x), inverse_erf(x), 4, 1)                                                     \
+    X(lgamma, lgamma(x), lgammal(x), 5, 40)                                                        \
+    X(tgamma, tgamma(x), tgammal(x), 5, 190)                                                       \
+    X(asinh, asinh(x), asinhl(x), 3, 4)                                                            \
+    X(acosh, acosh(x), acoshl(x), 3, 4)                                                            \
+    X(atanh, atanh(x), atanhl(x), 3, 1)                                                            \
+    X(sinpi, sinpi(x), sine_of_half_turns(x), 2, 1000)                                             \
+    X(cospi, cospi(x), cosine_of_half_turns(x), 2, 1000)                                           \
+    X(nextafter, nextafter(x, y), next_in_format(format, x, y), 0, 4)                              \
     X(fmod, fmod(x, y), fmodl(x, y), 0, 1000)                                                      \
     X(ldexp, ldexp(x, (int)y), ldexpl(x, saturated(y)), 0.5, 2200)                                 \
     X(frexp, frexp(x, exponent), frexpl(x, &exponent), 0, 4)                                       \

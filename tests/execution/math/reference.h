@@ -79,6 +79,10 @@ static void choose_arguments(uint64_t *state, const Format *format, int function
         *x = fabs(*x);
         *y = rint(random_signed(state) * 1024 * format->greatest_exponent / log2l(*x)) / 1024;
     }
+    // Close to the poles.
+    if ((function == FUNCTION_lgamma || function == FUNCTION_tgamma) && number % 6 == 5)
+        *x = rint(random_signed(state) * FUNCTIONS[function].magnitude) +
+             ldexp(random_signed(state), -(int)fabs(random_signed(state) * format->digits));
 }
 
 static int saturated(long double y)
@@ -86,7 +90,35 @@ static int saturated(long double y)
     return isnan(y) ? 0 : (int)fminl(fmaxl(y, -4000), 4000);
 }
 
-static long double reference_value(int function, long double x, long double y)
+static const long double PI = 3.14159265358979323846264338327950288L;
+
+// Newton's method, on the logarithm of erfc where erf is flat.
+static long double inverse_erf(long double x)
+{
+    long double a = fabsl(x), root = a < 0.5 ? a : sqrtl(-logl(1 - a));
+    for (int i = 0; i < 6 && a < 1; i++)
+        root += expl(root * root) * sqrtl(PI) / 2 *
+                (a < 0.5 ? a - erfl(root) : logl(erfcl(root) / (1 - a)) * erfcl(root));
+    return copysignl(root, x);
+}
+
+static long double sine_of_half_turns(long double x)
+{
+    long double r = remainderl(x, 2), folded = fabsl(r) > 0.5 ? copysignl(1, r) - r : r;
+    return folded == 0 ? copysignl(0, x) : sinl(PI * folded);
+}
+
+static long double cosine_of_half_turns(long double x)
+{
+    return sinl(PI * (0.5 - fabsl(remainderl(x, 2))));
+}
+
+static long double next_in_format(const Format *format, long double x, long double y)
+{
+    return format == &FLOAT_FORMAT ? nextafterf(x, y) : nextafter(x, y);
+}
+
+static long double reference_value(const Format *format, int function, long double x, long double y)
 {
     int exponent;
     long double whole;
@@ -125,7 +157,11 @@ static void tally_result(Tally *tally, const Format *format, int function, const
                          double actual)
 {
     double x = arguments[0], y = arguments[1];
-    double error = error_in_ulp(format, actual, reference_value(function, x, y));
+    long double expected = reference_value(format, function, x, y);
+    double error = error_in_ulp(format, actual, expected);
+    // Around its negative zeros, lgamma's bound is in the last place of 1.
+    if (function == FUNCTION_lgamma && x < -2 && fabsl(expected) < 1)
+        error = error_in_ulp(format, 1 + fabsl(actual - expected), 1);
     if (error > tally->worst)
         *tally = (Tally){error, x, y, tally->hash};
     uint64_t bits = 0;
