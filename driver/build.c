@@ -1,14 +1,11 @@
-/* `skc build`, and `skc run` of a file with main. The product is linked in a scratch folder, then
- * copied into place or executed. */
+/* `skc build`. The product is linked in a scratch folder, then copied into place. */
 #include "driver/build.h"
 
 #include "driver/messages.h"
 #include "driver/paths.h"
-#include "driver/scratch.h"
 #include "driver/toolchain.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -51,7 +48,7 @@ static const char *link_sources(Build *build, const Command *command, Compilatio
     return linked;
 }
 
-static bool copy_product(Outputs *outputs, const char *product, const char *path)
+bool copy_product(Outputs *outputs, const char *product, const char *path)
 {
     FILE *source = fopen(product, "rb");
     if (!source)
@@ -123,23 +120,7 @@ bool build_command(const Command *command)
            outputs_commit(&outputs);
 }
 
-bool run_program(const Command *command, Compilation *first)
+const char *link_product(const Command *command, Compilation *first)
 {
-    Build build = {0};
-    const char *product = link_sources(&build, command, first);
-    if (!product)
-        return false;
-    Strings words = {0};
-    LIST_PUSH(command->arena, words, path_stem(command->arena, first->path));
-    LIST_EACH (word, command->program_args)
-        LIST_PUSH(command->arena, words, *word);
-    LIST_PUSH(command->arena, words, NULL);
-    /* Running from a descriptor leaves nothing to clean up, so signals and the exit status are the
-     * program's own. */
-    int program = open(product, O_RDONLY | O_CLOEXEC);
-    scratch_remove_all();
-    if (program >= 0)
-        fexecve(program, (char *const *)words.items, environ);
-    return fail("cannot run the program: %s; set TMPDIR to a folder that allows programs",
-                strerror(errno));
+    return link_sources(&(Build){0}, command, first);
 }

@@ -6,8 +6,9 @@
 
 bool build_command(const Command *command);
 
-/* Builds the command's sources, of which `first` has been started, and becomes that program.
- * Returns only on failure. */
-bool run_program(const Command *command, Compilation *first);
+/* Builds the command's sources, of which `first` has been started. Returns a scratch file, or NULL.
+ */
+const char *link_product(const Command *command, Compilation *first);
+bool copy_product(Outputs *outputs, const char *product, const char *path);
 
 #endif

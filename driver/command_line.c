@@ -28,7 +28,8 @@ typedef struct {
     Effect effect;
     size_t field;
     bool (*handle)(Command *command, const char *value);
-    const char *help; /* NULL for one that is accepted because C compilers have it */
+    const char *help; /* NULL for one that is not meant for users, or is accepted because C
+                         compilers have it */
 } Option;
 
 static const char *const ACTION_NAMES[] = {
@@ -157,6 +158,12 @@ static bool set_warning(Command *command, const char *value)
                 suggestion.best ? did_you_mean(command->arena, suggestion.best) : known);
 }
 
+static bool set_depth(Command *command, const char *value)
+{
+    command->depth = strcmp(value, "8") == 0 ? 8 : strcmp(value, "16") == 0 ? 16 : 0;
+    return command->depth || fail("--depth takes 8 or 16, not '%s'", value);
+}
+
 static bool add_library(Command *command, const char *value)
 {
     LIST_PUSH(command->arena, command->c_inputs, arena_format(command->arena, "-l%s", value));
@@ -203,7 +210,9 @@ static const Option OPTIONS[] = {
     {"-l", "NAME", BUILDING | RUNNING, CALL(add_library), "build, run: link a library"},
     {"-L", "DIR", BUILDING | RUNNING, CALL(add_library_folder), "build, run: search DIR for it"},
     {"--shape", "[NAME=]H,W", RUNNING, STRINGS(shapes), "run: the extents of outputs"},
+    {"--depth", "8|16", RUNNING, CALL(set_depth), "run: the bits of an output image's samples"},
     {"--time", NULL, RUNNING, FLAG(is_timed), "run: print the median time of the call"},
+    {"--cached", NULL, BUILDING, FLAG(is_cached), NULL}, /* for Python; see cached_builds.h */
     {"-O", NULL, ALWAYS, CALL(set_optimised), NULL},
     {"-O1", NULL, ALWAYS, CALL(set_optimised), NULL},
     {"-O2", NULL, ALWAYS, CALL(set_optimised), NULL},
@@ -224,7 +233,8 @@ void print_help(void)
          "       skc run [options] FILE.sk [-- ARGUMENT...]\n"
          "           run a file that has main\n"
          "       skc run [options] FILE.sk [ENTRY] NAME=VALUE...\n"
-         "           call one entry on numbers and .npy, .png or .jpg files\n"
+         "           call one entry on numbers, .npy arrays and PNG, JPEG, TIFF or PNM images\n"
+         "           many files: src='photos/*.jpg' dst='out/{}.png'; video: src=- dst=ppm:-\n"
          "       skc devices\n"
          "           list the devices, and the one that will be chosen\n\n"
          "options:");
@@ -235,7 +245,8 @@ void print_help(void)
         printf("%*s%s\n", 26 - width, "", option->help);
     }
     puts("  --help, --version\n\n"
-         "environment: SK_BACKEND=cuda|opencl|cpu, SK_DEVICE=N, SK_THREADS=N, SK_PROFILE=1, CC");
+         "environment: SK_BACKEND=cuda|opencl|cpu, SK_DEVICE=N, SK_THREADS=N, SK_PROFILE=1, CC,\n"
+         "             SK_CACHE_DIR=DIR, SK_CACHE_MIB=N");
 }
 
 /* Sets `attached` to a value written in the same word, as in -DX and --emit=c. */
@@ -279,6 +290,10 @@ static bool apply_option(Command *command, const Option *option, const char *val
     }
     if (option->value && (!value || (!*value && option->handle != set_prefix)))
         return fail("%s needs a value: %s", option->name, option->value);
+    if (option->actions == ALWAYS && option->handle != set_colour) {
+        LIST_PUSH(command->arena, command->build_words, option->name);
+        LIST_PUSH(command->arena, command->build_words, value);
+    }
     void *field = (char *)command + option->field;
     switch (option->effect) {
     case SETS_FLAG: *(bool *)field = true; break;

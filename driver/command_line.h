@@ -25,15 +25,18 @@ typedef struct {
     Emit emit;
     Options options; /* `prefix` is NULL unless it was given */
     Strings sources;
-    Strings c_inputs;     /* C sources, objects and libraries, and options for the linker */
-    Strings words;        /* run: the entry and its name=value arguments */
-    Strings program_args; /* run: what follows -- */
-    Strings shapes;       /* run: each --shape */
+    Strings c_inputs;        /* C sources, objects and libraries, and options for the linker */
+    Strings words;           /* run: the entry and its name=value arguments */
+    Strings program_args;    /* run: what follows -- */
+    Strings shapes;          /* run: each --shape */
+    Strings build_words;     /* the options that bear on what is built, and their values */
+    const char *header_rule; /* where the C compiler lists the files that it reads, or NULL */
     const char *output, *output_folder, *dependency_file;
     const char *colour; /* "always", "never", or NULL to ask the terminal */
     bool writes_dependencies, warnings_are_errors, syntax_only, omits_host_code;
-    bool is_shared, is_timed;
     uint64_t silenced_warnings; /* as in Diagnostics */
+    bool is_shared, is_timed, is_cached;
+    int depth; /* run: the bits of an image's samples, or 0 */
 } Command;
 
 /* False, after a message, for a wrong command line. */

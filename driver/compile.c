@@ -37,7 +37,7 @@ static bool uses_colour(const Command *command)
            !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
-Compilation *compilation_start(const Command *command, const char *path)
+Compilation *compilation_read(const Command *command, const char *path)
 {
     Compilation *c = NEW(command->arena, Compilation);
     *c = (Compilation){.command = command, .path = path, .options = command->options};
@@ -49,17 +49,28 @@ Compilation *compilation_start(const Command *command, const char *path)
     if (!c->options.prefix)
         c->options.prefix = default_prefix(command->arena, path);
     c->unit = read_unit(&c->names, &c->diagnostics, &c->options, path);
-    if (c->unit)
-        c->module = lower_unit(&c->names, &c->diagnostics, &c->options, c->unit);
+    return c->unit ? c : NULL;
+}
+
+bool compilation_lower(Compilation *c)
+{
+    c->module = lower_unit(&c->names, &c->diagnostics, &c->options, c->unit);
     if (c->module)
         check_exported_names(c->module);
-    if (!c->module || c->diagnostics.error_count) {
-        compilation_end(c);
-        return NULL;
-    }
+    if (!c->module || c->diagnostics.error_count)
+        return false;
     if (c->options.print_after && strcmp(c->options.print_after, "lower") == 0)
         print_module(&c->listing, c->module);
-    return c;
+    return true;
+}
+
+Compilation *compilation_start(const Command *command, const char *path)
+{
+    Compilation *compilation = compilation_read(command, path);
+    if (compilation && compilation_lower(compilation))
+        return compilation;
+    compilation_end(compilation);
+    return NULL;
 }
 
 void compilation_end(Compilation *compilation)

@@ -21,6 +21,10 @@ typedef struct {
 /* Reads, checks and lowers. NULL after errors. */
 Compilation *compilation_start(const Command *command, const char *path);
 
+/* The same in two steps. The first is NULL only if the file cannot be read. */
+Compilation *compilation_read(const Command *command, const char *path);
+bool compilation_lower(Compilation *compilation);
+
 /* Runs the passes and prints --explain's report. False after errors. */
 bool compilation_optimise(Compilation *compilation, FILE *report);
 

@@ -3,11 +3,25 @@
 
 #include <stdio.h>
 
+static bool shows_status; /* under standard error's lock */
+
+void show_status(const char *text)
+{
+    flockfile(stderr);
+    if (shows_status || *text)
+        fprintf(stderr, "\r%s\033[K", text);
+    shows_status = *text;
+    funlockfile(stderr);
+}
+
 static void print_message(const char *kind, const char *format, va_list arguments)
 {
+    flockfile(stderr);
+    show_status("");
     fprintf(stderr, "skc: %s: ", kind);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
+    funlockfile(stderr);
 }
 
 bool fail(const char *format, ...)

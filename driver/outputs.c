@@ -8,8 +8,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,25 +17,17 @@ static bool cannot_write(const char *path)
     return fail("cannot write '%s': %s", path, strerror(errno));
 }
 
-static const char *resolve(Arena *arena, const char *path)
-{
-    char real[PATH_MAX];
-    if (realpath(path, real))
-        return arena_format(arena, "%s", real);
-    if (realpath(path_folder(arena, path), real))
-        return arena_format(arena, "%s/%s", real, path_base(path));
-    return path;
-}
-
+/* It is open for reading too, since libtiff reads back what it has written. */
 static FILE *create_staged(Outputs *outputs, Output *output, mode_t mode)
 {
+    static unsigned serial;
     const char *folder = path_folder(outputs->arena, output->target);
     sigset_t mask = hold_interrupts();
-    int descriptor = -1, attempt = outputs->files.count;
+    int descriptor = -1;
     do {
         output->staged =
-            arena_format(outputs->arena, "%s/.skc-%d-%d", folder, (int)getpid(), attempt++);
-        descriptor = open(output->staged, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+            arena_format(outputs->arena, "%s/.skc-%d-%u", folder, (int)getpid(), serial++);
+        descriptor = open(output->staged, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     } while (descriptor < 0 && errno == EEXIST);
     if (descriptor >= 0)
         scratch_add(output->staged);
@@ -45,9 +35,15 @@ static FILE *create_staged(Outputs *outputs, Output *output, mode_t mode)
     return descriptor < 0 ? NULL : fdopen(descriptor, "wb");
 }
 
+/* Renaming would replace such a file all the same. */
+static bool is_read_only(const char *path)
+{
+    return access(path, W_OK) != 0 && errno == EACCES;
+}
+
 FILE *output_open(Outputs *outputs, const char *path, bool is_executable)
 {
-    Output output = {.path = path, .target = resolve(outputs->arena, path)};
+    Output output = {.path = path, .target = resolve_path(outputs->arena, path)};
     struct stat old;
     bool exists = stat(path, &old) == 0;
     LIST_EACH (other, outputs->files) {
@@ -59,7 +55,7 @@ FILE *output_open(Outputs *outputs, const char *path, bool is_executable)
     FILE *file = NULL;
     if (exists && (!S_ISREG(old.st_mode) || strcmp(path, "/dev/stdout") == 0))
         file = fopen(path, "ab");
-    else if (exists || errno != ENAMETOOLONG)
+    else if (exists ? !is_read_only(path) : errno != ENAMETOOLONG)
         file = create_staged(outputs, &output, is_executable ? 0777 : 0666);
     if (!file) {
         cannot_write(path);
@@ -71,9 +67,14 @@ FILE *output_open(Outputs *outputs, const char *path, bool is_executable)
     return file;
 }
 
+bool output_flush(FILE *file, const char *path)
+{
+    return (fflush(file) == 0 && !ferror(file)) || cannot_write(path);
+}
+
 bool output_close(FILE *file, const char *path)
 {
-    bool is_written = (fflush(file) == 0 && !ferror(file)) || cannot_write(path);
+    bool is_written = output_flush(file, path);
     bool is_closed = file == stdout || fclose(file) == 0;
     return is_written && (is_closed || cannot_write(path));
 }
@@ -119,14 +120,15 @@ bool outputs_commit(Outputs *outputs)
     return is_done;
 }
 
+void outputs_end(Outputs *outputs)
+{
+    LIST_EACH (output, outputs->files)
+        if (output->staged)
+            scratch_remove(output->staged);
+}
+
 bool make_folders(Arena *arena, const char *path)
 {
-    char *partial = arena_format(arena, "%s/", path);
-    for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (access(partial, F_OK) != 0 && mkdir(partial, 0777) != 0 && errno != EEXIST)
-            return fail("cannot make the folder '%s': %s", partial, strerror(errno));
-        *slash = '/';
-    }
-    return true;
+    const char *failed = create_folders(arena, path, 0777);
+    return !failed || fail("cannot make the folder '%s': %s", failed, strerror(errno));
 }

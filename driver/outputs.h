@@ -23,6 +23,7 @@ typedef struct {
 
 /* Opens what will become `path`. */
 FILE *output_open(Outputs *outputs, const char *path, bool is_executable);
+bool output_flush(FILE *file, const char *path);
 bool output_close(FILE *file, const char *path);
 
 /* "-" is standard output. */
@@ -32,6 +33,9 @@ bool output_text(Outputs *outputs, const char *path, const Text *text);
 bool output_generated_text(Outputs *outputs, const char *path, const Text *text);
 
 bool outputs_commit(Outputs *outputs);
+
+/* Removes what was not committed now, rather than at exit. */
+void outputs_end(Outputs *outputs);
 
 /* Makes `path` and its parents. */
 bool make_folders(Arena *arena, const char *path);

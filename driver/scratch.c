@@ -4,6 +4,8 @@
 #include "driver/messages.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -16,23 +18,54 @@ typedef struct Scratch {
 
 static const int INTERRUPTS[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM};
 
-static Scratch *volatile latest;
+static Scratch *latest;
 static volatile sig_atomic_t running_child;
 
-static void remove_files(void)
+/* A thread takes this only with interrupts blocked, so a handler may wait for it. */
+static atomic_flag is_held = ATOMIC_FLAG_INIT;
+static _Thread_local int hold_depth;
+
+static void take_list(void)
 {
+    while (atomic_flag_test_and_set(&is_held))
+        nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+}
+
+static sigset_t all_interrupts(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    for (int i = 0; i < COUNT_OF(INTERRUPTS); i++)
+        sigaddset(&set, INTERRUPTS[i]);
+    return set;
+}
+
+static void remove_file(const Scratch *scratch)
+{
+    if (unlink(scratch->path) != 0)
+        rmdir(scratch->path);
+}
+
+/* The list is never given back, so no other thread makes another file. */
+static void remove_for_good(void)
+{
+    if (!hold_depth)
+        take_list();
     for (const Scratch *scratch = latest; scratch; scratch = scratch->earlier)
-        if (unlink(scratch->path) != 0)
-            rmdir(scratch->path);
+        remove_file(scratch);
 }
 
 static void on_interrupt(int number)
 {
     if (running_child && kill(running_child, number) == 0)
         waitpid(running_child, NULL, 0);
-    remove_files();
+    remove_for_good();
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
     signal(number, SIG_DFL);
     raise(number);
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
 }
 
 static void on_file_too_large(int number)
@@ -44,15 +77,16 @@ static void install_handlers(void)
 {
     atexit(scratch_remove_all);
     signal(SIGXFSZ, on_file_too_large);
+    struct sigaction action = {.sa_handler = on_interrupt, .sa_mask = all_interrupts()}, before;
     for (int i = 0; i < COUNT_OF(INTERRUPTS); i++)
-        if (signal(INTERRUPTS[i], on_interrupt) == SIG_IGN)
-            signal(INTERRUPTS[i], SIG_IGN);
+        if (sigaction(INTERRUPTS[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            sigaction(INTERRUPTS[i], &action, NULL);
 }
 
 void scratch_add(const char *path)
 {
-    if (!latest)
-        install_handlers();
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_handlers);
     size_t size = strlen(path) + 1;
     Scratch *scratch = checked_realloc(NULL, sizeof *scratch + size);
     memcpy(scratch->path, path, size);
@@ -62,16 +96,38 @@ void scratch_add(const char *path)
     restore_interrupts(&mask);
 }
 
-void scratch_remove_all(void)
+static bool is_within(const char *path, const char *whole)
+{
+    size_t length = strlen(whole);
+    return !length || (strncmp(path, whole, length) == 0 && (!path[length] || path[length] == '/'));
+}
+
+void scratch_remove(const char *path)
 {
     sigset_t mask = hold_interrupts();
-    remove_files();
-    while (latest) {
-        Scratch *removed = latest;
-        latest = removed->earlier;
-        free(removed);
+    for (Scratch **link = &latest; *link;) {
+        Scratch *scratch = *link;
+        if (!is_within(scratch->path, path)) {
+            link = &scratch->earlier;
+            continue;
+        }
+        remove_file(scratch);
+        *link = scratch->earlier;
+        free(scratch);
     }
     restore_interrupts(&mask);
+}
+
+void scratch_remove_all(void)
+{
+    scratch_remove("");
+}
+
+void scratch_exit_now(int status)
+{
+    hold_interrupts();
+    remove_for_good();
+    _exit(status);
 }
 
 const char *scratch_folder(Arena *arena)
@@ -105,15 +161,16 @@ void scratch_set_child(pid_t child)
 
 sigset_t hold_interrupts(void)
 {
-    sigset_t held, before;
-    sigemptyset(&held);
-    for (int i = 0; i < COUNT_OF(INTERRUPTS); i++)
-        sigaddset(&held, INTERRUPTS[i]);
+    sigset_t held = all_interrupts(), before;
     pthread_sigmask(SIG_BLOCK, &held, &before);
+    if (hold_depth++ == 0)
+        take_list();
     return before;
 }
 
 void restore_interrupts(const sigset_t *mask)
 {
+    if (--hold_depth == 0)
+        atomic_flag_clear(&is_held);
     pthread_sigmask(SIG_SETMASK, mask, NULL);
 }

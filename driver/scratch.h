@@ -8,7 +8,13 @@
 
 /* Call before creating `path`, and for a folder before what goes in it. */
 void scratch_add(const char *path);
+
+/* Removes a file, or a folder and what was added in it, if it is still there. */
+void scratch_remove(const char *path);
 void scratch_remove_all(void);
+
+/* Removes everything and ends skc, without waiting for its other threads. */
+_Noreturn void scratch_exit_now(int status);
 
 /* A new folder under $TMPDIR; NULL after a message. */
 const char *scratch_folder(Arena *arena);
@@ -19,7 +25,8 @@ const char *scratch_file(Arena *arena, const char *folder, const char *name);
 /* A child that must end before the files are removed, or 0. */
 void scratch_set_child(pid_t child);
 
-/* Defers interrupts until the returned mask is restored. */
+/* Defers interrupts, and other threads' changes to the list, until the returned mask is restored.
+ */
 sigset_t hold_interrupts(void);
 void restore_interrupts(const sigset_t *mask);
 

@@ -151,6 +151,10 @@ static bool compile_object(const Toolchain *toolchain, const char *code, const c
     LIST_EACH (other, command->c_inputs)
         if (**other != '-')
             add_folder(&cc, "-idirafter", path_folder(cc.arena, *other));
+    if (command->header_rule) {
+        add(&cc, "-MD");
+        add_folder(&cc, "-MF", command->header_rule);
+    }
     add(&cc, "-c");
     add(&cc, plain_path(cc.arena, code));
     add(&cc, "-o");

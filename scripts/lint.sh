@@ -5,7 +5,7 @@ set -u
 cd "$(dirname "$0")/.."
 PATH=$PWD/build/tools/bin:$PATH
 flags=(-std=c11 -D_GNU_SOURCE -I. "-I${BUILD:-build}/generated" -Iruntime/include)
-flags+=(-DHAVE_PNG -DHAVE_JPEG -fopenmp)
+flags+=(-DHAVE_PNG -DHAVE_JPEG -DHAVE_TIFF -fopenmp)
 flags+=(-isystem "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')")
 status=0
 

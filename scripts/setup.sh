@@ -24,6 +24,7 @@ needs_to_build() {
     need pkg-config program pkg-config
     need libpng-dev header png.h
     need libjpeg-dev header jpeglib.h
+    need libtiff-dev header tiffio.h
 }
 
 needs_to_test() {
@@ -31,6 +32,8 @@ needs_to_test() {
     need LLVM-tools either lit '/usr/lib/llvm-*/build/utils/lit/lit.py'
     need python3-numpy module numpy
     need python3-pil module PIL
+    need python3-tifffile module tifffile
+    need ffmpeg program ffmpeg
     need python3-torch module torch
     need python3-venv module ensurepip
     need python3-setuptools module setuptools

@@ -135,6 +135,7 @@ def main():
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     for name in ("SK_BACKEND", "SK_PROFILE", "MAKEFLAGS", "MFLAGS", "MAKELEVEL"):
         os.environ.pop(name, None)
+    os.environ["SK_CACHE_DIR"] = str(BUILD / "test/cache")
     os.environ["SK_TEST_BACKENDS"] = " ".join(backends())
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(TESTS), os.getenv("PYTHONPATH")]))
     os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = SANITIZER_OPTIONS

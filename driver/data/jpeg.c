@@ -35,7 +35,8 @@ static void on_message(j_common_ptr jpeg, int level)
 {
     int code = jpeg->err->msg_code;
     bool is_harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
-                       code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL;
+                       code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL ||
+                       code == JWRN_BOGUS_ICC;
     if (level < 0 && !is_harmless)
         on_error(jpeg);
 }
@@ -49,51 +50,23 @@ static struct jpeg_error_mgr *catch_errors(Errors *errors, DataFile *file)
     return &errors->manager;
 }
 
-/* An integer of EXIF's TIFF structure, or 0 past its end. */
-static size_t tiff_number(const unsigned char *tiff, size_t size, size_t offset, int width)
+static int find_orientation(const struct jpeg_decompress_struct *jpeg)
 {
-    if (offset + (size_t)width > size)
-        return 0;
-    return load_number((NumberFormat){NUMBER_UNSIGNED, width, *tiff == 'M'}, tiff + offset).natural;
+    enum { NAME_SIZE = 6 };
+    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
+        if (marker->data_length > NAME_SIZE && memcmp(marker->data, "Exif", 5) == 0)
+            return exif_orientation(marker->data + NAME_SIZE, marker->data_length - NAME_SIZE);
+    return UPRIGHT;
 }
 
-static size_t find_orientation(const struct jpeg_decompress_struct *jpeg)
+static void read_profile(DataFile *file, struct jpeg_decompress_struct *jpeg)
 {
-    enum { NAME_SIZE = 6, ENTRY_SIZE = 12, VALUE_AT = 8, ORIENTATION_TAG = 0x112 };
-    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
-        if (marker->data_length <= NAME_SIZE || memcmp(marker->data, "Exif", 5) != 0)
-            continue;
-        const unsigned char *tiff = marker->data + NAME_SIZE;
-        size_t size = marker->data_length - NAME_SIZE, directory = tiff_number(tiff, size, 4, 4);
-        for (size_t i = 0; i < tiff_number(tiff, size, directory, 2); i++) {
-            size_t entry = directory + 2 + i * ENTRY_SIZE;
-            if (tiff_number(tiff, size, entry, 2) == ORIENTATION_TAG)
-                return tiff_number(tiff, size, entry + VALUE_AT, 2);
-        }
-    }
-    return 1;
-}
-
-static void turn_upright(Arena *arena, Image *image, size_t orientation)
-{
-    if (orientation < 2 || orientation > 8)
+    JOCTET *bytes = NULL;
+    unsigned size = 0;
+    if (!jpeg_read_icc_profile(jpeg, &bytes, &size))
         return;
-    const Image stored = *image;
-    bool swaps = orientation >= 5;
-    bool mirrors_x = orientation == 2 || orientation == 3 || orientation >= 7;
-    bool mirrors_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-    size_t pixel = (size_t)image->channels;
-    image->width = swaps ? stored.height : stored.width;
-    image->height = swaps ? stored.width : stored.height;
-    image->samples = arena_allocate(arena, image_row_size(image) * image->height);
-    for (size_t y = 0; y < stored.height; y++) {
-        for (size_t x = 0; x < stored.width; x++) {
-            size_t u = mirrors_x ? stored.width - 1 - x : x;
-            size_t v = mirrors_y ? stored.height - 1 - y : y;
-            memcpy(image->samples + (swaps ? u * image->width + v : v * image->width + u) * pixel,
-                   stored.samples + (y * stored.width + x) * pixel, pixel);
-        }
-    }
+    arena_adopt(file->arena, bytes);
+    file->image.profile = (Profile){bytes, size};
 }
 
 /* Adobe's files, which are nearly all, store the inks inverted. */
@@ -101,12 +74,13 @@ static void inks_to_rgb(Image *image, bool is_inverted)
 {
     unsigned flip = is_inverted ? 0 : UINT8_MAX;
     for (size_t i = 0; i < image->width * image->height; i++) {
-        const unsigned char *inks = image->samples + 4 * i;
+        const unsigned char *inks = image->pixels.bytes + 4 * i;
         unsigned white = inks[3] ^ flip;
         for (size_t c = 0; c < 3; c++)
-            image->samples[3 * i + c] = (unsigned char)(((inks[c] ^ flip) * white + 127) / 255);
+            image->pixels.bytes[3 * i + c] =
+                (unsigned char)(((inks[c] ^ flip) * white + 127) / 255);
     }
-    image->channels = 3;
+    image->pixels.channels = 3;
 }
 
 /* Huffman coding spends at least one bit on each block. Arithmetic coding has no such floor, and
@@ -121,82 +95,87 @@ static void check_claimed_size(DataFile *file, struct jpeg_decompress_struct *jp
     on_error((j_common_ptr)jpeg);
 }
 
-static void decode(DataFile *file, struct jpeg_decompress_struct *jpeg, Image *image)
+static void decode(DataFile *file, struct jpeg_decompress_struct *jpeg)
 {
+    Image *image = &file->image;
     jpeg_create_decompress(jpeg);
     jpeg_mem_src(jpeg, file->bytes, file->size);
     jpeg_save_markers(jpeg, JPEG_APP0 + 1, UINT16_MAX);
+    jpeg_save_markers(jpeg, JPEG_APP0 + 2, UINT16_MAX);
     jpeg_read_header(jpeg, TRUE);
     check_claimed_size(file, jpeg);
-    size_t orientation = find_orientation(jpeg);
+    int orientation = find_orientation(jpeg);
+    read_profile(file, jpeg);
     if (jpeg->out_color_space == JCS_UNKNOWN)
         ERREXIT(jpeg, JERR_CONVERSION_NOTIMPL);
     jpeg_start_decompress(jpeg);
-    *image = (Image){jpeg->output_width, jpeg->output_height, jpeg->output_components, 1, NULL};
-    if (!allocate_samples(file, image))
+    if (!allocate_image(file, jpeg->output_width, jpeg->output_height, 1,
+                        (Pixels){SCALAR_FIXED, .channels = jpeg->output_components}))
         return;
     while (jpeg->output_scanline < jpeg->output_height) {
-        JSAMPROW row = image->samples + jpeg->output_scanline * image_row_size(image);
+        JSAMPROW row = image_row(image, jpeg->output_scanline);
         jpeg_read_scanlines(jpeg, &row, 1);
     }
     if (jpeg->out_color_space == JCS_CMYK)
         inks_to_rgb(image, jpeg->saw_Adobe_marker);
-    turn_upright(file->arena, image, orientation);
+    turn_upright(file, orientation);
 }
 
-bool read_jpeg(DataFile *file, Image *image)
+bool read_jpeg(DataFile *file)
 {
     Errors errors;
     struct jpeg_decompress_struct *jpeg = NEW(file->arena, struct jpeg_decompress_struct);
     jpeg->err = catch_errors(&errors, file);
     if (!setjmp(errors.escape))
-        decode(file, jpeg, image);
+        decode(file, jpeg);
     jpeg_destroy_decompress(jpeg);
     return !file->fault;
 }
 
-static void encode(DataFile *file, struct jpeg_compress_struct *jpeg, const Image *image)
+static void encode(DataFile *file, struct jpeg_compress_struct *jpeg)
 {
     enum { QUALITY = 95 };
+    const Image *image = &file->image;
     jpeg_create_compress(jpeg);
     jpeg_stdio_dest(jpeg, file->output);
     jpeg->image_width = (JDIMENSION)image->width;
     jpeg->image_height = (JDIMENSION)image->height;
-    jpeg->input_components = image->channels;
-    jpeg->in_color_space = image->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    jpeg->input_components = image->pixels.channels;
+    jpeg->in_color_space = image->pixels.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
     jpeg_set_defaults(jpeg);
     jpeg_set_quality(jpeg, QUALITY, TRUE);
     jpeg->comp_info[0].h_samp_factor = jpeg->comp_info[0].v_samp_factor = 1; /* full chroma */
     jpeg_start_compress(jpeg, TRUE);
+    if (image->profile.bytes)
+        jpeg_write_icc_profile(jpeg, image->profile.bytes, (unsigned)image->profile.size);
     while (jpeg->next_scanline < jpeg->image_height) {
-        JSAMPROW row = image->samples + jpeg->next_scanline * image_row_size(image);
+        JSAMPROW row = image_row(image, jpeg->next_scanline);
         jpeg_write_scanlines(jpeg, &row, 1);
     }
     jpeg_finish_compress(jpeg);
 }
 
-bool write_jpeg(DataFile *file, const Image *image)
+bool write_jpeg(DataFile *file)
 {
     Errors errors;
     struct jpeg_compress_struct *jpeg = NEW(file->arena, struct jpeg_compress_struct);
     jpeg->err = catch_errors(&errors, file);
     if (!setjmp(errors.escape))
-        encode(file, jpeg, image);
+        encode(file, jpeg);
     jpeg_destroy_compress(jpeg);
     return !file->fault;
 }
 
 #else
 
-bool write_jpeg(DataFile *file, const Image *image)
+bool write_jpeg(DataFile *file)
 {
-    (void)image;
     return data_fault(file, "this skc was built without libjpeg; install its headers and rebuild");
 }
 
-bool read_jpeg(DataFile *file, Image *image)
+bool read_jpeg(DataFile *file)
 {
-    return write_jpeg(file, image);
+    return write_jpeg(file);
 }
 
 #endif

@@ -172,6 +172,22 @@ static bool apply_move(DataFile *file, const Move *move, const unsigned char *fr
     return true;
 }
 
+/* Floats into another floating or fixed type, the commonest change, need not go one by one. */
+static bool convert_floats(DataFile *file, const Move *move, const unsigned char *data,
+                           const Elements *elements)
+{
+    Scalar scalar = move->type->scalar;
+    if (move->format.kind != NUMBER_FLOAT || move->format.size < 4 || move->format.is_swapped ||
+        (format_of(scalar).kind != NUMBER_FLOAT && !is_fixed(scalar)) ||
+        (uintptr_t)data % (size_t)move->format.size)
+        return false;
+    Pixels from = {move->format.size == 4 ? SCALAR_FLOAT : SCALAR_DOUBLE, 1,
+                   .bytes = (unsigned char *)data};
+    Pixels to = {scalar, 1, .bytes = elements->bytes};
+    convert_pixels(&from, &to, shape_count(&elements->shape) * move->count, file->threads);
+    return true;
+}
+
 bool read_npy(DataFile *file, Elements *elements)
 {
     NpyHeader header = {0};
@@ -181,13 +197,20 @@ bool read_npy(DataFile *file, Elements *elements)
         return false;
     const unsigned char *data =
         header.is_fortran_order ? in_c_order(file->arena, &header) : header.data;
-    if (!header.type->is_record && is_copy(plan.moves.items)) {
+    if (!header.type->is_record && is_copy(plan.moves.items) &&
+        (uintptr_t)data % (size_t)elements->type->alignment == 0) {
         elements->bytes = (unsigned char *)data;
         return true;
     }
     size_t count = shape_count(&elements->shape), size = (size_t)elements->type->size;
     size_t source_size = count ? header.count / count * header.type->size : 0;
-    elements->bytes = arena_allocate(file->arena, count * size);
+    elements->bytes = data_allocate(file, count * size);
+    if (!elements->bytes)
+        return false;
+    if (header.type->is_record)
+        memset(elements->bytes, 0, count * size); /* the padding */
+    else if (!is_copy(plan.moves.items) && convert_floats(file, plan.moves.items, data, elements))
+        return true;
     for (size_t i = 0; i < count; i++)
         LIST_EACH (move, plan.moves)
             if (!apply_move(file, move, data + i * source_size + move->from,

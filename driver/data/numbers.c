@@ -32,6 +32,14 @@ NumberFormat format_of(Scalar scalar)
     return FORMATS[scalar];
 }
 
+bool find_scalar(NumberFormat format, Scalar *scalar)
+{
+    for (*scalar = SCALAR_BOOL; *scalar <= SCALAR_HALF; ++*scalar)
+        if (format_of(*scalar).kind == format.kind && format_of(*scalar).size == format.size)
+            return true;
+    return false;
+}
+
 bool is_fixed(Scalar scalar)
 {
     return scalar == SCALAR_FIXED || scalar == SCALAR_SHORTFIXED;
@@ -141,7 +149,7 @@ bool store_number(Scalar scalar, Number number, unsigned char *bytes)
 
 static void print_real(Text *out, double real, bool is_double)
 {
-    char digits[32];
+    char digits[40];
     if (isnan(real) || (fabs(real) < 1e15 && real == floor(real))) {
         text_format(out, "%.0f", isnan(real) ? NAN : real);
         return;

@@ -33,6 +33,9 @@ typedef struct {
 NumberFormat format_of(Scalar scalar);
 bool is_fixed(Scalar scalar);
 
+/* The reverse, which never gives a fixed type. False if there is none. */
+bool find_scalar(NumberFormat format, Scalar *scalar);
+
 Number load_number(NumberFormat format, const unsigned char *bytes);
 Number real_number(double real);
 double number_as_double(Number number);

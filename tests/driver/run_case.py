@@ -1,13 +1,33 @@
 """Calls entries through `skc run`, on the CPU and with the quickest build."""
 
+import os
+import subprocess
+
 import harness
 import numpy as np
 
+QUICK = {"CC": str(harness.ROOT / "scripts/quick-cc")}
+
 
 class RunCase(harness.TestCase):
-    def call(self, source, *words, **options):
+    def call(self, source, *words, env=None, **options):
+        env = env or {}
         self.write("k.sk", source)
-        return self.skc("run", "-g", "-O0", "k.sk", *words, backend="cpu", **options)
+        return self.skc("run", "-O0", "k.sk", *words, backend="cpu", env=QUICK | env, **options)
+
+    def start(self, source, *words, **options):
+        """The same, as a process to talk to."""
+        self.write("k.sk", source)
+        env = os.environ | QUICK | {"SK_BACKEND": "cpu", "TERM": "xterm"}
+        command = [harness.SKC, "run", "-O0", "k.sk", *words]
+        process = subprocess.Popen(command, cwd=self.folder, env=env, **options)
+        self.addCleanup(process.__exit__, None, None, None)
+        self.addCleanup(process.kill)
+        return process
+
+    def files(self):
+        paths = [path for path in self.folder.rglob("*") if not path.is_dir()]
+        return sorted(str(path.relative_to(self.folder)) for path in paths)
 
     def copy(self, element, *files, target="npy", prelude="", **options):
         """Passes each file through a stream of `element`, to 0.npy, 1.npy and so on."""

@@ -1,11 +1,13 @@
 """Files as people have them, against what NumPy and Pillow make of them."""
 
+import ctypes
 import io
+import itertools
 import struct
 import zlib
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 from run_case import RunCase
 
 RANDOM = np.random.default_rng(1)
@@ -138,6 +140,60 @@ class Images(RunCase):
             files.append(self.picture(f"turned{orientation}.JPG", image, exif=exif))
         self.expect_as_pillow_does(files, tolerance=1)
 
+    def test_png_orientations(self):
+        files = []
+        pixels = RANDOM.integers(0, 256, (70, 300, 4), dtype="u1")
+        for orientation in range(1, 9):
+            exif = Image.Exif()
+            exif[0x112] = orientation
+            files.append(self.picture(f"{orientation}.png", Image.fromarray(pixels), exif=exif))
+        self.expect_as_pillow_does(files)
+        plain = png(13, 9, 8, 6, PIXELS)
+        late = png(1, 1, 8, 6, [], chunks=[(b"eXIf", exif.tobytes()[6:])])
+        chunk = late[late.index(b"eXIf") - 4 : late.index(b"IDAT") - 4]
+        self.copy("uchar4", self.write("late.png", plain[:-12] + chunk + plain[-12:]).name)
+        self.assert_same(self.load(0), np.rot90(PIXELS))
+
+    def test_a_profile_goes_with_its_colours(self):
+        profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+        image = Image.fromarray(PIXELS[..., :3])
+        files = [self.picture(f"in.{e}", image, icc_profile=profile) for e in ["png", "jpg", "tif"]]
+        for name, target in itertools.product(files, ["png", "jpg", "tif"]):
+            for element, expected in [("fixed4", profile), ("float", None)]:
+                self.copy(element, name, target=target)
+                with Image.open(self.folder / f"0.{target}") as written:
+                    self.assertEqual(written.info.get("icc_profile"), expected, (name, target))
+
+    def test_clamping_is_noticed(self):
+        for element, values, samples, is_noticed in [
+            ("float", [-2, 0.5, 6], [0, 128, 255], True),
+            ("float", [np.nan, 0, 1], [0, 0, 255], True),
+            ("float", [-0.001, 0.5, 1.001], [0, 128, 255], False),
+            ("half", [0, 0.5, np.inf], [0, 128, 255], True),
+            ("double", [-2, 0.5, 1], [0, 128, 255], True),
+            ("int", [-2, 7, 300], [0, 7, 255], True),
+        ]:
+            result = self.copy(element, self.save("in.npy", np.array([values])), target="png")
+            self.assertEqual("clamped" in result.stderr, is_noticed, (element, values))
+            with Image.open(self.folder / "0.png") as written:
+                self.assertEqual(np.asarray(written).tolist(), [samples])
+
+    def test_large_images_convert_as_small_ones_do(self):
+        """They go through tables, and on several threads."""
+        deep = RANDOM.integers(0, 65536, (1100, 2000, 3), dtype="u2")
+        for samples in [deep, deep[:300].astype("u1")]:
+            white = np.iinfo(samples.dtype).max
+            header = f"P6 2000 {len(samples)} {white}\n".encode()
+            self.write("in.ppm", header + samples.byteswap().tobytes())
+            unit = np.dstack([samples / white, np.ones(samples.shape[:2])])
+            self.copy("half4", "in.ppm")
+            self.assert_same(self.load(0), unit.astype("f2"))
+            self.copy("float4", "in.ppm", target="ppm")
+            self.assertEqual(
+                (self.folder / "0.ppm").read_bytes()[-samples.nbytes :],
+                samples.byteswap().tobytes(),
+            )
+
     def test_sixteen_bits_survive(self):
         deep = RANDOM.integers(0, 65536, (3, 5, 3)).astype(">u2")
         self.write("deep.png", png(5, 3, 16, 2, deep))
@@ -169,7 +225,7 @@ class BadFiles(RunCase):
         self.write("0.npy", "old")
         for content, cause in [
             (b"", "it is empty"),
-            (b"GIF89a, and more", "not a .npy, PNG or JPEG"),
+            (b"GIF89a, and more", "not a .npy, PNG, JPEG"),
             (whole[:-40], "truncated PNG"),
             (png(100000, 100000, 8, 6, PIXELS), "claims 100000 x 100000"),
             (jpeg[:-200], "Premature end"),
@@ -186,6 +242,17 @@ class BadFiles(RunCase):
             self.assertIn("s0: cannot read 'bad.npy': ", stderr)
             self.assertIn(cause, stderr)
         self.assertIn("No such file", self.copy("float", "none.npy", status=1).stderr)
+        self.assertEqual((self.folder / "0.npy").read_text(), "old")
+
+    def test_a_read_only_output_is_refused(self):
+        def give_up_overriding_permissions():
+            drop_capability, dac_override = 24, 1
+            ctypes.CDLL(None).prctl(drop_capability, dac_override, 0, 0, 0)
+
+        self.write("0.npy", "old").chmod(0o444)
+        name = self.save("in.npy", np.ones(2))
+        result = self.copy("float", name, status=1, preexec_fn=give_up_overriding_permissions)
+        self.assertIn("cannot write '0.npy': Permission denied", result.stderr)
         self.assertEqual((self.folder / "0.npy").read_text(), "old")
 
     def test_one_unwritable_output_stops_all(self):

@@ -58,7 +58,7 @@ class Run(RunCase):
             ("scale x=x.npy k=1,2,3 y=-", "float2 takes 2 numbers, not 3"),
             ("scale x=x.npy k=1,two y=-", "'two' is not a number"),
             ("scale x=x.npy k=1 k=2 y=-", "given twice"),
-            ("scale x=x.npy k=1 y=y.gif", ".npy, .png or .jpg"),
+            ("scale x=x.npy k=1 y=y.gif", ".npy, .png, .jpg"),
             ("scale x=x.npy k=1 y=- --shape=2x3", "--shape takes"),
             ("scael", "did you mean 'scale'"),
             ("x=x.npy", "several entries"),

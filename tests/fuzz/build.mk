@@ -2,7 +2,8 @@
 # corpora start from the tests and examples, and are kept with any findings in $(BUILD)/fuzz.
 FUZZ_SECONDS ?= 120
 SOURCE_FUZZERS := preprocessor parser checker host_text
-FUZZERS := $(SOURCE_FUZZERS) npy
+DATA_FUZZERS := npy pnm
+FUZZERS := $(SOURCE_FUZZERS) $(DATA_FUZZERS)
 FUZZ_BUILD := $(BUILD)/fuzz
 FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_LINK = clang $(COMPILER_FLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@
@@ -21,13 +22,13 @@ $(SOURCE_FUZZERS:%=$(FUZZ_BUILD)/%): $(FUZZ_BUILD)/%: fuzz-library
 	@find tests examples \( -name '*.sk' -o -name '*.br' \) -size -8k \
 	    -exec cp {} $(FUZZ_BUILD)/corpus/$* \;
 
-$(FUZZ_BUILD)/npy: fuzz-library $(LIBSK_STATIC)
-	$(FUZZ_LINK) tests/fuzz/npy.c $(wildcard driver/data/*.c) driver/paths.c \
+$(DATA_FUZZERS:%=$(FUZZ_BUILD)/%): $(FUZZ_BUILD)/%: fuzz-library $(LIBSK_STATIC)
+	$(FUZZ_LINK) tests/fuzz/$*.c $(wildcard driver/data/*.c) driver/paths.c driver/threads.c \
 	    $(FUZZ_BUILD)/libskc.a $(LIBSK_STATIC) $(LIBSK_LIBS)
-	@mkdir -p $(FUZZ_BUILD)/corpus/npy
-	tests/fuzz/npy_seeds.py $(FUZZ_BUILD)/corpus/npy
+	@mkdir -p $(FUZZ_BUILD)/corpus/$*
+	tests/fuzz/$*_seeds.py $(FUZZ_BUILD)/corpus/$*
 
-FUZZ_WORDS = $(CURDIR)/tests/fuzz/$(if $(filter npy,$*),npy,words).dict
+FUZZ_WORDS = $(CURDIR)/tests/fuzz/$(if $(filter $(DATA_FUZZERS),$*),$*,words).dict
 
 $(FUZZERS:%=fuzz-%): fuzz-%: $(FUZZ_BUILD)/%
 	cd $(FUZZ_BUILD) && ./$* corpus/$* -max_total_time=$(FUZZ_SECONDS) -max_len=4096 \

@@ -20,10 +20,10 @@ static const DataType PAIR = {.kind = DATA_ARRAY, .size = 8, .count = 2, .elemen
 static Field outer_fields[] = {{"a", &NUMBERS[4], 0}, {"b", &PAIR, 4}};
 static const DataType OUTER = {.kind = DATA_STRUCT, .size = 12, .fields = {outer_fields, 2, 2}};
 
-static void check_round_trip(Arena *arena, const Elements *elements)
+static void check_round_trip(const DataFile *original, const Elements *elements)
 {
     char *bytes = NULL;
-    DataFile file = {.arena = arena};
+    DataFile file = {original->arena, .buffers = original->buffers};
     file.output = open_memstream(&bytes, &file.size);
     write_npy(&file, elements);
     fclose(file.output);
@@ -39,13 +39,15 @@ static void check_round_trip(Arena *arena, const Elements *elements)
 int LLVMFuzzerTestOneInput(const unsigned char *bytes, size_t size)
 {
     for (int i = 0; i <= COUNT_OF(NUMBERS); i++) {
-        DataFile file = {.arena = arena_create(), .bytes = bytes, .size = size};
+        Buffers buffers = {0};
+        DataFile file = {arena_create(), &buffers, .bytes = bytes, .size = size};
         Elements elements = {.type = i < COUNT_OF(NUMBERS) ? &NUMBERS[i] : &OUTER};
         if (read_npy(&file, &elements))
-            check_round_trip(file.arena, &elements);
+            check_round_trip(&file, &elements);
         else if (!file.fault)
             abort();
-        data_file_end(&file);
+        buffers_free(&buffers);
+        arena_destroy(file.arena);
     }
     return 0;
 }

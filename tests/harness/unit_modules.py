@@ -46,7 +46,12 @@ def main(path, report, keyword):
         loader.loadTestsFromModule(importlib.import_module(path.stem)).run(recorder)
         outcomes = recorder.outcomes(name)
     except (ModuleNotFoundError, unittest.SkipTest) as reason:
-        if isinstance(reason, ImportError) and reason.name not in ("numpy", "scipy", "PIL"):
+        if isinstance(reason, ImportError) and reason.name not in (
+            "numpy",
+            "scipy",
+            "PIL",
+            "tifffile",
+        ):
             raise
         outcomes = [Outcome(name, SKIPPED, str(reason))]
     report.write_text(json.dumps([dataclasses.asdict(outcome) for outcome in outcomes]))

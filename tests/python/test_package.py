@@ -140,9 +140,9 @@ class Cache(harness.TestCase):
         with concurrent.futures.ThreadPoolExecutor() as pool:
             list(pool.map(self.in_another_process, range(3)))
         self.assertEqual(self.builds(), 1)
-        for builds, pattern in [(2, "*.so"), (3, "*.json")]:
-            for path in self.cache.glob(pattern):
-                path.write_bytes(path.read_bytes()[:100])
+        for builds, damage in [(2, lambda whole: whole[:100]), (3, lambda whole: b"?" + whole[1:])]:
+            for path in self.cache.iterdir():
+                path.write_bytes(damage(path.read_bytes()))
             self.in_another_process()
             self.assertEqual(self.builds(), builds)
         self.assertEqual((self.value(), self.builds()), (1, 3))

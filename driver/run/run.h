@@ -1,6 +1,6 @@
 /* `skc run` */
-#ifndef DRIVER_RUN_H
-#define DRIVER_RUN_H
+#ifndef DRIVER_RUN_RUN_H
+#define DRIVER_RUN_RUN_H
 
 #include "driver/command_line.h"
 #include "driver/messages.h"

@@ -1,6 +1,6 @@
 /* The entry that `skc run` was asked for, and what its name=value words mean. */
-#ifndef DRIVER_ARGUMENTS_H
-#define DRIVER_ARGUMENTS_H
+#ifndef DRIVER_RUN_ARGUMENTS_H
+#define DRIVER_RUN_ARGUMENTS_H
 
 #include "driver/command_line.h"
 #include "driver/data/data.h"
@@ -26,6 +26,7 @@ typedef struct {
 /* False after a message, for a wrong command line. Opens no file. */
 bool parse_request(const Command *command, const Module *module, Request *request);
 
+bool is_stream(const Parameter *parameter);
 bool is_written_stream(const Parameter *parameter);
 
 #endif

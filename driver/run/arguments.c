@@ -1,12 +1,17 @@
 /* Matches words to parameters before anything is built, so a slip is answered at once, and with
  * the entry's signature. */
-#include "driver/arguments.h"
+#include "driver/run/arguments.h"
 
 #include "driver/messages.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+bool is_stream(const Parameter *parameter)
+{
+    return parameter->kind != PARAMETER_CONSTANT && parameter->kind != PARAMETER_RESULT;
+}
 
 bool is_written_stream(const Parameter *parameter)
 {
@@ -140,7 +145,8 @@ static bool parse_input(Arena *arena, Argument *argument)
 static bool parse_output(Arena *arena, Argument *argument)
 {
     const char *text = argument->target = argument->text;
-    for (const char *at = strchr(text, ':'); at && !argument->source; at = strchr(at + 1, ':')) {
+    for (const char *at = strchr(text, ':'); at && !argument->source && !is_standard_output(text);
+         at = strchr(at + 1, ':')) {
         const char *source = arena_string(arena, text, (size_t)(at - text));
         if (format_named_by(source) != FORMAT_UNKNOWN || access(source, F_OK) == 0) {
             argument->source = source;
@@ -150,14 +156,15 @@ static bool parse_output(Arena *arena, Argument *argument)
     if (argument->source && argument->parameter->kind == PARAMETER_RESULT)
         return fail("'%s' is a result, and takes no starting value", argument->parameter->name);
     return format_named_by(argument->target) != FORMAT_UNKNOWN ||
-           fail("%s=%s: an output is a .npy, .png or .jpg file, or - for text",
+           fail("%s=%s: an output is a .npy, .png, .jpg, .tif, .pgm, .ppm, .pam or .pfm file, - "
+                "for text, or such as ppm:- for standard output",
                 argument->parameter->name, text);
 }
 
 static bool parse_argument(Arena *arena, Argument *argument)
 {
     const Parameter *parameter = argument->parameter;
-    if (parameter->kind == PARAMETER_CONSTANT || parameter->kind == PARAMETER_RESULT)
+    if (!is_stream(parameter))
         argument->value = arena_allocate(arena, (size_t)parameter->type->size);
     if (argument->value && argument->shape.rank)
         return fail("--shape cannot name '%s', which is not a stream", parameter->name);
