@@ -4,12 +4,13 @@
 
 #include "ir/launch_interface.h"
 
-/* A device program is its prelude, then tables, then kernels. The runtime compiles only the pieces
- * that a launch needs; the .ptx and .cl files hold them all. */
+/* A device program is its prelude, then tables, callees and kernels. The runtime compiles only the
+ * pieces that a launch needs; the .ptx and .cl files hold them all. */
 typedef struct {
     int target;
     void (*print_prelude)(Text *out, const Module *module);
     void (*print_table)(Text *out, const Op *table);
+    void (*print_callee)(Text *out, const Module *module, const Subroutine *callee);
     void (*print_kernel)(Text *out, const Module *module, const Op *launch,
                          const LaunchInterface *interface);
 } DevicePrinter;

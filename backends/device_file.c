@@ -24,6 +24,13 @@ void print_device_kernel(Text *out, const Module *module, const DevicePrinter *p
             arena_string(module->arena, out->bytes + start, out->length - start));
 }
 
+static bool is_new(Names *names, const char *name)
+{
+    unsigned known = names->count;
+    intern(names, name, strlen(name));
+    return names->count > known;
+}
+
 void print_device_file(Text *out, const Module *module, const DevicePrinter *printer)
 {
     Names printed = {.arena = arena_create()};
@@ -33,13 +40,12 @@ void print_device_file(Text *out, const Module *module, const DevicePrinter *pri
             if (op->code != OP_LAUNCH || !(op->as.launch->targets & printer->target))
                 continue;
             LaunchInterface interface = launch_interface(printed.arena, op);
-            LIST_EACH (table, interface.tables) {
-                const char *name = table_name(printed.arena, *table);
-                unsigned known = printed.count;
-                intern(&printed, name, strlen(name));
-                if (printed.count > known)
+            LIST_EACH (table, interface.tables)
+                if (is_new(&printed, table_name(printed.arena, *table)))
                     printer->print_table(out, *table);
-            }
+            LIST_EACH (callee, interface.callees)
+                if (is_new(&printed, (*callee)->name))
+                    printer->print_callee(out, module, *callee);
             print_device_kernel(out, module, printer, op, &interface);
         }
     }

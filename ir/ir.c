@@ -1,7 +1,10 @@
 /* Modules, functions and small questions about the IR. */
 #include "ir/ir.h"
+#include "ir/subroutine.h"
 
 #include <string.h>
+
+enum { CALL_SIZE = 16 }; /* moving arguments and saving registers */
 
 const OpcodeInfo OPCODES[OPCODE_COUNT] = {
 #define OP(name, text, operands, flags) {text, operands, flags},
@@ -25,7 +28,9 @@ void module_destroy(Module *module)
         return;
     LIST_EACH (function, module->functions)
         arena_destroy((*function)->arena);
-    module->functions.count = 0;
+    LIST_EACH (function, module->callees)
+        arena_destroy((*function)->arena);
+    module->functions.count = module->callees.count = 0;
 }
 
 Function *function_create(Module *module, Entry *entry)
@@ -92,6 +97,11 @@ bool is_loop(const Op *op)
     return op->code == OP_FOR || op->code == OP_WHILE;
 }
 
+bool is_call(const Op *op)
+{
+    return op->code == OP_APPLY || op->code == OP_CALL;
+}
+
 bool is_table_use(const Op *op)
 {
     const Op *array = op->code == OP_GET ? op->operands[0]->op : op;
@@ -121,7 +131,9 @@ int region_size(const Region *region)
 {
     int size = 0;
     REGION_WALK (op, region)
-        size++;
+        size += is_call(op)
+                    ? 1 + CALL_SIZE / (op->code == OP_CALL ? 1 : op->as.call.callee->results.count)
+                    : 1;
     return size;
 }
 

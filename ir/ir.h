@@ -57,6 +57,7 @@ typedef struct {
 
 extern const OpcodeInfo OPCODES[OPCODE_COUNT];
 
+typedef struct Subroutine Subroutine;
 typedef struct Op Op;
 typedef struct Region Region;
 
@@ -212,6 +213,10 @@ typedef union {
     struct {
         int element_size;
     } stream; /* TEMPORARY, ITERATOR */
+    struct {
+        Subroutine *callee;
+        int result;
+    } call; /* APPLY, CALL */
     DeviceFact device;
     Opcode update;    /* ARRAY_ATOMIC */
     const char *text; /* REQUIRE, PRINT, ASSERT; RESHAPE: where it is, to begin a message */
@@ -237,7 +242,8 @@ typedef struct Module Module;
 typedef struct Function {
     Module *module;
     Entry *entry;
-    Arena *arena; /* of ops and values; replaced at each rebuild */
+    Subroutine *callee; /* that this is the body of, or NULL */
+    Arena *arena;       /* of ops and values; replaced at each rebuild */
     Region *body;
     int value_count, rebuilds;
     int written_calls;    /* the places in the source from which it launches or calls a pipeline */
@@ -257,6 +263,7 @@ struct Module {
     const SourceFile *file;
     LIST(Entry *) entries;
     LIST(Function *) functions; /* bodies and shape functions */
+    LIST(Function *) callees;   /* which the pipeline of passes leaves alone */
     LIST(Explanation) explanations;
     Map *kernel_texts;     /* see print_device_kernel */
     struct Budget *budget; /* see ir/passes/budget.h */
@@ -279,11 +286,13 @@ Op *walk_next(const Op *op, const Region *root);
 bool is_stream_operation(const Op *op); /* MAP, REDUCE, SCAN */
 bool is_access(const Op *op);           /* LOAD, READ, STORE, ATOMIC */
 bool is_loop(const Op *op);
+bool is_call(const Op *op);               /* APPLY, CALL */
 bool is_table_use(const Op *op);          /* a constant table, or a read of one */
 const Op *enclosing_launch(const Op *op); /* NULL in host code */
 bool region_contains(const Region *outer, const Region *inner); /* or is it */
 bool is_defined_in(const Value *value, const Region *region);   /* at any depth */
-int region_size(const Region *region);                          /* ops at any depth */
+int region_size(const Region *region); /* ops at any depth; a call is several */
+int op_cost(const Op *op); /* the ops that it takes to run, without its regions: 1 but for a call */
 
 /* Covers the ids of the values defined in the regions, so that a table for one launch need not be
  * as long as the function. */

@@ -49,6 +49,17 @@ static void note_array(Survey *s, Op *op)
     }
 }
 
+static void note_callees(Survey *s)
+{
+    s->interface.callees = callees_in(s->arena, s->body);
+    LIST_EACH (callee, s->interface.callees) {
+        s->interface.uses_double |= (*callee)->uses_double;
+        REGION_WALK (op, (*callee)->function->body)
+            if (op->code == OP_ARRAY)
+                note_array(s, op);
+    }
+}
+
 static int layout_class(const Value *value)
 {
     return value->type == IR_STREAM ? 0 : type_size(value->type) == 8 ? 1 : 2;
@@ -69,6 +80,7 @@ LaunchInterface launch_interface(Arena *arena, const Op *launch)
             note_array(&s, op);
         s.interface.is_cooperative |= op->code >= OP_BARRIER && op->code <= OP_BALLOT;
     }
+    note_callees(&s);
     for (int i = 2; i < launch->operand_count; i++) {
         LaunchArgument *stream = map_get(&s.seen, launch->operands[i]);
         if (stream)

@@ -2,7 +2,7 @@
 #ifndef IR_LAUNCH_INTERFACE_H
 #define IR_LAUNCH_INTERFACE_H
 
-#include "ir/ir.h"
+#include "ir/subroutine.h"
 
 typedef struct {
     Value *value;
@@ -18,6 +18,7 @@ typedef struct {
     bool uses_double;
     bool is_cooperative;     /* has shared memory, barriers or warp operations */
     LIST(const Op *) tables; /* one ARRAY op for each distinct table */
+    Subroutines callees;     /* each after those that it calls */
 } LaunchInterface;
 
 /* The launch must have been flattened. */

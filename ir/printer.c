@@ -1,6 +1,6 @@
 /* The IR as text, for --emit=ir, --print-after and tests. Values are numbered in order of
  * appearance, so the text does not depend on what was built and thrown away. */
-#include "ir/ir.h"
+#include "ir/subroutine.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -96,6 +96,10 @@ static void print_attributes(Printer *p, const Op *op)
     case OP_SCAN: text_format(p->out, " @%s", as->operation.name); break;
     case OP_ARGUMENT:
     case OP_RESULT:
+        if (p->function->callee) {
+            text_format(p->out, " #%d", as->argument.parameter);
+            break;
+        }
         text_format(p->out, " %s",
                     p->function->entry->parameters.items[as->argument.parameter].name);
         if (as->argument.offset)
@@ -105,6 +109,8 @@ static void print_attributes(Printer *p, const Op *op)
         text_format(p->out, " %s.%c", STREAM_FACTS[as->query.fact], "xyzw"[as->query.axis]);
         break;
     case OP_ARRAY_ATOMIC: text_format(p->out, " %s", OPCODES[as->update].text); break;
+    case OP_APPLY: text_format(p->out, " @%s #%d", as->call.callee->name, as->call.result); break;
+    case OP_CALL: text_format(p->out, " @%s", as->call.callee->name); break;
     case OP_DEVICE: text_format(p->out, " %s", DEVICE_FACTS[as->device]); break;
     case OP_DEBUG_VARIABLE: text_format(p->out, " %s", as->variable.name); break;
     case OP_REQUIRE:
@@ -158,11 +164,28 @@ static void print_region(Printer *p, const Region *region)
     text_format(p->out, "%*s}", 2 * region->depth, "");
 }
 
+static void print_callees(Text *out, Arena *arena, const Region *region, Map *printed)
+{
+    Subroutines callees = callees_in(arena, region);
+    LIST_EACH (callee, callees) {
+        const Function *function = (*callee)->function;
+        if (map_get(printed, *callee))
+            continue;
+        map_set(arena, printed, *callee, *callee);
+        text_format(out, "callee %s", (*callee)->name);
+        print_region(&(Printer){out, function, NEW_ARRAY(arena, int, function->value_count), 0},
+                     function->body);
+        text_put(out, "\n\n");
+    }
+}
+
 void print_module(Text *out, const Module *module)
 {
     Arena *arena = arena_create();
+    Map printed = {0};
     LIST_EACH (each, module->functions) {
         const Function *function = *each;
+        print_callees(out, arena, function->body, &printed);
         const Entry *entry = function->entry;
         Printer p = {out, function, NEW_ARRAY(arena, int, function->value_count), 0};
         text_format(out, "%s %s%s", entry->body == function ? "entry" : "shape", entry->name,

@@ -1,6 +1,7 @@
 /* Copying. Control flow is simplified here, as scalars are in the builder: decided branches and
  * empty loops vanish, and short pure branches become selects. */
 #include "ir/rewrite.h"
+#include "ir/subroutine.h"
 
 #include <stdlib.h>
 
@@ -109,7 +110,7 @@ static bool is_cheap_and_pure(const Op *branch)
     for (int i = 0; i < 2; i++) {
         REGION_EACH (op, branch->regions[i]) {
             bool is_slow = op->code == OP_DIV || op->code == OP_SQRT || op->code == OP_UDIV ||
-                           op->code == OP_REM || op->code == OP_UREM;
+                           op->code == OP_REM || op->code == OP_UREM || is_call(op);
             if (!op_has(op, PURE) || is_slow || ++count > MAX_SPECULATED_OPS)
                 return false;
         }
@@ -253,6 +254,10 @@ void copy_op(Rewriter *r, Op *op)
             operands.items[i] = rewritten(r, op->operands[i]);
         if (op->code == OP_STORE && operands.count == ACCESS_VALUE + 1)
             ir_store(b, rewritten_place(r, op), operands.items[ACCESS_VALUE]);
+        else if (op->code == OP_CALL)
+            replace_all(r, op->results,
+                        ir_call(b, op->as.call.callee, operands, op->results[0]->lanes)->results,
+                        op->result_count);
         else if (op->result_count == 0)
             ir_effect(b, op->code, operands, &op->as);
         else if (op->result_count == 1)

@@ -1,6 +1,6 @@
 /* Checks what passes and printers take for granted: scope, operand counts, types, and which side
  * of a launch an op may be on. */
-#include "ir/ir.h"
+#include "ir/subroutine.h"
 
 typedef struct {
     const Function *function;
@@ -82,6 +82,11 @@ static void check_types(const Verifier *v, const Op *op)
         check(v, op, operands[0]->type == (op->code == OP_SELECT ? IR_BOOL : IR_POINTER),
               "has the wrong first operand");
         check_same_types(v, op, operands + 1, operands + 2, 1);
+    } else if (is_call(op)) {
+        const IrTypes *parameters = &op->as.call.callee->parameters;
+        check(v, op, op->operand_count >= parameters->count, "lacks operands");
+        for (int i = 0; i < parameters->count; i++)
+            check(v, op, operands[i]->type == parameters->items[i], "mixes types");
     } else if (shifts) {
         check(v, op, is_integer(operands[0]->type) && operands[1]->type == IR_I32, "mixes types");
     } else if (op->code < OP_ASSUME && op->operand_count > 1) {

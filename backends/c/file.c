@@ -127,6 +127,15 @@ static const char *define_program(HostFile *file, const DevicePrinter *printer, 
         }
         pieces = arena_format(file->arena, "%s, %s", pieces, name);
     }
+    LIST_EACH (callee, interface->callees) {
+        const char *name = arena_format(file->arena, "%s_%s", (*callee)->name, device);
+        if (is_new_definition(&file->common, name)) {
+            text = (Text){0};
+            printer->print_callee(&text, file->module, *callee);
+            define_string(&file->code, name, &text);
+        }
+        pieces = arena_format(file->arena, "%s, %s", pieces, name);
+    }
     const char *name = arena_format(file->arena, "%s_%s", kernel, device);
     text = (Text){0};
     print_device_kernel(&text, file->module, printer, launch, interface);

@@ -260,6 +260,8 @@ const char *pure_expression(Printer *p, const Op *op)
     const char *text = p->host ? host_expression(p, op) : NULL;
     if (text)
         return text;
+    if (op->code == OP_ARGUMENT)
+        return arena_format(p->arena, "sk_in%d", op->as.argument.parameter);
     if (op->code == OP_ADVANCE)
         return advance(p, op);
     if (op->code == OP_PERMUTE)

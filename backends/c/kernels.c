@@ -38,15 +38,19 @@ static void unpack_arguments(Printer *p, const LaunchInterface *interface, const
     }
 }
 
+const char *simd_attribute(int simd)
+{
+    return simd == SK_SIMD_AVX512 ? "SK_AVX512 " : simd == SK_SIMD_AVX2 ? "SK_AVX2 " : "";
+}
+
 void print_cpu_kernel(Printer *p, const char *name, const char *block, const Op *launch,
                       const LaunchInterface *interface)
 {
-    static const char *const TARGETS[] = {"", "", "SK_AVX2 ", "SK_AVX512 "};
     const Region *body = launch->regions[0];
     count_uses(p, body);
     hide_debug_macros(p, body);
     line(p, "static %svoid %s(const void *sk_block, int32_t sk_first, int32_t sk_end, %s",
-         TARGETS[launch->as.launch->simd], name, "void *sk_scratch)\n{");
+         simd_attribute(launch->as.launch->simd), name, "void *sk_scratch)\n{");
     p->indent++;
     line(p, "const struct %s *sk_in = sk_block;", block);
     unpack_arguments(p, interface, "sk_in->");
@@ -133,7 +137,21 @@ static void remember(const Module *module, const void *key, Text *text)
     text_free(text);
 }
 
-/* They are found by printing every kernel, which is kept for print_device_kernel. */
+static void remember_callee(const Module *module, const Subroutine *callee, Definitions *helpers)
+{
+    if (map_get(&module->kernel_texts[0], callee))
+        return;
+    Text text = {0};
+    Arena *arena = arena_create();
+    Printer p = printer_start(arena, &text, module, &OPENCL_DIALECT, helpers);
+    text_put(&text, callee->uses_double ? "#ifdef cl_khr_fp64\n" : "");
+    print_callee(&p, callee);
+    text_put(&text, callee->uses_double ? "#endif\n\n" : "\n");
+    remember(module, callee, &text);
+    arena_destroy(arena);
+}
+
+/* They are found by printing every kernel and callee, which are kept for later. */
 static const char *opencl_helpers(const Module *module)
 {
     if (map_get(&module->kernel_texts[0], module))
@@ -150,6 +168,8 @@ static const char *opencl_helpers(const Module *module)
             Printer p = printer_start(scratch, &kernel, module, &OPENCL_DIALECT, &helpers);
             write_opencl_kernel(&p, op, &interface);
             remember(module, op, &kernel);
+            LIST_EACH (callee, interface.callees)
+                remember_callee(module, *callee, &helpers);
             arena_destroy(scratch);
         }
     }
@@ -181,5 +201,11 @@ static void print_opencl_table(Text *out, const Op *table)
     arena_destroy(arena);
 }
 
+static void print_opencl_callee(Text *out, const Module *module, const Subroutine *callee)
+{
+    opencl_helpers(module);
+    text_put(out, map_get(&module->kernel_texts[0], callee));
+}
+
 const DevicePrinter OPENCL_PRINTER = {TARGET_OPENCL, print_opencl_prelude, print_opencl_table,
-                                      print_opencl_kernel};
+                                      print_opencl_callee, print_opencl_kernel};

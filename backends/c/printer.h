@@ -145,6 +145,10 @@ const char *offset_address(Printer *p, const Value *pointer, int offset);
 /* atomics.c: for an ATOMIC or ARRAY_ATOMIC */
 const char *atomic_call(Printer *p, const Op *op, const char *address);
 
+/* calls.c */
+void print_callee(Printer *p, const Subroutine *callee);
+void print_callee_call(Printer *p, const Op *op);
+
 /* lanes.c */
 void print_lane_op(Printer *p, const Op *op);
 const char *permutation(Printer *p, const Op *op);
@@ -158,6 +162,7 @@ void restore_debug_macros(Printer *p, const Region *region);
 void print_block_type(Printer *p, const char *block, const LaunchInterface *interface);
 void print_cpu_kernel(Printer *p, const char *name, const char *block, const Op *launch,
                       const LaunchInterface *interface);
+const char *simd_attribute(int simd); /* with a space after it, or empty */
 
 /* host.c, file.c */
 const char *host_expression(Printer *p, const Op *op); /* NULL unless it is a pure host op */

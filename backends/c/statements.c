@@ -136,6 +136,7 @@ static void print_statement(Printer *p, const Op *op)
     case OP_GET:
     case OP_SET:
     case OP_ARRAY_ATOMIC: print_array_op(p, op); break;
+    case OP_CALL: print_callee_call(p, op); break;
     case OP_BARRIER: line(p, "%s", p->dialect->barrier); break;
     case OP_FENCE: line(p, "%s", p->dialect->fence); break;
     case OP_DEBUG_VARIABLE:
@@ -145,7 +146,7 @@ static void print_statement(Printer *p, const Op *op)
             print_host_op(p, op);
         else if (is_access(op))
             print_access(p, op);
-        else
+        else if (op->code != OP_RESULT) /* A callee returns them all at its end. */
             print_lane_op(p, op);
     }
 }

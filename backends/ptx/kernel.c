@@ -129,6 +129,9 @@ static void write_op(Writer *w, const Op *op)
     case OP_GET:
     case OP_SET:
     case OP_ARRAY_ATOMIC: write_array_access(w, op); break;
+    case OP_CALL: write_call(w, op); break;
+    case OP_ARGUMENT:
+    case OP_RESULT: write_argument_or_result(w, op); break;
     case OP_BARRIER: instruction(w, "bar.sync 0"); break;
     case OP_WARP_BARRIER: instruction(w, "bar.warp.sync -1"); break;
     case OP_FENCE: instruction(w, "fence.acq_rel.gpu"); break;
@@ -190,10 +193,30 @@ static void write_parameters(Writer *w, Text *out, const LaunchInterface *interf
                     8 * (interface->block_size - size));
 }
 
+static void finish_body(Writer *w, Text *out, const Region *body)
+{
+    static const char *const TEMPORARIES[] = {"pred %p", "b32 %r", "b64 %rd", "f32 %f", "f64 %fd"};
+    write_region(w, body);
+    text_put(out, "{\n");
+    for (int type = 0; type < COUNT_OF(TEMPORARIES); type++)
+        if (w->temporary_counts[type])
+            text_format(out, "    .reg .%s<%d>;\n", TEMPORARIES[type], w->temporary_counts[type]);
+    text_format(out, "%s\n%s    ret;\n}\n", text_string(&w->declarations), text_string(&w->code));
+    text_free(&w->declarations);
+    text_free(&w->code);
+    arena_destroy(w->arena);
+}
+
+static void print_callee(Text *out, const Module *module, const Subroutine *callee)
+{
+    Writer w = {.arena = arena_create(), .module = module, .callee = callee};
+    write_callee_heading(&w, out);
+    finish_body(&w, out, callee->function->body);
+}
+
 static void print_kernel(Text *out, const Module *module, const Op *op,
                          const LaunchInterface *interface)
 {
-    static const char *const TEMPORARIES[] = {"pred %p", "b32 %r", "b64 %rd", "f32 %f", "f64 %fd"};
     const Launch *launch = op->as.launch;
     Writer w = {.arena = arena_create(), .module = module};
     text_format(out, "\n.visible .entry %s(", launch->name);
@@ -203,15 +226,7 @@ static void print_kernel(Text *out, const Module *module, const Op *op,
         text_format(out, ".minnctapersm %d\n", launch->resident_groups);
     instruction(&w, "mov.u32 %s, %%ctaid.x", operand(&w, op->regions[0]->arguments.items[0]));
     instruction(&w, "mov.u32 %s, %%tid.x", operand(&w, op->regions[0]->arguments.items[1]));
-    write_region(&w, op->regions[0]);
-    text_put(out, "{\n");
-    for (int type = 0; type < COUNT_OF(TEMPORARIES); type++)
-        if (w.temporary_counts[type])
-            text_format(out, "    .reg .%s<%d>;\n", TEMPORARIES[type], w.temporary_counts[type]);
-    text_format(out, "%s\n%s    ret;\n}\n", text_string(&w.declarations), text_string(&w.code));
-    text_free(&w.declarations);
-    text_free(&w.code);
-    arena_destroy(w.arena);
+    finish_body(&w, out, op->regions[0]);
 }
 
 static void print_table(Text *out, const Op *table)
@@ -248,4 +263,5 @@ static void print_prelude(Text *out, const Module *module)
     }
 }
 
-const DevicePrinter PTX_PRINTER = {TARGET_CUDA, print_prelude, print_table, print_kernel};
+const DevicePrinter PTX_PRINTER = {TARGET_CUDA, print_prelude, print_table, print_callee,
+                                   print_kernel};

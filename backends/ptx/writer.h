@@ -8,6 +8,7 @@
 typedef struct {
     Arena *arena;
     const Module *module;
+    const Subroutine *callee; /* NULL in a kernel */
     Text declarations, code;
     Map registers; /* a value to its register's name */
     int named_count, temporary_counts[IR_ARRAY + 1], label_count;
@@ -37,5 +38,8 @@ void write_access(Writer *w, const Op *op);
 void write_atomic(Writer *w, const Op *op);
 void write_array(Writer *w, const Op *op);
 void write_array_access(Writer *w, const Op *op);
+void write_call(Writer *w, const Op *op);
+void write_callee_heading(Writer *w, Text *out);
+void write_argument_or_result(Writer *w, const Op *op);
 
 #endif

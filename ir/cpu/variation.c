@@ -57,7 +57,7 @@ static void flow(Variation *v, const Region *region)
             continue;
         }
         bool is_local = op->code == OP_ARRAY && op->as.array.space != SPACE_TABLE;
-        int bits = is_local || op->code == OP_ATOMIC ? v->all : 0;
+        int bits = is_local || op->code == OP_ATOMIC || op->code == OP_CALL ? v->all : 0;
         for (int i = 0; i < op->operand_count; i++)
             bits |= variation_of(v, op->operands[i]);
         for (int i = 0; i < op->result_count; i++)

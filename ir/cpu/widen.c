@@ -1,6 +1,7 @@
 /* Launches with lanes, and pure ops. A value stays a scalar for as long as it is the same in every
  * lane or grows evenly across them. */
 #include "ir/cpu/widen.h"
+#include "ir/subroutine.h"
 #include "ir/transform/specialise.h"
 #include "sk_abi.h"
 
@@ -41,6 +42,7 @@ const char *obstacle_to_widening(const Region *region)
         case OP_READ:
         case OP_STORE:
         case OP_ATOMIC:
+        case OP_CALL:
         case OP_GET:
         case OP_SET:
         case OP_IF:
@@ -67,7 +69,9 @@ int lane_bytes(Arena *arena, const Region *region)
     REGION_WALK (op, region) {
         for (int i = 0; i < op->result_count; i++) {
             IrType type = op->code == OP_ARRAY ? op->as.array.type : op->results[i]->type;
-            if ((type == IR_I64 || type == IR_F64) && variation_of(variation, op->results[i]))
+            if ((type == IR_I64 || type == IR_F64 ||
+                 (is_call(op) && op->as.call.callee->has_64_bits)) &&
+                variation_of(variation, op->results[i]))
                 return 8;
         }
         bool stores = op->code == OP_STORE || op->code == OP_SET;
@@ -272,7 +276,9 @@ static void flush_stores(Widener *w)
 
 static void widen_op(Widener *w, Instance *instance, const Op *op)
 {
-    if (op_has(op, PURE))
+    if (is_call(op))
+        widen_call(w, instance, op);
+    else if (op_has(op, PURE))
         bind_lanes(w, instance, op->results[0], widen_pure(w, instance, op));
     else if (is_access(op))
         widen_load(w, instance, op);

@@ -70,6 +70,9 @@ Value *end_lane_launch(Widener *w);
 /* Emits a region of a specialised draft (see specialise.h). */
 void widen_region(Widener *w, const Region *region, Instance *instances, int count);
 
+/* Emits the body of `callee` for the form being built, and gives its results. */
+Values widen_callee(Builder *b, const Subroutine *callee, Values arguments);
+
 Value *repeats_along_x(Builder *b, const Op *access); /* a host bool */
 Value *as_vector(Widener *w, Lanes lanes);
 Value *extract_lane(Widener *w, Value *vector, Value *lane);
@@ -88,6 +91,7 @@ Value *lane_operand(Widener *w, Lanes lanes); /* for a pure op, which takes scal
 Value *both_masks(Widener *w, Value *x, Value *y);
 Value *any_lane(Widener *w, Value *mask);
 void widen_load(Widener *w, Instance *instance, const Op *op);
+void widen_call(Widener *w, Instance *instance, const Op *op);
 void widen_stores(Widener *w, Instance *instance);
 void widen_array_op(Widener *w, Instance *instance, const Op *op);
 

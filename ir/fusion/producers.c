@@ -160,7 +160,7 @@ static Cost weigh(Arena *arena, const Op *operation)
     REGION_WALK (op, operation->regions[0]) {
         bool is_free =
             op->code == OP_REPEAT_INDEX || op->code == OP_RESIZE_INDEX || op->code == OP_STORE;
-        cost.size += is_free ? 0 : op->code == OP_DIV || op->code == OP_SQRT ? 8 : 1;
+        cost.size += is_free ? 0 : op->code == OP_DIV || op->code == OP_SQRT ? 8 : op_cost(op);
         cost.has_loop |= is_loop(op);
         cost.transposes |= is_transposing(&variance, op);
     }

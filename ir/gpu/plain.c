@@ -19,7 +19,7 @@ static Value *region_cost(Builder *b, const Op *map, const Region *region)
         Value *turns = ir_i64(b, is_loop(op) ? GUESSED_TURNS : 1);
         if (op->code == OP_FOR && !is_defined_in(op->operands[0], map->regions[0]))
             turns = ir_convert(b, OP_UEXTEND, IR_I64, op->operands[0]);
-        cost = ir_with(b, OP_ADD, cost, 1);
+        cost = ir_with(b, OP_ADD, cost, op_cost(op));
         for (int i = 0; i < op->region_count; i++)
             cost = ir_with(b, OP_MIN,
                            ir_add(b, cost, ir_mul(b, turns, region_cost(b, map, op->regions[i]))),

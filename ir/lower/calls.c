@@ -1,4 +1,4 @@
-/* Inlines helpers. Arguments are copied in and `out` ones copied back; a local array is shared
+/* Calls of helpers. Arguments are copied in and `out` ones copied back; a local array is shared
  * instead wherever nobody could tell. */
 #include "ir/lower/lowering.h"
 
@@ -94,7 +94,7 @@ Scalars lower_helper_call(Lowering *l, const Expr *call)
     Reference *sources = NEW_ARRAY(l->scratch, Reference, routine->parameters.count);
     for (int i = 0; i < routine->parameters.count; i++)
         sources[i] = bind_argument(l, frame, call, i);
-    Scalars result = lower_body(l, frame);
+    Scalars result = lower_call(l, frame, call->location);
     for (int i = 0; i < routine->parameters.count && !l->has_failed; i++) {
         const Symbol *parameter = routine->parameters.items[i];
         Reference copy = frame->bindings[parameter->index].variable;
@@ -106,7 +106,7 @@ Scalars lower_helper_call(Lowering *l, const Expr *call)
     return result;
 }
 
-static const Routine *find_math_routine(Lowering *l, const char *name, bool is_double)
+const Routine *find_math_routine(Lowering *l, const char *name, bool is_double)
 {
     const char *precision = is_double ? "double" : "float";
     Checker **library = &l->math[is_double];
@@ -140,7 +140,7 @@ Value *call_math(Lowering *l, const char *name, Value **arguments)
             value[0] = arguments[i];
         bind_variable(l, &frame->bindings[parameter->index], parameter, value);
     }
-    Value *result = lower_body(l, frame)[0];
+    Value *result = lower_call(l, frame, l->b->location)[0];
     for (int i = 0; i < routine->parameters.count; i++)
         if (is_written_role(routine->parameters.items[i]->role))
             arguments[i] =

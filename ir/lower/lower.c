@@ -27,10 +27,19 @@ void lowering_error(Lowering *l, Location at, const char *format, ...)
         report_note(l->diagnostics, entry->location, "reached from '%s'", entry->name);
 }
 
+void refuse_size(Lowering *l, Location at)
+{
+    if (l->outermost_call.file)
+        at = l->outermost_call;
+    else if (at.file && at.file->is_library)
+        at = l->b->location;
+    lowering_error(l, at, "the code is past the limit on size once its calls are inlined");
+}
+
 bool within_limits(Lowering *l, Location at)
 {
     if (++l->work + l->b->op_count > l->work_limit)
-        lowering_error(l, at, "the code is past the limit on size once its calls are inlined");
+        refuse_size(l, at);
     else if (l->depth > RECURSION_LIMIT || l->b->region->depth > REGION_DEPTH_LIMIT)
         lowering_error(l, at,
                        "the code nests deeper than the limit of %d once its calls are inlined",

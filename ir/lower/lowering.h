@@ -1,4 +1,4 @@
-/* What the parts of lowering share. Vectors and structs dissolve into scalars, every call is
+/* What the parts of lowering share. Vectors and structs dissolve into scalars, most calls are
  * inlined, and jumps become flags. The same code lowers a kernel's body and a pipeline's. */
 #ifndef IR_LOWER_LOWERING_H
 #define IR_LOWER_LOWERING_H
@@ -106,6 +106,8 @@ typedef struct {
     Types *types;
     Checker *math[2]; /* float and double, once needed */
     Map tables, debug_types;
+    Map inlined_sizes, helpers, callee_tables; /* see callees.c */
+    int callee_table_bytes;
     int64_t work, work_limit; /* bounds what inlining can cost */
     bool has_failed;
 
@@ -114,14 +116,16 @@ typedef struct {
     Arena *scratch;
     Names call_places; /* Locations, as bytes */
     Frame *frame;
-    Kernel *kernel;    /* NULL in host code and reductions */
-    const char *where; /* begins a message about the call being made */
-    bool on_device, in_math;
+    Kernel *kernel;          /* NULL in host code and reductions */
+    const char *where;       /* begins a message about the call being made */
+    Location outermost_call; /* of the helper being lowered, in the user's code */
+    bool on_device, in_math, keeps_calls;
     int depth, array_bytes, open_pipelines;
 } Lowering;
 
 /* lower.c */
 void lowering_error(Lowering *l, Location at, const char *format, ...) PRINTF_LIKE(3);
+void refuse_size(Lowering *l, Location at);
 bool within_limits(Lowering *l, Location at);
 void set_location(Lowering *l, Location at);
 Scalars new_scalars(Lowering *l, int count);
@@ -189,6 +193,17 @@ Scalars lower_helper_call(Lowering *l, const Expr *call);
 
 /* Calls sk_NAME_float or sk_NAME_double. An `out` second argument comes back in `arguments`. */
 Value *call_math(Lowering *l, const char *name, Value **arguments);
+const Routine *find_math_routine(Lowering *l, const char *name, bool is_double);
+
+/* callees.c. Like lower_body, for a helper whose arguments are bound, but it may emit a call. */
+Scalars lower_call(Lowering *l, Frame *frame, Location at);
+
+/* inlined_size.c */
+typedef struct {
+    int64_t ops;
+    bool needs_kernel; /* it asks for a position, reports or discards */
+} InlinedSize;
+InlinedSize inlined_size(Lowering *l, const Routine *routine);
 
 /* builtins.c */
 Scalars lower_builtin(Lowering *l, const Expr *call);

@@ -28,6 +28,7 @@ static const Pass PASSES[] = {
     {"flatten", flatten, false},
     {"legalise", legalise, false},
     {"shield", shield, false},
+    {"link", link_calls, false},
 };
 // clang-format on
 

@@ -56,4 +56,7 @@ void legalise(Function *function);
 /* Hides from NVIDIA's assembler the integer code that it gets wrong. */
 void shield(Function *function);
 
+/* Calls get the forms of their callees that are printed. */
+void link_calls(Function *function);
+
 #endif

@@ -43,8 +43,13 @@ static bool may_be_negation(const Value *value, const Region *launch, int depth)
     }
 }
 
-static const Region *enclosing_gpu_launch(const Op *op)
+static const Region *gpu_code_around(const Function *function, const Op *op)
 {
+    const Region *region = op->parent;
+    while (function->callee && region->owner)
+        region = region->owner->parent;
+    if (function->callee)
+        return region;
     op = enclosing_launch(op);
     return op && op->as.launch->targets != TARGET_CPU ? op->regions[0] : NULL;
 }
@@ -54,11 +59,11 @@ static bool is_extreme(const Op *op)
     return op->code == OP_MIN || op->code == OP_MAX || op->code == OP_UMIN || op->code == OP_UMAX;
 }
 
-static bool needs_shield(const Op *op)
+static bool needs_shield(const Function *function, const Op *op)
 {
     const Region *launch =
         (is_extreme(op) || op->code == OP_ABS) && is_integer(op->results[0]->type)
-            ? enclosing_gpu_launch(op)
+            ? gpu_code_around(function, op)
             : NULL;
     if (!launch || op->code == OP_ABS)
         return launch && op->results[0]->facts.low < 0;
@@ -74,11 +79,11 @@ static Value *hidden(Builder *b, Value *value)
 
 static bool shield_op(Rewriter *r, Op *op)
 {
-    if (!needs_shield(op))
+    if (!needs_shield(r->b->function, op))
         return false;
     Values operands = rewritten_all(r, op->operands, op->operand_count);
     for (int i = 0; i < operands.count && is_extreme(op); i++)
-        if (may_be_negation(op->operands[i], enclosing_gpu_launch(op), MAX_DEPTH))
+        if (may_be_negation(op->operands[i], gpu_code_around(r->b->function, op), MAX_DEPTH))
             operands.items[i] = hidden(r->b, operands.items[i]);
     Value *result = ir_op(r->b, op->code, op->results[0]->type, operands, NULL);
     replace(r, op->results[0], op->code == OP_ABS ? hidden(r->b, result) : result);
@@ -88,7 +93,7 @@ static bool shield_op(Rewriter *r, Op *op)
 void shield(Function *function)
 {
     REGION_WALK (op, function->body) {
-        if (needs_shield(op)) {
+        if (needs_shield(function, op)) {
             rewrite_function(function, shield_op, NULL);
             return;
         }

@@ -137,7 +137,7 @@ static int64_t unrolled_size(const Region *region)
                         : !is_constant(count)                        ? GUESSED_TURNS
                         : constant_bits(count) <= MAX_UNROLLED_TURNS ? count->facts.low
                                                                      : 1;
-        size += is_stream_operation(op) ? MAX_UNROLLED_OPS / 4 : 1;
+        size += is_stream_operation(op) ? MAX_UNROLLED_OPS / 4 : op_cost(op);
         for (int i = 0; i < op->region_count; i++)
             size += turns * unrolled_size(op->regions[i]);
         if (size > MAX_UNROLLED_OPS)

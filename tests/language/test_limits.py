@@ -58,6 +58,17 @@ class Limits(harness.TestCase):
     def test_exponential_inlining_is_refused(self):
         self.refuse(call_chain(40, "F(F(x))"), "limit on size")
 
+    def test_large_pure_helpers_are_not_multiplied(self):
+        sizes = []
+        for depth in 12, 24:
+            self.write("m.sk", call_chain(depth, "F(F(x))"))
+            sizes.append(len(self.skc("--emit=ptx", "m.sk").stdout))
+        self.assertLess(sizes[1], 2 * sizes[0])
+
+    def test_an_error_of_size_points_at_the_call(self):
+        source = call_chain(20, "F(F(x)) + instance().x").replace("x * x", "sin(x)")
+        self.refuse(source, "m.sk:22:43: error: the code is past the limit on size")
+
     def test_parameters(self):
         self.accept(with_parameters(256))
         self.refuse(with_parameters(257), "limit of 256 parameters")
