@@ -48,6 +48,11 @@ enum {
     EFFECT = 4, /* kept even when unused */
     COMMUTES = 8,
     COMPARES = 16,
+    ARITHMETIC = 32,  /* pure, from numbers or bools to one of them */
+    EDGE_RULE = 64,   /* on a subscript and an extent; trivial if the subscript is in range */
+    STRETCHES = 128,  /* from a position in the output to one in an input of another extent */
+    COOPERATES = 256, /* threads meet at it */
+    HOST = 512,       /* never in device code */
 };
 
 typedef struct {

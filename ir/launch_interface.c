@@ -78,7 +78,7 @@ LaunchInterface launch_interface(Arena *arena, const Op *launch)
             note_access(&s, op);
         if (op->code == OP_ARRAY)
             note_array(&s, op);
-        s.interface.is_cooperative |= op->code >= OP_BARRIER && op->code <= OP_BALLOT;
+        s.interface.is_cooperative |= op_has(op, COOPERATES);
     }
     note_callees(&s);
     for (int i = 2; i < launch->operand_count; i++) {

@@ -1,5 +1,6 @@
-/* Checks what passes and printers take for granted: scope, operand counts, types, and which side
- * of a launch an op may be on. */
+/* Checks what passes and printers take for granted: scope, operand counts, types, which side
+ * of a launch an op may be on, and that every thread reaches a barrier. */
+#include "ir/divergence.h"
 #include "ir/subroutine.h"
 
 typedef struct {
@@ -89,7 +90,7 @@ static void check_types(const Verifier *v, const Op *op)
             check(v, op, operands[i]->type == parameters->items[i], "mixes types");
     } else if (shifts) {
         check(v, op, is_integer(operands[0]->type) && operands[1]->type == IR_I32, "mixes types");
-    } else if (op->code < OP_ASSUME && op->operand_count > 1) {
+    } else if (op_has(op, ARITHMETIC) && op->operand_count > 1) {
         check_same_types(v, op, operands, operands + 1, op->operand_count - 1);
     }
 }
@@ -106,16 +107,17 @@ static void check_region(const Verifier *v, const Region *region, bool on_device
     REGION_EACH (op, region) {
         int expected = OPCODES[op->code].operand_count;
         bool starts_device = op->code == OP_LAUNCH || is_stream_operation(op);
-        bool needs_host = starts_device || (op->code >= OP_ARGUMENT && op->code <= OP_CLOSE_LOG);
         check(v, op, op->parent == region, "has the wrong parent");
         check(v, op, expected < 0 || op->operand_count == expected,
               "has the wrong number of operands");
-        check(v, op, !on_device || !needs_host, "is in device code");
+        check(v, op, !on_device || !op_has(op, HOST), "is in device code");
         check(v, op, on_device || !is_access(op) || op->code == OP_READ, "is in host code");
         check_uses(v, op, op->operands, op->operand_count);
         for (int i = 0; i < op->region_count; i++)
             check_region(v, op->regions[i], on_device || starts_device);
         check_types(v, op);
+        const Op *meeting = op->code == OP_LAUNCH ? find_divergent_meeting(op) : NULL;
+        check(v, meeting, !meeting, "may not be reached by every thread");
         set_scope(v, op->results, op->result_count, true);
     }
     if (region->owner)

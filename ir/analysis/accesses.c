@@ -16,8 +16,9 @@ static bool is_regular(const Variance *variance, const Value *subscript, int dep
         return true;
     if (!op || depth == 0)
         return !op && is_stream_operation(subscript->region->owner);
-    bool is_edge = (op->code >= OP_NEAREST_INDEX && op->code <= OP_ASSUME) || op->code == OP_ITOF ||
-                   op->code == OP_MIN || op->code == OP_MAX;
+    bool is_edge = op_has(op, EDGE_RULE | STRETCHES) || op->code == OP_NEAREST_INDEX ||
+                   op->code == OP_ASSUME || op->code == OP_ITOF || op->code == OP_MIN ||
+                   op->code == OP_MAX;
     if (!is_edge && op->code != OP_ADD && op->code != OP_SUB &&
         !(op->code == OP_MUL && is_constant(op->operands[1])))
         return false;

@@ -32,7 +32,7 @@ static void trace_reads(Deferral *d, const Region *region, bool through_loops)
             longest =
                 d->chains[op->operands[i]->id] > longest ? d->chains[op->operands[i]->id] : longest;
         if (is_scalar_read(op) || (longest && longest < MAX_CHAIN && op_has(op, PURE) &&
-                                   op->results[0]->type <= IR_F64 && op->code < OP_ARGUMENT))
+                                   op->results[0]->type <= IR_F64 && !op_has(op, HOST)))
             d->chains[op->results[0]->id] = longest + 1;
         for (int i = 0; i < op->region_count && !is_stream_operation(op); i++)
             trace_reads(d, op->regions[i], through_loops);
@@ -57,7 +57,7 @@ static void keep_on_host(Deferral *d, Value *const *values, int count)
 static void exclude_host_values(Deferral *d, const Function *function)
 {
     REGION_WALK (op, function->body) {
-        if (op->code >= OP_CLAMP_INDEX && op->code <= OP_RESIZE_INDEX)
+        if (op_has(op, EDGE_RULE | STRETCHES))
             keep_on_host(d, op->operands + 1, op->operand_count - 1);
         if (!is_stream_operation(op))
             continue;

@@ -48,7 +48,7 @@ static Value *legalise_index(Builder *b, Opcode code, Value **operands)
 
 static bool legalise_op(Rewriter *r, Op *op)
 {
-    if (op->code < OP_CLAMP_INDEX || op->code > OP_RESIZE_INDEX)
+    if (!op_has(op, EDGE_RULE | STRETCHES))
         return false;
     Values operands = rewritten_all(r, op->operands, op->operand_count);
     replace(r, op->results[0], legalise_index(r->b, op->code, operands.items));

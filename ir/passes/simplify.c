@@ -29,7 +29,7 @@ static bool find_counting(const Op *loop, Counting *counting)
 {
     const Region *body = loop->regions[0];
     const Op *test = body->yields.items[0]->op;
-    if (!test || test->code < OP_NE || test->code > OP_ULE)
+    if (!test || !op_has(test, COMPARES) || test->code == OP_EQ || test->code == OP_IN_RANGE)
         return false;
     for (int side = 0; side < 2; side++) {
         Value *next = test->operands[side], *bound = test->operands[!side];

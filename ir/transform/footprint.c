@@ -4,7 +4,7 @@ enum { MAX_DEPTH = 8, MAX_UNROLLED_OPS = 1000 };
 
 static bool is_host_arithmetic(const Value *value)
 {
-    return value->op && op_has(value->op, PURE) && value->op->code < OP_LOAD;
+    return value->op && op_has(value->op, ARITHMETIC);
 }
 
 static void fix_sources(Rewriter *r, Value *count, int value, Value **holds, int depth)

@@ -119,7 +119,7 @@ static bool remove_edge_rule(Rewriter *r, Op *op)
     Builder *b = r->b;
     if ((op->code == OP_MIN || op->code == OP_MAX) && op->results[0]->type == IR_I32)
         return remove_written_clamp(r, op);
-    if (op->code < OP_CLAMP_INDEX || op->code > OP_IN_RANGE)
+    if (!op_has(op, EDGE_RULE))
         return false;
     Value *index = rewritten(r, op->operands[0]), *extent = rewritten(r, op->operands[1]);
     if (!is_on_host(p, extent) || is_constant(extent) ||

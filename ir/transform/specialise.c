@@ -63,7 +63,7 @@ bool walks_row(Value *subscript)
 {
     while (subscript && subscript->op) {
         Op *op = subscript->op;
-        bool is_edge = (op->code >= OP_CLAMP_INDEX && op->code <= OP_ASSUME) ||
+        bool is_edge = op_has(op, EDGE_RULE | STRETCHES) || op->code == OP_ASSUME ||
                        op->code == OP_MIN || op->code == OP_MAX;
         bool is_step = (op->code == OP_MUL && is_integer_constant(op->operands[1], 2)) ||
                        (op->code == OP_ADD && is_constant(op->operands[1]));
@@ -182,8 +182,8 @@ static void specialise_hoisted_edges(Rewriter *r, const Op *access)
     for (int i = ACCESS_X; i <= ACCESS_W; i++) {
         const Value *subscript = access->operands[i];
         const Op *edge = subscript->op;
-        if (edge && edge->code >= OP_CLAMP_INDEX && edge->code <= OP_MIRROR_INDEX &&
-            is_constant(edge->operands[0]) && is_on_host(r->context, subscript))
+        if (edge && op_has(edge, EDGE_RULE) && is_constant(edge->operands[0]) &&
+            is_on_host(r->context, subscript))
             specialise_edge(r, edge);
     }
 }
@@ -196,7 +196,7 @@ static bool specialise_op(Rewriter *r, Op *op)
         specialise_access(r, op);
         return true;
     }
-    if (op->code >= OP_CLAMP_INDEX && op->code <= OP_IN_RANGE)
+    if (op_has(op, EDGE_RULE))
         return specialise_edge(r, op);
     if (op->result_count != 1 || !is_input_index(op->results[0]))
         return false;
