@@ -45,18 +45,16 @@ static bool is_identifier(const char *text, size_t length)
 
 static bool set_emit(Command *command, const char *value)
 {
-    static const char *const NAMES[] = {[EMIT_HEADER] = "header",
-                                        [EMIT_C] = "c",
-                                        [EMIT_PTX] = "ptx",
-                                        [EMIT_OPENCL] = "opencl",
-                                        [EMIT_IR] = "ir"};
+    static const char *const NAMES[] = {
+        [EMIT_HEADER] = "header", [EMIT_C] = "c",     [EMIT_PTX] = "ptx",
+        [EMIT_OPENCL] = "opencl", [EMIT_CPP] = "c++", [EMIT_IR] = "ir"};
     for (int i = EMIT_HEADER; i < COUNT_OF(NAMES); i++) {
         if (strcmp(value, NAMES[i]) == 0) {
             command->emit = (Emit)i;
             return true;
         }
     }
-    return fail("--emit takes ptx, opencl, c, header or ir, not '%s'", value);
+    return fail("--emit takes ptx, opencl, c, c++, header or ir, not '%s'", value);
 }
 
 static bool set_print_after(Command *command, const char *value)
@@ -80,6 +78,13 @@ static bool set_arch(Command *command, const char *value)
     command->options.arch = (int)strtol(value + 3, NULL, 10);
     return command->options.arch >= OLDEST_ARCH ||
            fail("%s is too old: skc supports sm_%d and later", value, OLDEST_ARCH);
+}
+
+static bool set_host(Command *command, const char *value)
+{
+    command->options.host = strcmp(value, "c++") == 0 ? HOST_CPP : HOST_C;
+    return command->options.host == HOST_CPP || strcmp(value, "c") == 0 ||
+           fail("--host takes c or c++, not '%s'", value);
 }
 
 static bool set_prefix(Command *command, const char *value)
@@ -184,7 +189,7 @@ static bool add_library_folder(Command *command, const char *value)
 static const Option OPTIONS[] = {
     {"-o", "FILE", COMPILING | BUILDING, STRING(output), "where --emit or build writes"},
     {"--out-dir", "DIR", COMPILING, STRING(output_folder), "where the four files go"},
-    {"--emit", "WHAT", COMPILING, CALL(set_emit), "only ptx, opencl, c, header or ir"},
+    {"--emit", "WHAT", COMPILING, CALL(set_emit), "only ptx, opencl, c, c++, header or ir"},
     {"--prefix", "TEXT", ALWAYS, CALL(set_prefix), "begins C names, in place of the file's name"},
     {"-D", "NAME[=TEXT]", ALWAYS, CALL(add_define), "define a macro"},
     {"-I", "DIR", ALWAYS, CALL(add_include_folder), "search DIR for included files"},
@@ -198,6 +203,7 @@ static const Option OPTIONS[] = {
     {"--explain", NULL, ALWAYS, FLAG(options.explain), "say what was fused, tiled, vectorised"},
     {"--print-after", "PASS", ALWAYS, CALL(set_print_after), "print the IR after a pass"},
     {"--schedule", "KEY=N,...", ALWAYS, CALL(set_schedule), "override the scheduler's choices"},
+    {"--host", "c|c++", ALWAYS, CALL(set_host), "the language of the file's own host code"},
     {"--no-host-code", NULL, COMPILING | BUILDING, FLAG(omits_host_code),
      "leave out the file's own host code"},
     {"-MD", NULL, COMPILING | BUILDING, FLAG(writes_dependencies), "write dependencies for make"},
@@ -347,6 +353,8 @@ static bool check_combination(const Command *command)
     if (command->output && command->emit == EMIT_ALL && !command->options.print_after)
         return fail("-o names one file, so it needs --emit; use --out-dir for all four, or "
                     "'skc build' for a program");
+    if (command->emit == EMIT_CPP && command->options.host != HOST_CPP)
+        return fail("--emit=c++ needs --host=c++");
     if (command->output_folder && command->emit != EMIT_ALL)
         return fail("--emit writes to standard output or -o, not to --out-dir");
     if (is_many && (command->emit != EMIT_ALL || command->output || command->dependency_file))

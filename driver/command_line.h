@@ -17,7 +17,7 @@ typedef enum {
     ACTION_VERSION,
 } Action;
 
-typedef enum { EMIT_ALL, EMIT_HEADER, EMIT_C, EMIT_PTX, EMIT_OPENCL, EMIT_IR } Emit;
+typedef enum { EMIT_ALL, EMIT_HEADER, EMIT_C, EMIT_PTX, EMIT_OPENCL, EMIT_CPP, EMIT_IR } Emit;
 
 typedef struct {
     Arena *arena;

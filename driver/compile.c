@@ -137,6 +137,9 @@ void compilation_print(Text *out, const Compilation *compilation, Emit what)
         print_header(out, module);
     } else if (what == EMIT_C) {
         print_c_file(out, module, compilation->command->omits_host_code ? NULL : compilation->unit);
+    } else if (what == EMIT_CPP) {
+        print_cpp_file(out, module,
+                       compilation->command->omits_host_code ? NULL : compilation->unit);
     } else if (what == EMIT_IR) {
         print_module(out, module);
     } else {
@@ -204,12 +207,16 @@ static const char *generated_path(const Compilation *c, const char *extension, b
 
 static bool write_all_files(Outputs *outputs, const Compilation *c, Strings *targets)
 {
-    static const char *const EXTENSIONS[] = {
-        [EMIT_HEADER] = ".h", [EMIT_C] = ".c", [EMIT_PTX] = ".ptx", [EMIT_OPENCL] = ".cl"};
+    static const char *const EXTENSIONS[] = {[EMIT_HEADER] = ".h",
+                                             [EMIT_C] = ".c",
+                                             [EMIT_PTX] = ".ptx",
+                                             [EMIT_OPENCL] = ".cl",
+                                             [EMIT_CPP] = ".cpp"};
+    int last = c->options.host == HOST_CPP ? EMIT_CPP : EMIT_OPENCL;
     bool is_written =
         !c->command->output_folder || make_folders(outputs->arena, c->command->output_folder);
-    for (int what = EMIT_HEADER; is_written && what <= EMIT_OPENCL; what++) {
-        const char *path = generated_path(c, EXTENSIONS[what], what <= EMIT_C);
+    for (int what = EMIT_HEADER; is_written && what <= last; what++) {
+        const char *path = generated_path(c, EXTENSIONS[what], what <= EMIT_C || what == EMIT_CPP);
         Text text = {0};
         compilation_print(&text, c, (Emit)what);
         is_written = !c->diagnostics.error_count && output_generated_text(outputs, path, &text);

@@ -1,18 +1,44 @@
-/* Everything is built in a scratch folder. The C compiler is started without a shell, so file names
- * stay text whatever they hold. */
+/* Everything is built in a scratch folder. A Brook file does not say whether its host code is C or
+ * C++, and only the compiler and the linker can tell, so both are tried with their messages kept in
+ * logs. The user sees those of one attempt. */
 #include "driver/toolchain.h"
 
+#include "driver/c_compiler.h"
 #include "driver/messages.h"
 #include "driver/paths.h"
 #include "driver/scratch.h"
+#include "lexer/host_source.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
+
+typedef enum {
+    GRADE_UNTRIED,
+    GRADE_REFUSED, /* by skc */
+    GRADE_FAILED,
+    GRADE_DOUBTFUL, /* it compiles, but a warning suggests the other language */
+    GRADE_CLEAN,
+} Grade;
+
+/* A source with its host code in one language. */
+typedef struct {
+    bool is_cpp;
+    Strings files, objects;
+    const char *log; /* NULL if there is no other form */
+    Grade grade;
+} Form;
+
+typedef struct Source {
+    const char *path;
+    Form forms[2]; /* the preferred one first */
+    int form_count;
+    Form *chosen;
+} Source;
+
+typedef enum { PLAN_BEST, PLAN_C, PLAN_CPP, PLAN_COUNT } Plan;
 
 /* In a checkout include/ and lib/ are beside skc; once installed, beside its folder. */
 static const char *find_home(Arena *arena)
@@ -38,190 +64,257 @@ bool toolchain_start(Toolchain *toolchain, const Command *command, Product produ
     *toolchain = (Toolchain){.command = command, .product = product};
     toolchain->home = find_home(command->arena);
     toolchain->folder = toolchain->home ? scratch_folder(command->arena) : NULL;
+    if (toolchain->folder)
+        toolchain->linked = scratch_file(command->arena, toolchain->folder, "product");
     return toolchain->folder != NULL;
 }
 
-static const char *write_generated(Toolchain *toolchain, const Compilation *compilation, Emit what)
+static bool is_cpp_file(const char *path)
+{
+    return has_extension(path, ".cc") || has_extension(path, ".cpp") || has_extension(path, ".cxx");
+}
+
+static bool has_cpp_inputs(const Command *command)
+{
+    LIST_EACH (input, command->c_inputs)
+        if (is_cpp_file(*input))
+            return true;
+    return false;
+}
+
+static const char *scratch_named(const Toolchain *toolchain, const char *source, const char *ending)
 {
     Arena *arena = toolchain->command->arena;
-    const char *name =
-        arena_format(arena, "%s.%c", path_base(compilation->path), what == EMIT_C ? 'c' : 'h');
-    const char *path = scratch_file(arena, toolchain->folder, name);
-    Outputs outputs = {.arena = arena};
+    return scratch_file(arena, toolchain->folder,
+                        arena_format(arena, "%s%s", path_base(source), ending));
+}
+
+static bool write_generated(const Toolchain *toolchain, const Compilation *compilation, Emit what,
+                            const char *ending, Strings *files)
+{
+    Outputs outputs = {.arena = toolchain->command->arena};
+    const char *path = scratch_named(toolchain, compilation->path, ending);
+    LIST_PUSH(outputs.arena, *files, path);
     Text text = {0};
     compilation_print(&text, compilation, what);
-    bool is_written = !compilation->diagnostics.error_count && output_text(&outputs, path, &text) &&
-                      outputs_commit(&outputs);
+    bool is_written = !compilation->module->diagnostics->error_count &&
+                      output_text(&outputs, path, &text) && outputs_commit(&outputs);
     text_free(&text);
-    return is_written ? path : NULL;
+    return is_written;
+}
+
+static bool write_form(const Toolchain *toolchain, const Compilation *compilation, Form *form)
+{
+    if (!form->is_cpp)
+        return write_generated(toolchain, compilation, EMIT_C, ".c", &form->files);
+    return write_generated(toolchain, compilation, EMIT_C, ".kernels.c", &form->files) &&
+           write_generated(toolchain, compilation, EMIT_CPP, ".cpp", &form->files);
+}
+
+/* What is wrong with the stream syntax depends on the language too, so it goes in the log. */
+static bool write_candidate(const Toolchain *toolchain, const Compilation *compilation, Form *form)
+{
+    form->log = scratch_named(toolchain, compilation->path, form->is_cpp ? ".cpp.log" : ".c.log");
+    Compilation variant = *compilation;
+    Module module = *compilation->module;
+    variant.module = &module;
+    variant.options.host = form->is_cpp ? HOST_CPP : HOST_C;
+    module.options = &variant.options;
+    module.diagnostics = &variant.diagnostics;
+    variant.diagnostics.output = fopen(form->log, "w");
+    if (!variant.diagnostics.output)
+        return fail("cannot write '%s': %s", form->log, strerror(errno));
+    bool is_written = write_form(toolchain, &variant, form);
+    fclose(variant.diagnostics.output);
+    if (variant.diagnostics.error_count)
+        form->grade = GRADE_REFUSED;
+    return is_written || form->grade == GRADE_REFUSED;
 }
 
 bool toolchain_add(Toolchain *toolchain, const Compilation *compilation)
 {
-    Arena *arena = toolchain->command->arena;
+    const Command *command = compilation->command;
     LIST_EACH (other, toolchain->sources)
-        if (strcmp(path_base(*other), path_base(compilation->path)) == 0)
-            return fail("'%s' and '%s' have the same name, so their C names would clash", *other,
-                        compilation->path);
-    const char *code = write_generated(toolchain, compilation, EMIT_C);
-    LIST_PUSH(arena, toolchain->sources, compilation->path);
-    LIST_PUSH(arena, toolchain->generated, code);
-    return code && write_generated(toolchain, compilation, EMIT_HEADER);
-}
-
-typedef struct {
-    Arena *arena;
-    Strings words;
-} Invocation;
-
-static void add(Invocation *cc, const char *word)
-{
-    LIST_PUSH(cc->arena, cc->words, word);
-}
-
-/* `path` as something that a C compiler cannot take for an option or a response file. */
-static const char *plain_path(Arena *arena, const char *path)
-{
-    return strchr("-@=$", *path) ? arena_format(arena, "./%s", path) : path;
-}
-
-static void add_folder(Invocation *cc, const char *option, const char *folder)
-{
-    add(cc, option);
-    add(cc, plain_path(cc->arena, folder));
-}
-
-/* $CC may hold options, unless the whole of it names a program. */
-static Invocation c_compiler(Arena *arena)
-{
-    Invocation cc = {.arena = arena};
-    const char *text = getenv("CC");
-    if (text && strchr(text, '/') && access(text, X_OK) == 0)
-        add(&cc, text);
-    for (const char *at = cc.words.count || !text ? "" : text; *(at += strspn(at, " \t"));) {
-        size_t length = strcspn(at, " \t");
-        add(&cc, arena_string(arena, at, length));
-        at += length;
+        if (strcmp(path_base((*other)->path), path_base(compilation->path)) == 0)
+            return fail("'%s' and '%s' have the same name, so their C names would clash",
+                        (*other)->path, compilation->path);
+    Source *source = NEW(command->arena, Source);
+    *source = (Source){.path = compilation->path, .form_count = 1};
+    LIST_PUSH(command->arena, toolchain->sources, source);
+    if (!write_generated(toolchain, compilation, EMIT_HEADER, ".h", &(Strings){0}))
+        return false;
+    const Unit *unit = compilation->unit;
+    bool has_host_code = unit->host->has_code && !command->omits_host_code;
+    if (!has_host_code || !unit->is_brook || command->options.host != HOST_UNSTATED) {
+        source->forms[0].is_cpp = has_host_code && command->options.host == HOST_CPP;
+        return write_form(toolchain, compilation, source->forms);
     }
-    if (!cc.words.count)
-        add(&cc, "cc");
-    return cc;
+    /* C++ would change the names that a library exports. */
+    source->forms[0].is_cpp = has_cpp_inputs(command) && toolchain->product == PRODUCT_EXECUTABLE;
+    source->forms[1].is_cpp = !source->forms[0].is_cpp;
+    source->form_count = 2;
+    return write_candidate(toolchain, compilation, &source->forms[0]) &&
+           write_candidate(toolchain, compilation, &source->forms[1]);
 }
 
-static bool execute(Invocation *cc)
+/* Counts the lines of a log that hold `words`, and copies all of them to `shown` unless NULL. */
+static int read_log(const char *log, const char *words, FILE *shown)
 {
-    const char *name = cc->words.items[0];
-    add(cc, NULL);
-    pid_t child = 0;
-    int error = posix_spawnp(&child, name, NULL, NULL, (char *const *)cc->words.items, environ);
-    if (error)
-        return fail("cannot run the C compiler '%s': %s; set CC to one", name, strerror(error));
-    scratch_set_child(child);
-    int status = 0;
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR)
-        continue;
-    scratch_set_child(0);
-    if (WIFSIGNALED(status))
-        return fail("the C compiler '%s' was stopped: %s", name, strsignal(WTERMSIG(status)));
-    return WEXITSTATUS(status) == 0 || fail("the C compiler '%s' failed", name);
-}
-
-/* `source` is the file that the user wrote, whose folder is searched first. */
-static bool compile_object(const Toolchain *toolchain, const char *code, const char *source,
-                           const char *object)
-{
-    const Command *command = toolchain->command;
-    const Options *options = &command->options;
-    Invocation cc = c_compiler(command->arena);
-    add(&cc, options->debug && options->plain ? "-O0" : "-O2");
-    if (options->debug)
-        add(&cc, "-g");
-    if (toolchain->product != PRODUCT_EXECUTABLE)
-        add(&cc, "-fPIC");
-    LIST_EACH (define, options->defines)
-        add(&cc, arena_format(cc.arena, "-D%s", *define));
-    add_folder(&cc, "-I", toolchain->folder);
-    add_folder(&cc, "-iquote", path_folder(cc.arena, source));
-    LIST_EACH (folder, options->include_folders)
-        add_folder(&cc, "-I", *folder);
-    add_folder(&cc, "-I", arena_format(cc.arena, "%s/include", toolchain->home));
-    /* Last of all, so that a user's math.h does not stand in for the system's. */
-    LIST_EACH (other, command->sources)
-        add_folder(&cc, "-idirafter", path_folder(cc.arena, *other));
-    LIST_EACH (other, command->c_inputs)
-        if (**other != '-')
-            add_folder(&cc, "-idirafter", path_folder(cc.arena, *other));
-    if (command->header_rule) {
-        add(&cc, "-MD");
-        add_folder(&cc, "-MF", command->header_rule);
+    FILE *file = log ? fopen(log, "r") : NULL;
+    if (!file)
+        return 0;
+    char *line = NULL;
+    int count = 0;
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
+        count += strstr(line, words) != NULL;
+        if (shown)
+            fputs(line, shown);
     }
-    add(&cc, "-c");
-    add(&cc, plain_path(cc.arena, code));
-    add(&cc, "-o");
-    add(&cc, object);
-    return execute(&cc);
+    free(line);
+    fclose(file);
+    return count;
 }
 
-static bool add_object(const Toolchain *toolchain, Invocation *linker, const char *code,
-                       const char *source)
+static void show_log(const char *log)
 {
-    const char *name = arena_format(linker->arena, "%d.o", linker->words.count);
-    const char *object = scratch_file(linker->arena, toolchain->folder, name);
-    add(linker, object);
-    return compile_object(toolchain, code, source, object);
+    read_log(log, "", stderr);
 }
 
-static bool add_c_inputs(const Toolchain *toolchain, Invocation *linker)
+static bool compile_form(Toolchain *toolchain, const Source *source, Form *form, const char *log)
 {
-    bool has_cpp = false;
-    LIST_EACH (each, toolchain->command->c_inputs) {
-        const char *input = *each;
-        bool is_cpp = has_extension(input, ".cc") || has_extension(input, ".cpp") ||
-                      has_extension(input, ".cxx");
-        has_cpp |= is_cpp;
-        if (*input == '-')
-            add(linker, input);
-        else if (!is_cpp && !has_extension(input, ".c"))
-            add(linker, plain_path(linker->arena, input));
-        else if (!add_object(toolchain, linker, input, input))
+    LIST_EACH (file, form->files) {
+        const char *object = compile_object(toolchain, *file, source->path, log);
+        if (!object)
             return false;
+        LIST_PUSH(toolchain->command->arena, form->objects, object);
     }
-    if (has_cpp)
-        add(linker, "-lstdc++");
     return true;
 }
 
-/* A program takes its own copy of libsk and so runs anywhere; libraries must share one. */
-static void add_runtime(const Toolchain *toolchain, Invocation *linker)
+/* C reads C++'s `auto x` as an int, and in C++ a function that returns nothing runs off its end. */
+static Grade grade_of(Toolchain *toolchain, const Source *source, Form *form)
 {
-    const char *folder = arena_format(linker->arena, "%s/lib", toolchain->home);
-    if (toolchain->product == PRODUCT_EXECUTABLE)
-        add(linker, arena_format(linker->arena, "%s/libsk.a", folder));
-    else
-        add(linker, "-shared");
-    if (toolchain->product == PRODUCT_LIBRARY) {
-        add(linker, arena_format(linker->arena, "-L%s", folder));
-        add(linker, "-l:libsk.so.1");
-        add(linker, "-Xlinker");
-        add(linker, arena_format(linker->arena, "-rpath=%s", folder));
+    if (form->grade != GRADE_UNTRIED)
+        return form->grade;
+    const char *doubt = form->is_cpp ? "[-Wreturn-type]" : "[-Wimplicit-int]";
+    form->grade = !compile_form(toolchain, source, form, form->log) ? GRADE_FAILED
+                  : read_log(form->log, doubt, NULL)                ? GRADE_DOUBTFUL
+                                                                    : GRADE_CLEAN;
+    return form->grade;
+}
+
+/* Of two forms that fail, the one with fewer errors is more likely what was meant. No error at all
+ * is a fatal one: a header of the other language, or no compiler. */
+static void report_failure(Toolchain *toolchain, Source *source)
+{
+    int first = read_log(source->forms[0].log, " error: ", NULL) -
+                read_log(source->forms[0].log, "fatal error: ", NULL);
+    int second = read_log(source->forms[1].log, " error: ", NULL) -
+                 read_log(source->forms[1].log, "fatal error: ", NULL);
+    Form *form = &source->forms[second > 0 && (first == 0 || second < first)];
+    if (form->grade == GRADE_REFUSED) {
+        show_log(form->log);
+        return;
     }
-    add(linker, "-lm");
-    add(linker, "-lpthread");
-    add(linker, "-ldl");
+    compile_form(toolchain, source, form, NULL);
+    notice("the host code of '%s' compiles as neither C nor C++; --host=%s shows the other errors",
+           source->path, form->is_cpp ? "c" : "c++");
+}
+
+static bool choose_form(Toolchain *toolchain, Source *source, Plan plan)
+{
+    bool is_swapped = source->form_count == 2 && plan != PLAN_BEST &&
+                      source->forms[1].is_cpp == (plan == PLAN_CPP);
+    Form *other = &source->forms[!is_swapped];
+    source->chosen = &source->forms[is_swapped];
+    Grade grade = grade_of(toolchain, source, source->chosen);
+    if (source->form_count == 2 && grade < (plan == PLAN_BEST ? GRADE_CLEAN : GRADE_DOUBTFUL) &&
+        grade_of(toolchain, source, other) > grade)
+        source->chosen = other;
+    if (source->chosen->grade < GRADE_DOUBTFUL && source->form_count == 2)
+        report_failure(toolchain, source);
+    return source->chosen->grade >= GRADE_DOUBTFUL;
+}
+
+static bool choose_forms(Toolchain *toolchain, Plan plan)
+{
+    LIST_EACH (source, toolchain->sources)
+        if (!choose_form(toolchain, *source, plan))
+            return false;
+    return true;
+}
+
+static bool compile_c_inputs(Toolchain *toolchain, Strings *inputs)
+{
+    LIST_EACH (each, toolchain->command->c_inputs) {
+        const char *input = *each;
+        if (*input != '-' && (is_cpp_file(input) || has_extension(input, ".c")))
+            input = compile_object(toolchain, input, input, NULL);
+        if (!input)
+            return false;
+        LIST_PUSH(toolchain->command->arena, *inputs, input);
+    }
+    return true;
+}
+
+static const char *link_chosen(const Toolchain *toolchain, Strings others, const char *log)
+{
+    Arena *arena = toolchain->command->arena;
+    Strings inputs = {0};
+    bool has_cpp = has_cpp_inputs(toolchain->command);
+    LIST_EACH (source, toolchain->sources) {
+        has_cpp |= (*source)->chosen->is_cpp;
+        LIST_EACH (object, (*source)->chosen->objects)
+            LIST_PUSH(arena, inputs, *object);
+    }
+    LIST_EACH (other, others)
+        LIST_PUSH(arena, inputs, *other);
+    if (has_cpp)
+        LIST_PUSH(arena, inputs, "-lstdc++");
+    /* A library links with names left undefined, which would not tell the plans apart. */
+    if (log && toolchain->product == PRODUCT_LIBRARY && has_cpp_inputs(toolchain->command))
+        LIST_PUSH(arena, inputs, "-Wl,-z,defs");
+    return link_objects(toolchain, inputs, log);
+}
+
+static void show_warnings(const Toolchain *toolchain)
+{
+    LIST_EACH (source, toolchain->sources)
+        show_log((*source)->chosen->log);
+}
+
+/* NULL, with the best forms chosen again, if no plan links. */
+static const char *try_plans(Toolchain *toolchain, Strings others)
+{
+    for (Plan plan = PLAN_BEST; plan < PLAN_COUNT; plan++) {
+        const char *log = scratch_named(toolchain, "link",
+                                        arena_format(toolchain->command->arena, "%d.log", plan));
+        if (choose_forms(toolchain, plan) && link_chosen(toolchain, others, log)) {
+            show_warnings(toolchain);
+            show_log(log);
+            return toolchain->linked;
+        }
+    }
+    choose_forms(toolchain, PLAN_BEST);
+    return NULL;
 }
 
 const char *toolchain_link(Toolchain *toolchain)
 {
-    Invocation linker = c_compiler(toolchain->command->arena);
-    for (int i = 0; i < toolchain->generated.count; i++)
-        if (!add_object(toolchain, &linker, toolchain->generated.items[i],
-                        toolchain->sources.items[i]))
-            return NULL;
-    if (!add_c_inputs(toolchain, &linker))
+    Strings others = {0};
+    if (!choose_forms(toolchain, PLAN_BEST) || !compile_c_inputs(toolchain, &others))
         return NULL;
-    add_runtime(toolchain, &linker);
-    const char *product = scratch_file(linker.arena, toolchain->folder, "product");
-    add(&linker, "-o");
-    add(&linker, product);
-    return execute(&linker) ? product : NULL;
+    bool has_choice = false;
+    LIST_EACH (source, toolchain->sources)
+        has_choice |= (*source)->form_count == 2;
+    if (has_choice && try_plans(toolchain, others))
+        return toolchain->linked;
+    show_warnings(toolchain);
+    if (link_chosen(toolchain, others, NULL))
+        return toolchain->linked;
+    LIST_EACH (source, toolchain->sources)
+        if ((*source)->forms[0].is_cpp && !(*source)->chosen->is_cpp)
+            notice("the host code of '%s' was compiled as C; --host=c++ shows why",
+                   (*source)->path);
+    return NULL;
 }

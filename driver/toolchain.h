@@ -15,8 +15,9 @@ typedef struct {
     const char *folder; /* scratch */
     const char *home;   /* holds libsk's include/ and lib/ */
     Product product;
-    Strings generated; /* a C file for each source added */
-    Strings sources;
+    LIST(struct Source *) sources;
+    const char *linked; /* where the product goes */
+    int object_count;
 } Toolchain;
 
 /* Every function here reports its own failure. */

@@ -6,6 +6,8 @@
 
 #include <stdbool.h>
 
+typedef enum { HOST_UNSTATED, HOST_C, HOST_CPP } HostLanguage;
+
 typedef struct {
     LIST(const char *) defines; /* NAME or NAME=TEXT */
     LIST(const char *) include_folders;
@@ -14,6 +16,7 @@ typedef struct {
     const char *schedule;    /* key=number,...: overrides the scheduler's choices */
     const char *instance;    /* f, f<float> or f(a=float): the one routine to compile */
     int arch;                /* the NN of sm_NN, or 0 */
+    HostLanguage host;       /* of host code; C unless stated */
     bool plain;              /* -O0 */
     bool debug;              /* -g */
     bool fast_math, check, explain, line_info;

@@ -20,4 +20,7 @@ void print_header(Text *out, const Module *module);
  * called "sk_module_" followed by the prefix. */
 void print_c_file(Text *out, const Module *module, const Unit *unit);
 
+/* With C++ host code, print_c_file leaves it to this. */
+void print_cpp_file(Text *out, const Module *module, const Unit *unit);
+
 #endif

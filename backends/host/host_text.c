@@ -1,6 +1,6 @@
-/* Host code is C with streams, and may use any header, so it is rewritten rather than compiled:
- * each declaration that the host needs is searched for stream syntax, and then the files are
- * printed with those tokens replaced. sk_host.h has what the replacements call. */
+/* Host code is C or C++ with streams, and may use any header, so it is rewritten rather than
+ * compiled: each declaration that the host needs is searched for stream syntax, and then the files
+ * are printed with those tokens replaced. sk_host.h has what the replacements call. */
 #include "backends/host/host_text_rewriter.h"
 
 void print_default_macro(Text *out, const char *definition)
@@ -43,6 +43,7 @@ static void rewrite_skipped_text(Rewriter *r, Map *runs)
         if (is_inside && !host->spans.items[span].is_for_host)
             continue;
         r->run = make_run(r->arena, piece->tokens, piece->token_count);
+        r->visible = (Map){0};
         rewrite_tokens(r, 0, piece->token_count, is_inside ? SCOPE_BLOCK : SCOPE_FILE);
         map_set(r->arena, runs, piece, arena_copy(r->arena, &r->run, sizeof(Run)));
     }
@@ -57,15 +58,17 @@ void print_host_text(Text *out, Diagnostics *diagnostics, const Unit *unit, cons
         return;
     Arena *arena = arena_create();
     Rewriter r = {.arena = arena, .diagnostics = diagnostics, .unit = unit, .module = module};
+    r.is_cpp = module->options->host == HOST_CPP;
     r.run = make_run(arena, host->tokens, host->token_count);
     find_callees(&r);
     LIST_EACH (span, host->spans)
         if (span->is_for_host)
             rewrite_tokens(&r, span->first, span->end, SCOPE_FILE);
+    text_put(out, "\n/* The host code. */\n\n#include <sk_host.h>\n\n");
+    hold_assigned_streams(out, &r);
     Map skipped = {0};
     rewrite_skipped_text(&r, &skipped);
 
-    text_put(out, "\n/* The host code. */\n\n#include <sk_host.h>\n\n");
     print_callees(out, &r);
     print_short_names(out, &r);
     LIST_EACH (definition, host->given_macros)

@@ -1,4 +1,4 @@
-/* A file's own host code, as C. */
+/* A file's own host code, as C or C++. */
 #ifndef BACKENDS_HOST_HOST_TEXT_H
 #define BACKENDS_HOST_HOST_TEXT_H
 

@@ -1,7 +1,8 @@
-/* Calls of entries, Brook's serial operations and vector constructors. An entry's short name is
+/* Calls of entries and Brook's serial operations. An entry's short name is
  * replaced token by token, so it cannot clash with a header, and leads to a small typed function.
  * Those functions come before all host code, where the program's own struct types are not known
  * yet, so structs reach them by address. */
+#include "backends/host/c_interface.h"
 #include "backends/host/host_text_rewriter.h"
 
 static const Entry *entry_at(const Rewriter *r, int index)
@@ -39,24 +40,40 @@ static bool is_half(const DataType *type)
     return type->kind == DATA_NUMBER && type->scalar == SCALAR_HALF && type->count == 1;
 }
 
-/* The macro call that an argument goes through, still open; or "". */
-static const char *wrapping(const Rewriter *r, const Parameter *parameter)
+static bool is_plainly_stream(Rewriter *r, int first, int end)
+{
+    if (end == first + 1)
+        return names_stream(r, first) || is_among_at(r, first, " 0 NULL ");
+    int opening = r->run.partners[end - 1];
+    return is_at(r, end - 1, ")") && is_at(r, opening - 2, ".") &&
+           is_among_at(r, opening - 1, " domain reshape ");
+}
+
+/* The macro call that the argument between two marks goes through, still open; or "". */
+static const char *wrapping(Rewriter *r, const Parameter *parameter, int before, int after)
 {
     const DataType *type = parameter->type;
+    if (is_stream_parameter(parameter) && is_plainly_stream(r, before + 1, after))
+        return "";
+    if (parameter->kind == PARAMETER_GATHER)
+        return arena_format(r->arena, "SK_HOST_GATHER(sk_table_%d, %d, %d, ", before,
+                            parameter->brackets, is_half(type));
     if (parameter->kind == PARAMETER_RESULT)
         return "SK_HOST_PLACE(";
     if (parameter->kind != PARAMETER_CONSTANT)
-        return "";
+        return "SK_HOST_STREAM(";
     if (type->kind == DATA_STRUCT)
         return arena_format(r->arena, "SK_HOST_STRUCT(%s%s, ", type->name ? "" : "struct ",
                             type->name ? type->name : type->tag);
     return is_half(type) ? "SK_HOST_HALF(" : "";
 }
 
-/* The arguments from `first` on are for the entry's parameters. */
-static void wrap_arguments(Rewriter *r, const Token *name, const Entry *entry,
-                           const Arguments *arguments, int first)
+/* The arguments from `first` on are for the entry's parameters. Where one may be an array, the call
+ * goes in a block that releases the copy. */
+static void wrap_arguments(Rewriter *r, int at, const Entry *entry, const Arguments *arguments,
+                           int first)
 {
+    const Token *name = token_at(r, at);
     int count = arguments->count - first, wanted = entry->parameters.count;
     if (count != wanted) {
         report_error(r->diagnostics, name->location, "'%s' takes %d argument%s, but is given %d",
@@ -64,13 +81,22 @@ static void wrap_arguments(Rewriter *r, const Token *name, const Entry *entry,
         report_note(r->diagnostics, entry->location, "'%s' is declared here", entry->name);
         return;
     }
+    const char *slots = "";
     for (int i = 0; i < count; i++) {
-        const char *opening = wrapping(r, &entry->parameters.items[i]);
+        const Parameter *parameter = &entry->parameters.items[i];
         int before = arguments->marks[first + i], after = arguments->marks[first + i + 1];
-        if (*opening) {
-            replace_token(r, before, "%s%s", printed_text(r, before), opening);
-            replace_token(r, after, ")%s", printed_text(r, after));
-        }
+        const char *opening = wrapping(r, parameter, before, after);
+        if (!*opening)
+            continue;
+        insert_after(r, before, "%s", opening);
+        insert_before(r, after, ")");
+        if (parameter->kind == PARAMETER_GATHER)
+            slots = arena_format(r->arena, "%ssk_stream *sk_table_%d SK_HOST_SCOPED = 0; ", slots,
+                                 before);
+    }
+    if (*slots) {
+        insert_before(r, at, "__extension__({ %s", slots);
+        insert_after(r, arguments->marks[arguments->count], "; })");
     }
 }
 
@@ -92,7 +118,7 @@ static void rewrite_scan(Rewriter *r, int at, const Arguments *arguments)
     callee->is_scanned = true;
     replace_token(r, at, "sk_scan_with_%s", token_at(r, at + 2)->text);
     erase_tokens(r, at + 2, arguments->marks[1] + 1);
-    wrap_arguments(r, token_at(r, at), entry_at(r, callee->scan), arguments, 1);
+    wrap_arguments(r, at, entry_at(r, callee->scan), arguments, 1);
 }
 
 static const char *descriptor(const Rewriter *r, int index)
@@ -163,68 +189,16 @@ void rewrite_call(Rewriter *r, int at)
     bool is_call = split_arguments(r, at + 1, &arguments);
     if (callee && callee->call >= 0) {
         const Entry *entry = entry_at(r, callee->call);
-        if (is_call)
-            wrap_arguments(r, name, entry, &arguments, 0);
-        else if (!is_function_pointer(r, at, entry))
+        if (!is_call && !is_function_pointer(r, at, entry))
             return;
         callee->is_called = true;
         replace_token(r, at, "sk_run_entry_%s", name->text);
+        if (is_call)
+            wrap_arguments(r, at, entry, &arguments, 0);
     } else if (is_call && token_is(name, "streamScan")) {
         rewrite_scan(r, at, &arguments);
     } else if (is_call && token_is_among(name, " streamGatherOp streamScatterOp ")) {
         rewrite_serial(r, at, &arguments);
-    }
-}
-
-/* `float4 (*p)<>` and `float4 (*rows)[3]` declare pointers. */
-static bool is_declarator(const Rewriter *r, int at, const Arguments *arguments)
-{
-    if (token_at(r, at - 1)->kind == TOKEN_IDENTIFIER &&
-        !is_among_at(r, at - 1, " return else case do sizeof "))
-        return true;
-    return arguments->count == 1 && is_at(r, at + 2, "*") &&
-           (is_among_at(r, arguments->marks[1] + 1, " ( [ < = ") || is_at(r, at + 3, ")") ||
-            (is_at(r, arguments->marks[1] + 1, ";") && is_among_at(r, at - 1, " ; { } ")));
-}
-
-/* Static initialisers cannot call a function, so they get braces. */
-static void rewrite_constant(Rewriter *r, int at, const Arguments *arguments, bool is_whole_value)
-{
-    int width = vector_width(token_at(r, at)), closing = r->run.partners[at + 1];
-    if (is_whole_value)
-        erase_tokens(r, at, at + 1);
-    else
-        replace_token(r, at, "((sk_%s)", token_at(r, at)->text);
-    if (arguments->count == 1)
-        replace_token(r, at + 1, "{SK_HOST_REPEAT%d(", width);
-    else
-        replace_token(r, at + 1, arguments->count ? "{" : "{0");
-    replace_token(r, closing, "%s}%s", arguments->count == 1 ? ")" : "", is_whole_value ? "" : ")");
-}
-
-void rewrite_constructor(Rewriter *r, int at, bool is_constant, bool is_in_parentheses)
-{
-    const Token *type = token_at(r, at);
-    Arguments arguments;
-    if (!split_arguments(r, at + 1, &arguments) || is_declarator(r, at, &arguments) ||
-        map_get(&r->unit->host->declared, type->text))
-        return;
-    int width = vector_width(type), closing = r->run.partners[at + 1];
-    if (arguments.count > width) {
-        report_error(r->diagnostics, type->location, "'%s' has %d components, but is given %d",
-                     type->text, width, arguments.count);
-    } else if (is_constant || !arguments.count) {
-        rewrite_constant(r, at, &arguments,
-                         is_constant && !is_in_parentheses && is_among_at(r, at - 1, " = { , ") &&
-                             is_among_at(r, closing + 1, " , ; } "));
-    } else if (arguments.count == width && type->text[0] != 'h') {
-        replace_token(r, at, "sk_make_%s", type->text);
-    } else {
-        replace_token(r, at, "SK_HOST_CONSTRUCT");
-        replace_token(r, at + 1, "(sk_%s, SK_HOST_VALUE(", type->text);
-        for (int i = 1; i < arguments.count; i++)
-            replace_token(r, arguments.marks[i], "), SK_HOST_VALUE(");
-        replace_token(r, closing, "))");
     }
 }
 
@@ -243,7 +217,7 @@ static const char *parameter_type(const Rewriter *r, const Parameter *parameter)
     if (!is_by_value(parameter))
         return "const void *";
     static const char *const scalars[] = {
-        "_Bool",   "int8_t",   "uint8_t", "int16_t", "uint16_t", "int32_t",  "uint32_t",
+        "bool",    "int8_t",   "uint8_t", "int16_t", "uint16_t", "int32_t",  "uint32_t",
         "int64_t", "uint64_t", "float",   "double",  "sk_half",  "sk_fixed", "sk_shortfixed"};
     const DataType *type = parameter->type;
     return type->count == 1 ? arena_format(r->arena, "%s ", scalars[type->scalar])
@@ -259,18 +233,17 @@ static void print_function(Text *out, const Rewriter *r, const char *prefix, int
     for (int i = 0; i < count; i++)
         text_format(out, "%s%ssk_%d", i ? ", " : "", parameter_type(r, &entry->parameters.items[i]),
                     i);
-    if (result_count(entry))
-        text_format(out, ")\n{\n    return sk_host_invoke(%s, %s, ", descriptor(r, index),
-                    to_stream);
-    else
-        text_format(out, ")\n{\n    return sk_invoke(%s, ", descriptor(r, index));
-    text_format(out, "(void *[]){%s", count ? "" : "0");
+    text_format(out, ")\n{\n    void *sk_arguments[] = {%s", count ? "" : "0");
     for (int i = 0; i < count; i++) {
         const Parameter *parameter = &entry->parameters.items[i];
         const char *form = parameter->kind == PARAMETER_CONSTANT ? "(void *)" : "";
         text_format(out, "%s%ssk_%d", i ? ", " : "", is_by_value(parameter) ? "&" : form, i);
     }
-    text_put(out, "});\n}\n\n");
+    if (result_count(entry))
+        text_format(out, "};\n    return sk_host_invoke(%s, %s, ", descriptor(r, index), to_stream);
+    else
+        text_format(out, "};\n    return sk_invoke(%s, ", descriptor(r, index));
+    text_put(out, "sk_arguments);\n}\n\n");
 }
 
 /* A prototype does not say whether the other file can reduce to a stream, so that symbol is weak.

@@ -63,6 +63,10 @@ static void print_brook_headers(Text *out, const Rewriter *r)
              "#ifdef __clang__\n#pragma clang diagnostic ignored "
              "\"-Wincompatible-library-redeclaration\"\n"
              "#else\n#pragma GCC diagnostic ignored \"-Wbuiltin-declaration-mismatch\"\n#endif\n");
+    /* Both were good C++ in Brook's day. */
+    if (r->is_cpp)
+        text_put(out, "#pragma GCC diagnostic ignored \"-Wnarrowing\"\n"
+                      "#pragma GCC diagnostic ignored \"-Wregister\"\n");
     text_put(out, "#include <assert.h>\n#include <math.h>\n#include <stdio.h>\n"
                   "#include <stdlib.h>\n#include <string.h>\n");
     for (int i = 0; i < COUNT_OF(library_names); i++)

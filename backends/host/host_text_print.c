@@ -140,6 +140,9 @@ static void print_expansion(Printer *p, const Piece *piece)
             continue;
         if (token->never_expands && !p->r->run.replacements[p->position])
             print_unexpandable(p, token, piece->offset);
+        else if (token_is(token, ":")) /* the scanner reads C++'s :: as two */
+            text_format(p->out, "%s%s", token->follows_space ? " " : "",
+                        printed_text(p->r, p->position));
         else
             text_format(p->out, " %s ", printed_text(p->r, p->position));
     }

@@ -20,6 +20,35 @@ typedef struct {
     bool is_called, is_scanned;
 } Callee;
 
+typedef enum { SCOPE_FILE, SCOPE_BLOCK, SCOPE_FOR, SCOPE_PARAMETERS, SCOPE_MEMBERS } ScopeKind;
+
+/* What surrounds the token being read. Braces are -1 if there is none in this run. */
+typedef struct {
+    ScopeKind kind;
+    int end;      /* of the scope */
+    int block;    /* the innermost brace that holds statements */
+    int function; /* the brace that opens the function's body */
+} Place;
+
+typedef enum {
+    VARIABLE_OTHER,  /* not one stream: it only hides an outer name */
+    VARIABLE_OWNER,  /* declared with extents */
+    VARIABLE_HANDLE, /* declared with <> */
+} VariableKind;
+
+typedef struct Variable {
+    VariableKind kind;
+    int name, value, end; /* of the declarator, as token numbers; `value` is 0 if there is none */
+    Place place;
+    bool is_static, is_assigned;
+    struct Variable *hidden;
+} Variable;
+
+typedef struct {
+    int equals;
+    const Variable *target;
+} Assignment;
+
 typedef struct {
     Arena *arena;
     Diagnostics *diagnostics;
@@ -32,9 +61,12 @@ typedef struct {
     Map type_codes;   /* typedef name -> "SK_HALF" or "SK_INT", where C's type does not tell */
     int dynamic_end;  /* up to here, a file-scope initialiser has been moved into a function */
     int global_count; /* of global streams */
+    bool is_cpp;
+    Place place;
+    Map visible; /* name -> the latest Variable of the run */
+    LIST(Variable *) stream_variables;
+    LIST(Assignment) assignments;
 } Rewriter;
-
-typedef enum { SCOPE_FILE, SCOPE_BLOCK, SCOPE_FOR, SCOPE_PARAMETERS, SCOPE_MEMBERS } ScopeKind;
 
 enum { MOST_ARGUMENTS = 257 };
 
@@ -65,20 +97,31 @@ int step_over(const Rewriter *r, int at); /* the next token outside any bracket 
 bool split_arguments(const Rewriter *r, int opening, Arguments *arguments);
 void replace_token(Rewriter *r, int at, const char *format, ...) PRINTF_LIKE(3);
 void erase_tokens(Rewriter *r, int first, int end);
+void insert_before(Rewriter *r, int at, const char *format, ...) PRINTF_LIKE(3);
+void insert_after(Rewriter *r, int at, const char *format, ...) PRINTF_LIKE(3);
 const char *printed_text(const Rewriter *r, int at);
 
 /* host_text_walk.c */
 void rewrite_tokens(Rewriter *r, int first, int end, ScopeKind scope);
 
 /* host_text_streams.c; returns the first stream that the declaration at `at` owns, or -1. */
-int rewrite_declaration(Rewriter *r, int at, ScopeKind scope);
+int rewrite_declaration(Rewriter *r, int at);
 void rewrite_view(Rewriter *r, int dot);
+
+/* host_text_variables.c */
+void declare_variable(Rewriter *r, Variable variable); /* sets its place */
+bool names_stream(Rewriter *r, int at);
+void follow_stream_name(Rewriter *r, int at);
+void hold_assigned_streams(Text *globals, Rewriter *r); /* after all other rewriting */
 
 /* host_text_calls.c */
 void find_callees(Rewriter *r);
 void rewrite_call(Rewriter *r, int at);
-void rewrite_constructor(Rewriter *r, int at, bool is_constant, bool is_in_parentheses);
 void print_callees(Text *out, const Rewriter *r);
+
+/* host_text_vectors.c */
+void rewrite_constructor(Rewriter *r, int at, bool is_constant);
+void rewrite_constructed_variable(Rewriter *r, int type, int name); /* C++'s `float2 v(1, 2)` */
 
 /* host_text_names.c */
 void print_short_names(Text *out, const Rewriter *r);

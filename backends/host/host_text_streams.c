@@ -13,6 +13,10 @@ static const char qualifiers[] =
     " const volatile static extern register auto typedef restrict _Thread_local __thread iter out ";
 static const char statement_words[] =
     " return else case do goto sizeof if while for switch break continue default _Alignof ";
+static const char cpp_qualifiers[] = " inline virtual constexpr mutable explicit friend typename "
+                                     "class public private protected thread_local ";
+static const char cpp_statement_words[] =
+    " new delete throw template using namespace operator typeid and or not ";
 
 typedef struct {
     int first, end; /* of the specifiers */
@@ -39,7 +43,8 @@ static bool read_specifiers(const Rewriter *r, Specifiers *s)
 {
     int at = s->first, type_words = 0;
     for (; is_word_at(r, at); at++) {
-        if (at - s->first > MOST_SPECIFIERS || is_among_at(r, at, statement_words))
+        if (at - s->first > MOST_SPECIFIERS || is_among_at(r, at, statement_words) ||
+            (r->is_cpp && is_among_at(r, at, cpp_statement_words)))
             return false;
         bool is_last = !is_word_at(r, at + 1);
         if (is_last && type_words && token_is_name(token_at(r, at)) &&
@@ -53,7 +58,8 @@ static bool read_specifiers(const Rewriter *r, Specifiers *s)
         s->is_static |= is_at(r, at, "static");
         s->is_extern |= is_at(r, at, "extern");
         s->is_typedef |= is_at(r, at, "typedef");
-        type_words += !is_among_at(r, at, qualifiers);
+        type_words +=
+            !is_among_at(r, at, qualifiers) && !(r->is_cpp && is_among_at(r, at, cpp_qualifiers));
     }
     s->end = at;
     return type_words > 0;
@@ -160,8 +166,8 @@ static const char *find_fault(const Rewriter *r, const Specifiers *s, const Decl
         return "expected '>' after the extents";
     if (s->scope == SCOPE_MEMBERS)
         return "a stream cannot be a member of a struct";
-    if (s->is_static && s->scope != SCOPE_FILE)
-        return "a local stream cannot be 'static'; declare it at file scope";
+    if (s->is_static && s->scope > SCOPE_BLOCK)
+        return "a stream cannot be 'static' here";
     if (d->rank > MOST_AXES)
         return "a stream has at most 4 extents";
     if (!owns_stream(s, d))
@@ -182,17 +188,21 @@ static void rewrite_owner(Rewriter *r, const Specifiers *s, const Declarator *d)
 {
     const char *name = token_at(r, d->name)->text, *ending = "";
     if (s->scope == SCOPE_FILE) {
-        replace_token(r, d->name, "*%s; SK_HOST_AT_START(sk_host_global_%d) { %s", name,
+        replace_token(r, d->name, "*%s; SK_HOST_AT_START(sk_host_global_%d) { %s =", name,
                       r->global_count++, name);
         /* The declaration's own semicolon is left something to end. */
         ending = arena_format(r->arena, "; } extern sk_stream *%s", name);
         r->dynamic_end = d->end;
+    } else if (s->is_static) {
+        replace_token(r, d->name, "*%s; SK_HOST_ONCE(%s)(&%s,", name, name, name);
+        ending = ")";
+        r->dynamic_end = d->end;
     } else {
-        replace_token(r, d->name, "*const %s SK_HOST_SCOPED", name);
+        replace_token(r, d->name, "*const %s SK_HOST_SCOPED =", name);
     }
     Arguments bounds;
     bool is_iterator = has_bounds(r, d, &bounds);
-    replace_token(r, d->opening, " = sk_host_%s(%s, SK_HOST_EXTENTS(%d, ",
+    replace_token(r, d->opening, " sk_host_%s(%s, SK_HOST_EXTENTS(%d, ",
                   is_iterator ? "iterator" : "stream", type_code(r, s), d->rank);
     if (!is_iterator) {
         replace_token(r, d->closing, "))%s", ending);
@@ -234,10 +244,19 @@ static void restate_specifiers(Rewriter *r, const Specifiers *s, const Declarato
     if (d->first == s->end && is_stream) {
         erase_tokens(r, s->first, s->end);
         replace_token(r, s->first, "%s", stream_specifiers(s));
-    } else if (is_stream != follows_stream || (is_stream && s->scope == SCOPE_FILE)) {
+    } else if (is_stream != follows_stream ||
+               (is_stream && (s->scope == SCOPE_FILE || s->is_static))) {
         replace_token(r, d->first - 1, "; %s ",
                       is_stream ? stream_specifiers(s) : spell_specifiers(r, s, false));
     }
+}
+
+static VariableKind variable_kind(const Rewriter *r, const Specifiers *s, const Declarator *d)
+{
+    if (!d->closing || s->is_typedef || d->name != d->first || d->opening != d->name + 1 ||
+        is_at(r, d->closing + 1, "["))
+        return VARIABLE_OTHER;
+    return owns_stream(s, d) ? VARIABLE_OWNER : VARIABLE_HANDLE;
 }
 
 static void note_name(Rewriter *r, const Specifiers *s, const Declarator *d)
@@ -246,6 +265,12 @@ static void note_name(Rewriter *r, const Specifiers *s, const Declarator *d)
         return;
     const char *name = token_at(r, d->name)->text;
     map_set(r->arena, &r->variables, name, r);
+    declare_variable(r,
+                     (Variable){.kind = variable_kind(r, s, d),
+                                .is_static = s->scope == SCOPE_FILE || s->is_static || s->is_extern,
+                                .name = d->name,
+                                .value = d->value,
+                                .end = d->end});
     if (d->closing)
         map_set(r->arena, &r->streams, name, r);
     if (s->is_typedef && d->end == d->first + 1)
@@ -262,10 +287,21 @@ static void note_names_after_body(Rewriter *r, const Specifiers *s, int brace)
     }
 }
 
-int rewrite_declaration(Rewriter *r, int at, ScopeKind scope)
+/* A qualified name, a template, a reference or `auto x =`: none has streams among its declarators.
+ */
+static bool is_cpp_only(const Rewriter *r, const Specifiers *s)
 {
+    bool is_nameless_stream = s->scope == SCOPE_PARAMETERS && is_at(r, s->end + 1, ">") &&
+                              is_among_at(r, s->end + 2, " , ) ");
+    return is_among_at(r, s->end, " : & && = ") || (is_at(r, s->end, "<") && !is_nameless_stream);
+}
+
+int rewrite_declaration(Rewriter *r, int at)
+{
+    ScopeKind scope = r->place.kind;
     Specifiers s = {.first = at, .scope = scope};
-    if (!read_specifiers(r, &s) || (!s.is_certain && !is_among_at(r, s.end, " * ( < ")))
+    if (!read_specifiers(r, &s) || (!s.is_certain && !is_among_at(r, s.end, " * ( < ")) ||
+        (r->is_cpp && is_cpp_only(r, &s)))
         return -1;
     if (is_at(r, s.end, "{"))
         note_names_after_body(r, &s, s.end);
@@ -288,6 +324,8 @@ int rewrite_declaration(Rewriter *r, int at, ScopeKind scope)
             owner = owner < 0 ? d.name : owner;
         } else if (follows_stream) {
             rewrite_handle(r, &s, &d);
+        } else if (r->is_cpp && d.name == d.first && vector_width(token_at(r, s.end - 1))) {
+            rewrite_constructed_variable(r, s.end - 1, d.name);
         }
         at = d.end;
         if (!is_at(r, at, ",") || scope == SCOPE_PARAMETERS)
@@ -314,6 +352,15 @@ static int postfix_start(const Rewriter *r, int at)
     return -1;
 }
 
+/* A view lasts until the end of its block, which in C++ no temporary does. */
+static const char *view_space(Rewriter *r, int dot)
+{
+    if (!r->is_cpp || r->place.block < 0)
+        return "SK_HOST_SPACE";
+    insert_after(r, r->place.block, " sk_view_space sk_space_%d;", dot);
+    return arena_format(r->arena, "&sk_space_%d", dot);
+}
+
 void rewrite_view(Rewriter *r, int dot)
 {
     const Token *method = token_at(r, dot + 1);
@@ -321,8 +368,9 @@ void rewrite_view(Rewriter *r, int dot)
     int start = postfix_start(r, dot - 1);
     if (start < 0 || !split_arguments(r, dot + 2, &arguments))
         return;
-    /* A struct may hold a function pointer of the same name. */
-    if (map_get(&r->variables, method->text) && !map_get(&r->streams, token_at(r, start)->text) &&
+    /* A struct may hold a function pointer of the same name, and a class a method. */
+    if ((r->is_cpp || map_get(&r->variables, method->text)) &&
+        !map_get(&r->streams, token_at(r, start)->text) &&
         !(is_at(r, start, "(") && map_get(&r->streams, token_at(r, start + 2)->text)))
         return;
     bool is_domain = token_is(method, "domain");
@@ -331,7 +379,8 @@ void rewrite_view(Rewriter *r, int dot)
                      is_domain ? "two corners" : "1 to 4 extents");
         return;
     }
-    replace_token(r, start, "sk_host_%s(SK_HOST_SPACE, %s", method->text, printed_text(r, start));
+    replace_token(r, start, "sk_host_%s(%s, %s", method->text, view_space(r, dot),
+                  printed_text(r, start));
     replace_token(r, dot, ", ");
     replace_token(r, dot + 1, is_domain ? "SK_HOST_VALUE" : "SK_HOST_EXTENTS");
     if (is_domain)

@@ -63,6 +63,22 @@ void replace_token(Rewriter *r, int at, const char *format, ...)
     va_end(arguments);
 }
 
+void insert_before(Rewriter *r, int at, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    replace_token(r, at, "%s%s", arena_vformat(r->arena, format, arguments), printed_text(r, at));
+    va_end(arguments);
+}
+
+void insert_after(Rewriter *r, int at, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    replace_token(r, at, "%s%s", printed_text(r, at), arena_vformat(r->arena, format, arguments));
+    va_end(arguments);
+}
+
 void erase_tokens(Rewriter *r, int first, int end)
 {
     for (int at = first; at < end && at < r->run.count; at++)

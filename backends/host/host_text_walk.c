@@ -9,10 +9,9 @@ typedef struct {
 } Lifetime;
 
 typedef struct {
-    ScopeKind kind;
+    Place place;
     bool is_values; /* the braces of an initialiser or enum */
     bool is_in_function;
-    int end;
     int switch_start;   /* of the innermost switch */
     Lifetime innermost; /* of the streams in scope */
 } Scope;
@@ -36,20 +35,59 @@ static bool follows_group_after(const Rewriter *r, int at, const char *words)
     return is_at(r, at - 1, ")") && is_among_at(r, r->run.partners[at - 1] - 1, words);
 }
 
+/* Whether a brace follows a type in parentheses, and not the head of a function or statement. */
+static bool opens_compound_literal(const Rewriter *r, int at)
+{
+    int before = r->run.partners[at - 1 < 0 ? 0 : at - 1] - 1;
+    if (!is_at(r, at - 1, ")") || token_at(r, before)->kind != TOKEN_PUNCTUATOR ||
+        is_at(r, before, ")"))
+        return false;
+    return !r->is_cpp || !(is_among_at(r, before, " ] > ") || is_at(r, before - 1, "operator"));
+}
+
+/* In C++, template arguments and base classes may stand between the first word and the brace. */
+static bool opens_members(const Rewriter *r, int at)
+{
+    if (!r->is_cpp)
+        return is_among_at(r, at - 1 - token_is_name(token_at(r, at - 1)), " struct union ");
+    while (--at >= 0 && !is_among_at(r, at, " ; { } ( ) ] = "))
+        if (is_among_at(r, at, " struct union class "))
+            return !is_at(r, at - 1, "enum");
+    return false;
+}
+
+static bool opens_lambda(const Rewriter *r, int at)
+{
+    at -= is_among_at(r, at - 1, " mutable noexcept ");
+    return r->is_cpp && (is_at(r, at - 1, "]") || follows_group_after(r, at, " ] "));
+}
+
+/* C++ has initialisers in braces that nothing else tells from a block. */
+static bool surely_opens_block(const Rewriter *r, int at)
+{
+    return is_among_at(r, at - 1, " ) ; { } : else do try const noexcept override mutable ");
+}
+
 static void classify_brace(const Rewriter *r, int at, Scope *scope)
 {
     int tag_word = at - 1 - token_is_name(token_at(r, at - 1));
-    bool is_literal = is_at(r, at - 1, ")") &&
-                      token_at(r, r->run.partners[at - 1] - 1)->kind == TOKEN_PUNCTUATOR &&
-                      !follows_group_after(r, at, " ) ");
-    if (is_among_at(r, tag_word, " struct union ")) {
-        scope->kind = SCOPE_MEMBERS;
-    } else if (scope->is_values || is_literal || is_at(r, tag_word, "enum") ||
-               is_at(r, at - 1, "=")) {
+    bool is_lambda = opens_lambda(r, at);
+    if (opens_members(r, at)) {
+        scope->place = (Place){SCOPE_MEMBERS, scope->place.end, -1, -1};
+    } else if (r->is_cpp && (is_at(r, tag_word, "namespace") || is_at(r, at - 1, "namespace") ||
+                             token_at(r, at - 1)->kind == TOKEN_STRING)) {
+        scope->place.kind = SCOPE_FILE;
+    } else if (!(is_lambda && is_at(r, at - 1, ")")) &&
+               (scope->is_values || opens_compound_literal(r, at) || is_at(r, tag_word, "enum") ||
+                is_at(r, at - 1, "="))) {
         scope->is_values = true;
-        scope->kind = SCOPE_BLOCK;
+        scope->place.kind = SCOPE_BLOCK;
     } else {
-        scope->kind = SCOPE_BLOCK;
+        bool is_body = !scope->is_in_function || is_lambda || scope->place.kind == SCOPE_MEMBERS;
+        scope->place.function = is_body ? at : scope->place.function;
+        scope->place.block = surely_opens_block(r, at) ? at : is_body ? -1 : scope->place.block;
+        scope->place.kind = SCOPE_BLOCK;
+        scope->is_values = false;
         scope->is_in_function = true;
     }
     if (follows_group_after(r, at, " switch "))
@@ -60,11 +98,11 @@ static void open_scope(Walk *w, int at)
 {
     const Rewriter *r = w->r;
     Scope scope = *current(w);
-    scope.end = r->run.partners[at];
+    scope.place.end = r->run.partners[at];
     if (is_at(r, at, "{")) {
         classify_brace(r, at, &scope);
     } else {
-        scope.kind = is_at(r, at - 1, "for") ? SCOPE_FOR : SCOPE_PARAMETERS;
+        scope.place.kind = is_at(r, at - 1, "for") ? SCOPE_FOR : SCOPE_PARAMETERS;
         scope.is_values = false;
     }
     LIST_PUSH(r->arena, w->scopes, scope);
@@ -78,7 +116,7 @@ static bool follows_label(const Rewriter *r, int at)
 static bool may_start_declaration(Walk *w, int at)
 {
     const Rewriter *r = w->r;
-    switch (current(w)->kind) {
+    switch (current(w)->place.kind) {
     case SCOPE_PARAMETERS: return is_among_at(r, at - 1, " ( , ");
     case SCOPE_FOR: return is_at(r, at - 1, "(");
     default:
@@ -102,7 +140,7 @@ static void follow_jumps(Walk *w, int at)
 {
     const Rewriter *r = w->r;
     const Scope *scope = current(w);
-    if (scope->kind != SCOPE_BLOCK || scope->is_values)
+    if (scope->place.kind != SCOPE_BLOCK || scope->is_values)
         return;
     if (is_at(r, at, "goto"))
         LIST_PUSH(r->arena, w->jumps, at + 1);
@@ -163,7 +201,7 @@ static void modernise_main(Walk *w, int at, int first)
     Rewriter *r = w->r;
     if (w->is_in_void_main && is_at(r, at, "return") && is_at(r, at + 1, ";"))
         replace_token(r, at, "return 0");
-    if (w->scopes.count > 1 || current(w)->kind != SCOPE_FILE || !is_at(r, at, "main") ||
+    if (w->scopes.count > 1 || current(w)->place.kind != SCOPE_FILE || !is_at(r, at, "main") ||
         !is_at(r, at + 1, "("))
         return;
     w->is_in_void_main = at == first || is_at(r, at - 1, "void");
@@ -177,31 +215,52 @@ static void begin_declaration(Walk *w, int at)
 {
     Rewriter *r = w->r;
     Scope *scope = current(w);
-    if (r->unit->is_brook && scope->kind <= SCOPE_BLOCK && drop_stray_declaration(r, at))
+    if (r->unit->is_brook && scope->place.kind <= SCOPE_BLOCK && drop_stray_declaration(r, at))
         return;
-    int owner = rewrite_declaration(r, at, scope->kind);
+    int owner = rewrite_declaration(r, at);
     if (owner >= 0)
-        scope->innermost = (Lifetime){owner, scope->end};
+        scope->innermost = (Lifetime){owner, scope->place.end};
+}
+
+static bool is_member_name(const Rewriter *r, int at)
+{
+    bool is_qualified = is_at(r, at - 1, ":") && is_at(r, at - 2, ":") &&
+                        token_is_name(token_at(r, at - 3)) && !token_at(r, at - 2)->follows_space;
+    return is_among_at(r, at - 1, " . -> ") || (r->is_cpp && is_qualified);
+}
+
+static bool is_cast_to_fixed(const Rewriter *r, int at)
+{
+    return is_among_at(r, at, " fixed shortfixed ") && is_at(r, at - 1, "(") &&
+           is_at(r, at + 1, ")") && !map_get(&r->unit->host->declared, token_at(r, at)->text) &&
+           (token_at(r, at - 2)->kind == TOKEN_PUNCTUATOR || is_at(r, at - 2, "return")) &&
+           (token_at(r, at + 2)->kind != TOKEN_PUNCTUATOR || is_among_at(r, at + 2, " ( * "));
 }
 
 static void rewrite_word(Walk *w, int at)
 {
     Rewriter *r = w->r;
     if (is_at(r, at, "static") && at >= w->static_end && current(w)->is_in_function)
-        for (w->static_end = at; w->static_end < current(w)->end && !is_at(r, w->static_end, ";");)
+        for (w->static_end = at;
+             w->static_end < current(w)->place.end && !is_at(r, w->static_end, ";");)
             w->static_end = step_over(r, w->static_end);
     if (is_at(r, at - 1, ".") && is_among_at(r, at, " domain reshape "))
         rewrite_view(r, at - 1);
-    if (r->run.replacements[at] || is_among_at(r, at - 1, " . -> "))
+    if (r->run.replacements[at] || is_member_name(r, at))
         return;
-    if (!vector_width(token_at(r, at))) {
-        rewrite_call(r, at);
+    follow_stream_name(r, at);
+    if (r->is_cpp && is_cast_to_fixed(r, at)) {
+        replace_token(r, at, "sk_%s)(sk_host_cast<sk_%s>", printed_text(r, at),
+                      printed_text(r, at));
+    } else if (!vector_width(token_at(r, at))) {
+        if (r->place.kind != SCOPE_MEMBERS)
+            rewrite_call(r, at);
     } else if (is_at(r, at - 1, "unsigned") && !is_among_at(r, at + 1, " = ; , ")) {
         erase_tokens(r, at - 1, at);
         replace_token(r, at, "sk_u%s", token_at(r, at)->text);
     } else {
-        bool is_constant = current(w)->is_in_function ? at < w->static_end : at >= r->dynamic_end;
-        rewrite_constructor(r, at, is_constant, current(w)->kind == SCOPE_PARAMETERS);
+        bool is_static = !current(w)->is_in_function || at < w->static_end;
+        rewrite_constructor(r, at, is_static && at >= r->dynamic_end);
     }
 }
 
@@ -210,9 +269,8 @@ void rewrite_tokens(Rewriter *r, int first, int end, ScopeKind scope)
     Walk w = {.r = r};
     r->dynamic_end = 0;
     LIST_PUSH(r->arena, w.scopes,
-              (Scope){.kind = scope,
+              (Scope){.place = {scope, end, -1, -1},
                       .is_in_function = scope == SCOPE_BLOCK,
-                      .end = end,
                       .switch_start = -1,
                       .innermost.name = -1});
     for (int at = first; at < end; at++) {
@@ -224,6 +282,7 @@ void rewrite_tokens(Rewriter *r, int first, int end, ScopeKind scope)
         } else if (token->kind == TOKEN_NUMBER && r->unit->is_brook) {
             shorten_octal(r, at);
         } else if (token->kind == TOKEN_IDENTIFIER) {
+            r->place = current(&w)->place;
             follow_jumps(&w, at);
             if (at == first || may_start_declaration(&w, at))
                 begin_declaration(&w, at);

@@ -1,5 +1,6 @@
 /* NAME.sk.c: the compiled functions, descriptors that tell the runtime about them, a typed stub for
- * each exported entry, and last the file's own host code, whose macros then disturb nothing. */
+ * each exported entry, and last the file's own host code, whose macros then disturb nothing.
+ * Host code in C++ goes in NAME.sk.cpp instead, and finds the descriptors through a table. */
 #include "backends/backends.h"
 #include "backends/host/c_interface.h"
 #include "backends/host/host.h"
@@ -198,9 +199,9 @@ static void set_defines_aside(Text *out, const Options *options, bool is_restori
 
 /* GCC copies the file's path, unescaped, into the assembly around each asm statement, so a quote in
  * it would end up as code. The second line gives the file a harmless name. */
-static void print_plain_file_name(Text *out, const Module *module)
+static void print_plain_file_name(Text *out, const Module *module, const char *extension)
 {
-    char *name = arena_format(module->arena, "%s.c", source_base_name(module));
+    char *name = arena_format(module->arena, "%s%s", source_base_name(module), extension);
     for (char *c = name; *c; c++)
         if (*c == '"' || *c == '\\' || iscntrl((unsigned char)*c))
             *c = '_';
@@ -209,11 +210,10 @@ static void print_plain_file_name(Text *out, const Module *module)
     text_put(out, "\n");
 }
 
-void print_c_file(Text *out, const Module *module, const Unit *unit)
+static void print_opening(Text *out, const Module *module, const Unit *unit, const char *extension)
 {
-    Printer p = {.out = out, .c = c_interface(module, false)};
     print_banner(out, module);
-    print_plain_file_name(out, module);
+    print_plain_file_name(out, module, extension);
     if (unit)
         print_host_prologue(out, unit);
     set_defines_aside(out, module->options, false);
@@ -222,17 +222,65 @@ void print_c_file(Text *out, const Module *module, const Unit *unit)
                 "#error \"this file was generated for another version of libsk: run skc again\"\n"
                 "#endif\n\n",
                 SK_ABI_VERSION);
-    print_c_functions(out, module);
-    print_entries(&p, unit && unit->is_brook);
-    if (!unit)
-        return;
+}
+
+static void print_host_code(Printer *p, const Unit *unit)
+{
+    const Module *module = p->c.module;
     Text host_code = {0};
     print_host_text(&host_code, module->diagnostics, unit, module);
-    text_put(out, "\n");
+    text_put(p->out, "\n");
     if (host_code.length && module->options->defines.count)
-        text_put(out, "#include <sk_host.h>\n");
-    set_defines_aside(out, module->options, true);
-    rename_clashes(&p, text_string(&host_code));
-    text_append(out, host_code.bytes, host_code.length);
+        text_put(p->out, "#include <sk_host.h>\n");
+    set_defines_aside(p->out, module->options, true);
+    rename_clashes(p, text_string(&host_code));
+    text_append(p->out, host_code.bytes, host_code.length);
     text_free(&host_code);
+}
+
+/* Files may share a prefix, so the table has the file's name too. */
+static const char *declare_entry_table(Text *out, const Module *module)
+{
+    const char *name = arena_format(module->arena, "sk_entries_%s", module->options->prefix);
+    for (const char *c = source_base_name(module); *c; c++)
+        name = arena_format(module->arena, "%s%02x", name, (unsigned char)*c);
+    text_format(
+        out, "\nextern __attribute__((__visibility__(\"hidden\"))) const sk_entry *const %s[];\n",
+        name);
+    return name;
+}
+
+static void print_entry_table(Text *out, const Module *module)
+{
+    text_format(out, "const sk_entry *const %s[] = {", declare_entry_table(out, module));
+    for (int i = 0; i < module->entries.count; i++)
+        if (module->entries.items[i]->kind != ENTRY_OTHER_FILE)
+            text_format(out, "[%d] = &sk_entry_%d, ", i, i);
+    text_put(out, "NULL};\n");
+}
+
+void print_c_file(Text *out, const Module *module, const Unit *unit)
+{
+    Printer p = {.out = out, .c = c_interface(module, false)};
+    print_opening(out, module, unit, ".c");
+    print_c_functions(out, module);
+    print_entries(&p, unit && unit->is_brook);
+    if (unit && module->options->host == HOST_CPP)
+        print_entry_table(out, module);
+    else if (unit)
+        print_host_code(&p, unit);
+}
+
+void print_cpp_file(Text *out, const Module *module, const Unit *unit)
+{
+    if (!unit) {
+        print_banner(out, module);
+        return;
+    }
+    Printer p = {.out = out, .c = c_interface(module, false)};
+    print_opening(out, module, unit, ".cpp");
+    const char *table = declare_entry_table(out, module);
+    for (int i = 0; i < module->entries.count; i++)
+        text_format(out, "#define sk_entry_%d (*%s[%d])\n", i, table, i);
+    print_host_code(&p, unit);
 }

@@ -1,5 +1,6 @@
 /* Stream declarations, views and calls as host code writes them, over the public interface. */
 #include "numbers.h"
+#include "runtime/stream.h"
 
 #include <stdlib.h>
 
@@ -13,6 +14,35 @@ sk_stream *sk_host_stream(sk_type type, const int64_t *extents)
 void sk_host_release(sk_stream *const *stream)
 {
     sk_stream_release(*stream);
+}
+
+void sk_host_keep_first(sk_stream **variable, sk_stream *made)
+{
+    sk_stream *none = NULL;
+    if (!__atomic_compare_exchange_n(variable, &none, made, false, __ATOMIC_ACQ_REL,
+                                     __ATOMIC_ACQUIRE))
+        sk_stream_release(made);
+}
+
+sk_stream *sk_host_hold(sk_stream **slot, const sk_stream *stream)
+{
+    sk_stream *held = sk_stream_retain((sk_stream *)stream);
+    /* A view in an sk_view_space cannot be retained, so it is taken again. */
+    if (stream && stream->references == 0) {
+        const int32_t *extent = stream->is.view.extent;
+        sk_stream_domain(&held, stream, (sk_int4){0},
+                         sk_make_int4(extent[0], extent[1], extent[2], extent[3]));
+    }
+    sk_stream_release(*slot);
+    *slot = held;
+    return held;
+}
+
+sk_stream *sk_host_table(sk_stream **slot, bool is_half, sk_type type, const int64_t *extents,
+                         const void *array)
+{
+    *slot = sk_host_stream(is_half && type == SK_USHORT ? SK_HALF : type, extents);
+    return *slot && sk_stream_read(*slot, array) == SK_OK ? *slot : NULL;
 }
 
 /* A scalar bound serves every component. */

@@ -5,6 +5,10 @@
 
 #include "sk.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -215,5 +219,9 @@ sk_status sk_timer_stop(sk_context *context, double *milliseconds);
 
 /* The most bytes that streams and temporaries have taken at once since this was last called. */
 uint64_t sk_context_peak_bytes(sk_context *context);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif
