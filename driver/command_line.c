@@ -46,15 +46,16 @@ static bool is_identifier(const char *text, size_t length)
 static bool set_emit(Command *command, const char *value)
 {
     static const char *const NAMES[] = {
-        [EMIT_HEADER] = "header", [EMIT_C] = "c",     [EMIT_PTX] = "ptx",
-        [EMIT_OPENCL] = "opencl", [EMIT_CPP] = "c++", [EMIT_IR] = "ir"};
+        [EMIT_HEADER] = "header",    [EMIT_C] = "c",     [EMIT_PTX] = "ptx",
+        [EMIT_OPENCL] = "opencl",    [EMIT_CPP] = "c++", [EMIT_IR] = "ir",
+        [EMIT_ROUTINES] = "routines"};
     for (int i = EMIT_HEADER; i < COUNT_OF(NAMES); i++) {
         if (strcmp(value, NAMES[i]) == 0) {
             command->emit = (Emit)i;
             return true;
         }
     }
-    return fail("--emit takes ptx, opencl, c, c++, header or ir, not '%s'", value);
+    return fail("--emit takes ptx, opencl, c, c++, header, ir or routines, not '%s'", value);
 }
 
 static bool set_print_after(Command *command, const char *value)
@@ -112,6 +113,13 @@ static bool set_schedule(Command *command, const char *value)
             break;
     }
     return fail("--schedule takes key=number,..., not '%s'", value);
+}
+
+static bool set_instance(Command *command, const char *value)
+{
+    command->options.instance = value;
+    command->omits_host_code = true;
+    return true;
 }
 
 static bool add_define(Command *command, const char *value)
@@ -189,7 +197,8 @@ static bool add_library_folder(Command *command, const char *value)
 static const Option OPTIONS[] = {
     {"-o", "FILE", COMPILING | BUILDING, STRING(output), "where --emit or build writes"},
     {"--out-dir", "DIR", COMPILING, STRING(output_folder), "where the four files go"},
-    {"--emit", "WHAT", COMPILING, CALL(set_emit), "only ptx, opencl, c, c++, header or ir"},
+    {"--emit", "WHAT", COMPILING, CALL(set_emit), "ptx, opencl, c, c++, header, ir or routines"},
+    {"--instance", "NAME<...>", ALWAYS, CALL(set_instance), "compile only this routine"},
     {"--prefix", "TEXT", ALWAYS, CALL(set_prefix), "begins C names, in place of the file's name"},
     {"-D", "NAME[=TEXT]", ALWAYS, CALL(add_define), "define a macro"},
     {"-I", "DIR", ALWAYS, CALL(add_include_folder), "search DIR for included files"},

@@ -17,7 +17,16 @@ typedef enum {
     ACTION_VERSION,
 } Action;
 
-typedef enum { EMIT_ALL, EMIT_HEADER, EMIT_C, EMIT_PTX, EMIT_OPENCL, EMIT_CPP, EMIT_IR } Emit;
+typedef enum {
+    EMIT_ALL,
+    EMIT_HEADER,
+    EMIT_C,
+    EMIT_PTX,
+    EMIT_OPENCL,
+    EMIT_CPP,
+    EMIT_IR,
+    EMIT_ROUTINES
+} Emit;
 
 typedef struct {
     Arena *arena;

@@ -7,6 +7,7 @@
 #include "backends/host/host_text.h"
 #include "driver/messages.h"
 #include "driver/paths.h"
+#include "driver/routines.h"
 #include "ir/lower/lower.h"
 #include "ir/passes/passes.h"
 
@@ -231,7 +232,7 @@ static bool write_one_file(Outputs *outputs, Compilation *c, Strings *targets)
     const char *path = c->command->output ? c->command->output : "-";
     if (is_same_file(path, c->path))
         return fail("-o names the source file '%s'", path);
-    if (c->command->emit != EMIT_ALL)
+    if (c->command->emit != EMIT_ALL && c->command->emit != EMIT_ROUTINES)
         compilation_print(&c->listing, c, c->command->emit);
     LIST_PUSH(outputs->arena, *targets, c->command->output ? path : generated_path(c, ".c", true));
     return !c->diagnostics.error_count && output_text(outputs, path, &c->listing);
@@ -286,9 +287,24 @@ static bool compile_file(Outputs *outputs, Compilation *c)
     return !command->writes_dependencies || write_dependencies(outputs, c, targets);
 }
 
+/* It checks no body, so it is quick even for a library. */
+static bool list_command(const Command *command, Outputs *outputs)
+{
+    Compilation *c = compilation_read(command, command->sources.items[0]);
+    Strings targets = {0};
+    if (c)
+        print_routines(&c->listing, list_routines(&c->names, &c->diagnostics, c->unit));
+    bool is_listed = c && write_one_file(outputs, c, &targets) &&
+                     (!command->writes_dependencies || write_dependencies(outputs, c, targets));
+    compilation_end(c);
+    return is_listed && outputs_commit(outputs);
+}
+
 bool compile_command(const Command *command)
 {
     Outputs outputs = {.arena = command->arena};
+    if (command->emit == EMIT_ROUTINES)
+        return list_command(command, &outputs);
     bool is_compiled = true;
     LIST_EACH (path, command->sources) {
         Compilation *compilation = compilation_start(command, *path);

@@ -35,6 +35,12 @@ typedef struct {
     bool is_for_host; /* false for device declarations and the constants that only they use */
 } Span;
 
+/* Where host code calls a template. */
+typedef struct {
+    const char *entry; /* the instance's name */
+    int token_count;   /* of the template's name and arguments */
+} InstanceUse;
+
 typedef struct HostText {
     Names *names;
     const Token *tokens; /* followed by a TOKEN_END */
@@ -50,6 +56,7 @@ typedef struct HostText {
     Map tested_macros;                /* and those that it asks about in conditions */
     Map device_macros; /* used by device code, and defined where the C compiler may know better */
     Map device_names;  /* a Piece of skipped text to the name it declares, which device code uses */
+    Map instance_uses; /* by the Token of the name; the checker fills it */
     bool has_code;     /* more than device and shared declarations */
 } HostText;
 

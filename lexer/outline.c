@@ -47,7 +47,8 @@ static const Token *end_of_device_declaration(const Token *word)
 /* What comes before the specifiers is a macro that skc does not know, or lacks its semicolon. */
 static const Token *start_of_specifiers(const Token *first, const Token *word)
 {
-    if (token_is(first, "Attribute") || (token_is(first, "[") && token_is(word - 1, "]")))
+    if (token_is(first, "Attribute") || (token_is(first, "template") && token_is(first + 1, "<")) ||
+        (token_is(first, "[") && token_is(word - 1, "]")))
         return first;
     while (word > first && is_word(word - 1) && (!word->starts_line || !token_is_name(word - 1)))
         word--;
@@ -146,8 +147,10 @@ static void add_declarators(Arena *arena, Outline *outline)
         bool is_pointer_group = token_is(token, "(") && token_is(token + 1, "*");
         is_typedef |= token_is(token, "typedef");
         is_const |= token_is(token, "const");
+        bool is_operator =
+            is_typeof(token) && token_is(token + 1, "(") && is_word(skip_brackets(token + 1));
         if (token_is_name(token) && token_is_among(token + 1, " , ; = [ ( ) < __attribute__ ") &&
-            !(token_is(token + 1, "(") && token_is(token + 2, "*")) &&
+            !is_operator && !(token_is(token + 1, "(") && token_is(token + 2, "*")) &&
             !(token > outline->first && token_is_among(token - 1, " struct union enum ")))
             LIST_PUSH(arena, outline->variables, token->text);
         if (token_is(token, "=")) {

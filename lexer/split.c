@@ -127,6 +127,9 @@ static void add_declaration(Splitter *s, const Outline *outline)
 static void check_first_word(Splitter *s, const Outline *outline)
 {
     const Token *first = outline->first;
+    if (!s->unit->is_brook && token_is(first, "template") && token_is(first + 1, "<"))
+        report_error(s->pp->diagnostics, first->location,
+                     "only a 'kernel', 'reduce' or 'pipeline' function can be a template");
     if (outline->end - first < 4 || !token_is_name(first) || !token_is(first + 1, "void") ||
         !token_is(first + 3, "("))
         return;
@@ -158,6 +161,8 @@ static void deal(Splitter *s, const Outline *outline)
             (void)report_pasted_mark(s->pp->diagnostics, token);
     LIST_EACH (name, outline->names)
         map_set(s->arena, &s->shared_names, *name, s);
+    if (outline->kind == OUTLINE_DEVICE)
+        mention(s->arena, &s->device_mentions, outline->first, outline->end);
     if (outline->kind == OUTLINE_HOST)
         check_first_word(s, outline);
     else if (outline->kind != OUTLINE_EMPTY && outline->kind != OUTLINE_SUPPLIED)
@@ -184,6 +189,17 @@ static bool is_from_library(const Outline *outline)
     return outline->first->location.file && outline->first->location.file->is_library;
 }
 
+/* `using` may be a type of the program's own, and in a Brook file it may be C++. */
+static bool is_alias(const Splitter *s, const Outline *outline)
+{
+    const Token *first = outline->first;
+    if (outline->end - first < 4 || !token_is(first, "using") || !token_is(first + 2, "=") ||
+        map_get(&s->shared_names, first->text))
+        return false;
+    return !s->unit->is_brook || is_from_library(outline) ||
+           (token_is(first + 4, "<") && map_get(&s->device_mentions, first[3].text));
+}
+
 static bool is_for_host(const Splitter *s, const Outline *outline)
 {
     if (outline->kind == OUTLINE_DEVICE || outline->kind == OUTLINE_SUPPLIED)
@@ -205,9 +221,6 @@ static bool is_old_style_declaration(const Splitter *s, const Outline *outline)
 /* A name is declared before it is used, so one pass from the end finds all that each side needs. */
 static void choose_host_spans(Splitter *s)
 {
-    LIST_EACH (outline, s->outlines)
-        if (outline->kind == OUTLINE_DEVICE)
-            mention(s->arena, &s->device_mentions, outline->first, outline->end);
     for (int i = s->outlines.count - 1; i >= 0; i--) {
         const Outline *outline = &s->outlines.items[i];
         if (has_any(&s->device_mentions, outline))
@@ -312,6 +325,8 @@ void split_unit(Preprocessor *pp)
         if (pp->unit->is_brook && redeclares_vector(&outline))
             outline =
                 (Outline){.kind = OUTLINE_SUPPLIED, .first = outline.first, .end = outline.end};
+        if (is_alias(&s, &outline))
+            outline = (Outline){.kind = OUTLINE_DEVICE, .first = outline.first, .end = outline.end};
         deal(&s, &outline);
         token = outline.end;
     }

@@ -36,8 +36,13 @@ static inline bool token_is(const Token *token, const char *text)
 /* `words` has a space before and after each word. */
 bool token_is_among(const Token *token, const char *words);
 
+static inline bool is_typeof(const Token *token)
+{
+    return token_is(token, "typeof") || token_is(token, "__typeof__");
+}
+
 typedef enum {
-    DECLARATION_DEVICE, /* a kernel, reduction or pipeline, or its prototype */
+    DECLARATION_DEVICE, /* a kernel, reduction or pipeline; its prototype, template or `using` */
     DECLARATION_SHARED, /* a typedef, struct, enum or const: parsed only if device code uses it */
 } DeclarationKind;
 
@@ -50,6 +55,13 @@ typedef struct {
     const char *comment;      /* the text of the comment just above it, or NULL */
     LIST(const char *) names; /* of a shared one: the identifiers and tags it may declare */
 } Declaration;
+
+/* `using name = ...;` */
+static inline bool is_alias_declaration(const Declaration *declaration)
+{
+    return declaration->kind == DECLARATION_DEVICE && declaration->token_count > 2 &&
+           token_is(declaration->tokens, "using") && token_is(declaration->tokens + 2, "=");
+}
 
 typedef struct {
     const SourceFile *file;

@@ -9,6 +9,11 @@ const char *operator_text(Operator op)
     return TEXTS[op];
 }
 
+bool is_template(const Routine *routine)
+{
+    return routine->template_syntax.count && !routine->cause;
+}
+
 bool is_comparison(Operator op)
 {
     return op >= OPERATOR_EQUAL && op <= OPERATOR_GREATER_EQUAL;
@@ -97,6 +102,15 @@ Specifiers *add_specifier(Arena *arena, Specifiers *list, Location location, con
     if (vout_bound)
         list->vout_bound = vout_bound;
     LIST_PUSH(arena, list->words, word);
+    return list;
+}
+
+Specifiers *add_typeof(Arena *arena, Specifiers *list, Location location, Expr *type_of)
+{
+    /* Its kind tells it from a type that has this name. */
+    Token word = {.text = "typeof", .location = type_of->location, .kind = TOKEN_PUNCTUATOR};
+    list = add_specifier(arena, list, location, arena_copy(arena, &word, sizeof word), NULL, NULL);
+    list->type_of = type_of;
     return list;
 }
 

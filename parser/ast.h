@@ -56,6 +56,8 @@ typedef enum {
     EXPR_CAST,      /* (specifiers) left */
     EXPR_SIZEOF,    /* of left, else of specifiers */
     EXPR_BRACES,    /* { arguments } */
+    EXPR_TYPE,      /* typeof(left), else specifiers */
+    EXPR_INSTANCE,  /* text<arguments> */
     /* Before and after. */
     EXPR_STRING,      /* text, or else the adjacent strings in arguments; decoded into text */
     EXPR_NAME,        /* text; symbol */
@@ -136,6 +138,7 @@ struct Specifiers {
     LIST(const Token *) words;
     Record *record;
     Expr *vout_bound;
+    Expr *type_of;
 };
 
 struct Declarator {
@@ -191,7 +194,7 @@ typedef enum {
     SYMBOL_VARIABLE, /* also a kernel's constant, or the element of its input or output */
     SYMBOL_GATHER,   /* or scatter, or a helper's array parameter */
     SYMBOL_STREAM,   /* in a pipeline */
-    SYMBOL_ROUTINE,
+    SYMBOL_ROUTINE,  /* also a template, or a name that `using` gave */
 } SymbolKind;
 
 struct Symbol {
@@ -221,7 +224,8 @@ struct Symbol {
     /* For the checker alone. */
     int scope_depth;
     Symbol *shadowed;
-    Symbol *reduced_from; /* the source of the reduction whose target this stream last was */
+    const Declaration *alias; /* the `using` that declares it */
+    Symbol *reduced_from;     /* the source of the reduction whose target this stream last was */
 };
 
 typedef enum { ROUTINE_KERNEL, ROUTINE_REDUCTION, ROUTINE_PIPELINE } RoutineKind;
@@ -231,7 +235,8 @@ struct Routine {
     Location location;
     Specifiers *specifiers;
     Stmts parameter_syntax;
-    Stmt *body; /* NULL in a prototype */
+    Stmts template_syntax; /* a type parameter has no specifiers; the initialiser is the default */
+    Stmt *body;            /* NULL in a prototype */
 
     const Declaration *declaration;
     RoutineKind kind;
@@ -245,8 +250,16 @@ struct Routine {
     bool has_early_return, has_syntax_error;
     bool may_discard;       /* itself or in a helper */
     int visit, call_height; /* for the search for recursion */
+
+    /* A template is only parsed, and its parameters have no types. Each instance is parsed anew. */
+    const Cause *cause; /* of an instance: the call that first asked for it */
+    Symbols template_arguments;
+    int instance_depth;
+    bool has_auto_result;
+    enum { BODY_UNWANTED, BODY_QUEUED, BODY_BEGUN, BODY_CHECKED } progress;
 };
 
+bool is_template(const Routine *routine);
 const char *operator_text(Operator op);
 bool is_comparison(Operator op);
 
@@ -263,6 +276,7 @@ Expr *new_indexof(Arena *arena, Location location, const Token *keyword, const T
 
 Specifiers *add_specifier(Arena *arena, Specifiers *list, Location location, const Token *word,
                           Record *record, Expr *vout_bound);
+Specifiers *add_typeof(Arena *arena, Specifiers *list, Location location, Expr *type_of);
 Record *new_record(Arena *arena, Record record);
 Declarator *new_declarator(Arena *arena, Location location, const Token *name, Expr *initialiser);
 Stmt *new_stmt(Arena *arena, Stmt stmt);

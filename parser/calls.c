@@ -43,8 +43,8 @@ Expr *construct_vector(Checker *c, Expr *call, const DataType *type)
 static Expr *check_constructor(Checker *c, Expr *call, const DataType *type)
 {
     if (type->kind != DATA_NUMBER)
-        return refuse(c, call, "'%s' has no constructor; write (%s){...}", call->left->text,
-                      call->left->text);
+        return refuse(c, call, "'%s' has no constructor; write (%s){...}",
+                      type_text(c->types, type), type_text(c->types, type));
     bool is_sound = true;
     LIST_EACH (argument, call->arguments) {
         *argument = check_number(c, *argument);
@@ -120,16 +120,34 @@ static Expr *check_helper_call(Checker *c, Expr *call, const Routine *routine)
     return is_sound ? call : invalid(call);
 }
 
+bool note_call(Checker *c, Expr *call, Routine *routine)
+{
+    CheckContext *context = c->context;
+    /* An instance that is never run is not checked, which lets a recursive template end. */
+    bool may_run = !context->typeof_depth && !(context->cause && context->dead_depth);
+    call->routine = routine;
+    if (may_run)
+        LIST_PUSH(c->arena, context->routine->calls, call);
+    if (may_run || routine->has_auto_result)
+        queue_body(c, routine);
+    if (!routine->has_auto_result)
+        return true;
+    check_body_now(c, routine);
+    if (!routine->result && routine->progress == BODY_BEGUN)
+        refuse(c, call, "this call to '%s' is recursive, which device code does not allow",
+               routine->name);
+    return routine->result != NULL;
+}
+
 static Expr *check_routine_call(Checker *c, Expr *call, Routine *routine)
 {
-    Routine *caller = c->context->routine;
     bool is_sound = true, has_stream = false;
     LIST_EACH (argument, call->arguments) {
         *argument = check_expression(c, *argument);
         is_sound &= is_valid(*argument);
         has_stream |= (*argument)->category == CATEGORY_STREAM;
     }
-    if (!caller)
+    if (!c->context->routine)
         return refuse(c, call, "a constant's value cannot call '%s'", routine->name);
     if (routine->kind == ROUTINE_PIPELINE && !in_pipeline(c))
         return refuse(c, call, "only host code and pipelines can call the pipeline '%s'",
@@ -139,15 +157,14 @@ static Expr *check_routine_call(Checker *c, Expr *call, Routine *routine)
             c, call,
             "device code can call '%s' only if its body is in this file or an included one",
             routine->name);
-    call->left = NULL;
-    call->routine = routine;
     routine->is_called = true;
-    LIST_PUSH(c->arena, caller->calls, call);
-    if (!has_argument_count(c, call, routine->name, routine->parameters.count)) {
+    if (!has_argument_count(c, call, call->left->text, routine->parameters.count)) {
         report_note(c->diagnostics, routine->location, "'%s' is declared here", routine->name);
         return invalid(call);
     }
-    if (!is_sound)
+    routine = is_sound ? instantiate_for_call(c, routine, call->left, call->arguments) : NULL;
+    call->left = NULL;
+    if (!routine || !note_call(c, call, routine))
         return invalid(call);
     if (routine->kind == ROUTINE_PIPELINE || (has_stream && !routine->is_helper))
         return check_launch(c, call, routine);
@@ -180,19 +197,18 @@ Expr *check_call(Checker *c, Expr *call)
 {
     if (call->left->kind == EXPR_MEMBER)
         return check_view(c, call);
+    if (call->left->kind == EXPR_TYPE) {
+        const DataType *type = check_type(c, call->left);
+        return type ? check_constructor(c, call, type) : invalid(call);
+    }
+    if (call->left->kind == EXPR_INSTANCE) {
+        Routine *pattern = find_routine(c, call->left);
+        return pattern ? check_routine_call(c, call, pattern) : invalid(call);
+    }
     if (call->left->kind != EXPR_NAME)
         return refuse(c, call->left, "only a function's name can be called");
     const char *name = call->left->text;
-    Symbol *symbol = look_up(c, name);
-    /* A value cannot be called, so here its name still means the function that it hides. */
-    Symbol *value =
-        symbol && symbol->kind > SYMBOL_TYPE && symbol->kind < SYMBOL_ROUTINE ? symbol : NULL;
-    if (value) {
-        Map locals = c->context->locals;
-        c->context->locals = (Map){0};
-        symbol = look_up(c, name);
-        c->context->locals = locals;
-    }
+    const Symbol *value = look_up(c, name), *symbol = look_up_function(c, name);
     if (symbol && symbol->kind == SYMBOL_INVALID)
         return invalid(call);
     if (symbol && symbol->kind == SYMBOL_ROUTINE)

@@ -1,8 +1,8 @@
 /* Names and the order of checking. A file-scope declaration is parsed when one of its names is
  * first looked up, so host-only C is never diagnosed and an include costs nothing until used.
  * Signatures are checked then too; bodies wait in a queue, which keeps the recursion shallow. */
+#include "lexer/host_source.h"
 #include "parser/checker.h"
-#include "parser/parser.h"
 
 #include <string.h>
 
@@ -32,7 +32,7 @@ static FileScope *scope_of(Checker *c, const Declaration *declaration)
     return file && file->is_library ? &c->library : &c->user;
 }
 
-static CheckContext context_of(Checker *c, const Declaration *declaration)
+CheckContext context_of(Checker *c, const Declaration *declaration)
 {
     const SourceFile *file = file_of(declaration);
     const char *extension = file ? strrchr(file->path, '.') : NULL;
@@ -41,14 +41,40 @@ static CheckContext context_of(Checker *c, const Declaration *declaration)
                           .is_brook = c->unit->is_brook && !is_sk};
 }
 
-/* The word before the first parenthesis outside square brackets, or NULL. */
+CheckContext context_inside(Checker *c, const Routine *routine)
+{
+    CheckContext context = context_of(c, routine->declaration);
+    context.cause = routine->cause;
+    LIST_EACH (argument, routine->template_arguments)
+        map_set(c->arena, &context.locals, (*argument)->name, *argument);
+    return context;
+}
+
+CheckContext *enter_context(Checker *c, CheckContext *context)
+{
+    CheckContext *outer = c->context;
+    c->context = context;
+    c->diagnostics->cause = context->cause;
+    return outer;
+}
+
+/* The word before the parameters' parenthesis, which is the first that is not inside other brackets
+ * or part of the result's type. */
 const char *routine_name(const Declaration *declaration)
 {
-    int brackets = 0;
-    for (int i = 1; i < declaration->token_count; i++) {
-        const Token *token = &declaration->tokens[i];
-        brackets += (token->text[0] == '[') - (token->text[0] == ']');
-        if (token->text[0] == '(' && brackets == 0)
+    const Token *token = declaration->tokens, *end = token + declaration->token_count;
+    if (is_alias_declaration(declaration))
+        return token[1].text;
+    if (token_is(token, "template"))
+        while (token < end && !token_is_among(token, " kernel reduce pipeline "))
+            token++;
+    for (int depth = 0; ++token < end; depth += bracket_step(token)) {
+        if (depth || !token_is(token, "("))
+            continue;
+        const Token *after = token + 1;
+        for (int open = 1; open && after < end && is_typeof(token - 1); after++)
+            open += bracket_step(after);
+        if (!is_typeof(token - 1) || after == end || after->kind != TOKEN_IDENTIFIER)
             return token[-1].kind == TOKEN_IDENTIFIER ? token[-1].text : NULL;
     }
     return NULL;
@@ -92,22 +118,62 @@ Checker *checker_create(Names *names, Diagnostics *diagnostics, Types *types, co
     return c;
 }
 
-/* Tells a type from other names without parsing anything. */
+static const FileName *file_name(const Checker *c, const char *name)
+{
+    const FileName *entry = map_get(&c->context->file_scope->names, name);
+    return entry ? entry : map_get(&c->library.names, name);
+}
+
+static bool looks_like_routine(void *checker, const char *name)
+{
+    const FileName *entry = file_name(checker, name);
+    return entry && entry->declarations.items[0]->kind == DECLARATION_DEVICE;
+}
+
 static bool looks_like_type(void *checker, const char *name)
 {
     Checker *c = checker;
-    const FileName *entry = map_get(&c->context->file_scope->names, name);
-    if (!entry)
-        entry = map_get(&c->library.names, name);
-    if (!entry)
-        return predefined_type(c->types, name) != NULL;
-    const Symbol *symbol = look_up(c, name);
+    if (looks_like_routine(c, name))
+        return false;
+    const Symbol *symbol = file_name(c, name) ? look_up(c, name) : NULL;
     return symbol ? symbol->kind == SYMBOL_TYPE : predefined_type(c->types, name) != NULL;
+}
+
+Parser parse_in_context(Checker *c, const Declaration *declaration)
+{
+    Parser parser = {.arena = c->arena,
+                     .diagnostics = c->diagnostics,
+                     .input = declaration,
+                     .is_type = looks_like_type,
+                     .is_routine = looks_like_routine,
+                     .context = c};
+    parse_declaration(&parser);
+    if (parser.routine) {
+        parser.routine->declaration = declaration;
+        parser.routine->has_syntax_error = parser.has_errors;
+        parser.routine->is_brook = c->context->is_brook;
+        parser.routine->is_library = c->context->file_scope == &c->library;
+    }
+    return parser;
+}
+
+void queue_body(Checker *c, Routine *routine)
+{
+    if (routine->progress != BODY_UNWANTED || !routine->body || routine->has_syntax_error)
+        return;
+    routine->progress = BODY_QUEUED;
+    LIST_PUSH(c->arena, c->queue, routine);
+    if (routine->cause)
+        LIST_PUSH(c->arena, c->urgent, routine);
 }
 
 static void declare_routine(Checker *c, Routine *routine)
 {
-    bool is_sound = check_signature(c, routine);
+    bool is_sound = !routine->has_syntax_error;
+    if (is_template(routine))
+        sketch_signature(c, routine);
+    else
+        is_sound = check_signature(c, routine);
     Symbol *symbol = map_get(&c->context->file_scope->symbols, routine->name);
     if (!symbol || symbol->kind != SYMBOL_ROUTINE || (routine->body && symbol->routine->body)) {
         symbol = declare_symbol(c, is_sound ? SYMBOL_ROUTINE : SYMBOL_INVALID, routine->name,
@@ -127,8 +193,8 @@ static void declare_routine(Checker *c, Routine *routine)
             symbol->location = routine->location;
         }
     }
-    if (routine->body && !routine->has_syntax_error)
-        LIST_PUSH(c->arena, c->queue, routine);
+    if (!is_template(routine))
+        queue_body(c, routine);
 }
 
 static void declare_as_invalid(Checker *c, const char *name)
@@ -138,25 +204,17 @@ static void declare_as_invalid(Checker *c, const char *name)
         map_set(c->arena, symbols, name, NEW(c->arena, Symbol));
 }
 
-static void check_file_declaration(Checker *c, const Declaration *declaration)
+void check_file_declaration(Checker *c, const Declaration *declaration)
 {
     if (map_get(&c->parsed, declaration) || !descend(c, declaration->tokens[0].location))
         return;
     map_set(c->arena, &c->parsed, declaration, c);
-    CheckContext *outer = c->context, context = context_of(c, declaration);
-    c->context = &context;
-    Parser parser = {.arena = c->arena,
-                     .diagnostics = c->diagnostics,
-                     .input = declaration,
-                     .is_type = looks_like_type,
-                     .context = c};
-    parse_declaration(&parser);
+    CheckContext context = context_of(c, declaration), *outer = enter_context(c, &context);
+    Parser parser = parse_in_context(c, declaration);
     if (parser.routine && declaration->kind == DECLARATION_DEVICE) {
-        parser.routine->declaration = declaration;
-        parser.routine->has_syntax_error = parser.has_errors;
-        parser.routine->is_brook = context.is_brook;
-        parser.routine->is_library = context.file_scope == &c->library;
         declare_routine(c, parser.routine);
+    } else if (parser.alias) {
+        check_alias(c, declaration, parser.alias);
     } else if (parser.declaration && !parser.has_errors) {
         check_declaration(c, parser.declaration);
     } else if (parser.has_errors) {
@@ -165,7 +223,7 @@ static void check_file_declaration(Checker *c, const Declaration *declaration)
         if (declaration->kind == DECLARATION_DEVICE)
             declare_as_invalid(c, routine_name(declaration));
     }
-    c->context = outer;
+    enter_context(c, outer);
     c->depth--;
 }
 
@@ -188,6 +246,15 @@ Symbol *look_up_tag(Checker *c, const char *tag, const char *key)
 Symbol *look_up(Checker *c, const char *name)
 {
     return look_up_tag(c, name, name);
+}
+
+Symbol *look_up_function(Checker *c, const char *name)
+{
+    Symbol *symbol = look_up(c, name);
+    if (!symbol || symbol->kind <= SYMBOL_TYPE || symbol->kind == SYMBOL_ROUTINE)
+        return symbol;
+    symbol = look_up_in(c, c->context->file_scope, name, name);
+    return symbol ? symbol : look_up_in(c, &c->library, name, name);
 }
 
 Symbol *declare_symbol(Checker *c, SymbolKind kind, const char *name, Location at)
@@ -230,46 +297,39 @@ void leave_scope(Checker *c)
     context->scope_depth--;
 }
 
-static void check_queued_bodies(Checker *c)
+void check_body_now(Checker *c, Routine *routine)
 {
-    CheckContext *outer = c->context;
+    if (routine->progress != BODY_QUEUED)
+        return;
+    CheckContext context = context_inside(c, routine), *outer = enter_context(c, &context);
+    context.statement_depth = outer->statement_depth;
+    routine->progress = BODY_BEGUN;
+    check_body(c, routine);
+    routine->progress = BODY_CHECKED;
+    enter_context(c, outer);
+}
+
+void check_queued_bodies(Checker *c)
+{
     int first = c->bodies_done;
-    while (c->bodies_done < c->queue.count) {
-        Routine *routine = c->queue.items[c->bodies_done++];
-        CheckContext context = context_of(c, routine->declaration);
-        c->context = &context;
-        check_body(c, routine);
-        c->context = outer;
-    }
+    while (c->bodies_done < c->queue.count)
+        check_body_now(c, c->urgent.count ? c->urgent.items[--c->urgent.count]
+                                          : c->queue.items[c->bodies_done++]);
     for (int i = first; i < c->queue.count; i++)
         check_for_recursion(c, c->queue.items[i]);
-    for (int i = first; i < c->queue.count && !c->diagnostics->error_count; i++)
+    for (int i = first; i < c->queue.count && !c->diagnostics->error_count; i++) {
+        c->diagnostics->cause = c->queue.items[i]->cause;
         warn_about_collisions(c, c->queue.items[i]);
+    }
+    c->diagnostics->cause = c->context->cause;
 }
 
 Routine *check_routine_named(Checker *c, const char *name)
 {
     Symbol *symbol = look_up(c, name);
+    Routine *routine = symbol && symbol->kind == SYMBOL_ROUTINE ? symbol->routine : NULL;
+    if (routine && !is_template(routine))
+        queue_body(c, routine);
     check_queued_bodies(c);
-    return symbol && symbol->kind == SYMBOL_ROUTINE ? symbol->routine : NULL;
-}
-
-Routines check_unit(Checker *c)
-{
-    Routines routines = {0};
-    LIST_EACH (declaration, c->unit->declarations) {
-        if (declaration->kind != DECLARATION_DEVICE)
-            continue;
-        const char *name = routine_name(declaration);
-        if (declaration->is_included && (!name || !unit_host_mentions(c->unit, name)))
-            continue;
-        Routine *routine = name ? check_routine_named(c, name) : NULL;
-        if (!name)
-            check_file_declaration(c, declaration);
-        if (routine && routine->declaration == declaration)
-            LIST_PUSH(c->arena, routines, routine);
-    }
-    LIST_EACH (routine, routines)
-        check_can_run(c, *routine);
-    return routines;
+    return routine;
 }

@@ -10,9 +10,23 @@ typedef struct Checker Checker;
 /* Only indexes the unit's declarations by name. */
 Checker *checker_create(Names *names, Diagnostics *diagnostics, Types *types, const Unit *unit);
 
+/* A routine under a name by which host code may call it. */
+typedef struct {
+    const char *name, *comment;
+    Location location;
+    Routine *routine;
+    bool is_exported;
+    bool is_scanned; /* host code gives it to streamScan */
+} Callable;
+
+typedef LIST(Callable) Callables;
+
 /* Checks the file's own routines, the included ones that host code names, and all that they use.
- * Gives those of the first two kinds, in source order. */
-Routines check_unit(Checker *c);
+ * Gives those that become entries. */
+Callables check_unit(Checker *c);
+
+/* The same for just the routine that `request` names, as in Options.instance. */
+Callables check_request(Checker *c, const char *request);
 
 /* Checks one routine and all that it uses. NULL if there is none. `name` is interned. */
 Routine *check_routine_named(Checker *c, const char *name);

@@ -5,6 +5,7 @@
 
 #include "parser/builtins.h"
 #include "parser/check.h"
+#include "parser/parser.h"
 #include "support/warnings.h"
 
 /* A file-scope name. Its declarations are parsed when it is first looked up. */
@@ -29,6 +30,8 @@ typedef struct {
     Symbols visible;
     int scope_depth, loop_depth, switch_depth, statement_depth;
     int dead_depth; /* of branches that a constant condition rules out */
+    int typeof_depth;
+    const Cause *cause;
 } CheckContext;
 
 struct Checker {
@@ -39,9 +42,12 @@ struct Checker {
     const Unit *unit;
     FileScope user, library;
     LIST(const char *) file_names;
-    Map parsed;       /* the declarations that have been */
-    Routines queue;   /* whose signatures are checked */
-    int bodies_done;  /* how many of those have had their bodies checked */
+    Map parsed;      /* the declarations that have been */
+    Routines queue;  /* whose signatures are checked */
+    int bodies_done; /* how many of those have had their bodies checked */
+    Routines urgent; /* instances, checked newest first so that an endless chain soon gets deep */
+    Map instances;   /* by the text of their arguments */
+    int64_t instance_tokens;
     int depth;        /* of recursion */
     bool is_too_deep; /* and that has been reported */
     CheckContext *context;
@@ -54,6 +60,15 @@ Symbol *look_up_tag(Checker *c, const char *tag, const char *key);
 Symbol *declare_symbol(Checker *c, SymbolKind kind, const char *name, Location at);
 void enter_scope(Checker *c);
 void leave_scope(Checker *c);
+Symbol *look_up_function(Checker *c, const char *name);         /* ignores a value that hides it */
+CheckContext *enter_context(Checker *c, CheckContext *context); /* gives the one to go back to */
+CheckContext context_of(Checker *c, const Declaration *declaration);
+CheckContext context_inside(Checker *c, const Routine *routine);
+Parser parse_in_context(Checker *c, const Declaration *declaration);
+void check_file_declaration(Checker *c, const Declaration *declaration);
+void queue_body(Checker *c, Routine *routine);
+void check_body_now(Checker *c, Routine *routine);
+void check_queued_bodies(Checker *c);
 const char *routine_name(const Declaration *declaration); /* NULL if it has none */
 bool descend(Checker *c, Location at); /* if true, the caller takes 1 from `depth` when done */
 
@@ -75,6 +90,7 @@ enum {
     WORD_VOUT = 128,
     WORD_ITER = 256,
     WORD_EXTERN = 512,
+    WORD_AUTO = 1024, /* with no type beside it */
 };
 typedef struct {
     const DataType *type; /* NULL for void */
@@ -82,7 +98,9 @@ typedef struct {
     bool is_valid;
 } Specified;
 Specified check_specifiers(Checker *c, const Specifiers *specifiers, int allowed_words);
-const DataType *look_up_type(Checker *c, const char *name); /* NULL if it is not one */
+int specified_words(Checker *c, const Specifiers *specifiers); /* without checking the type */
+const DataType *check_type(Checker *c, const Expr *type);      /* NULL after an error */
+const DataType *look_up_type(Checker *c, const char *name);    /* NULL if it is not one */
 bool require_complete(Checker *c, const DataType *type, const Declarator *declarator);
 const DataType *checked_array(Checker *c, const DataType *element, int64_t count, Location at);
 void check_declaration(Checker *c, Stmt *declaration);
@@ -92,10 +110,38 @@ Expr *check_initialiser(Checker *c, Expr *expr, const DataType *type);
 
 /* routines.c */
 bool check_signature(Checker *c, Routine *routine);
+void sketch_signature(Checker *c, Routine *pattern); /* all but the types */
 bool same_signature(const Routine *first, const Routine *second);
 void check_body(Checker *c, Routine *routine);
 void check_can_run(Checker *c, const Routine *routine);
 void check_for_recursion(Checker *c, Routine *routine);
+
+/* templates.c */
+typedef enum { CLUE_NONE, CLUE_VALUE, CLUE_COMPUTED_STREAM, CLUE_EXACT } ClueStrength;
+
+/* What one argument of a call says about a template's parameters. */
+typedef struct {
+    ClueStrength strength;
+    const DataType *type;
+    const Expr *argument; /* may be NULL */
+} Clue;
+
+typedef struct {
+    Expr *name;        /* an EXPR_NAME or EXPR_INSTANCE */
+    const Clue *clues; /* for each of the template's parameters, or NULL */
+    bool is_quiet;     /* about what cannot be deduced */
+} Request;
+
+Routine *find_routine(Checker *c, Expr *name); /* NULL after an error */
+Routine *instantiate(Checker *c, Routine *routine,
+                     Request request); /* the same; gives a plain one */
+Routine *instantiate_for_call(Checker *c, Routine *routine, Expr *name, Exprs checked);
+void check_alias(Checker *c, const Declaration *declaration, const Declarator *alias);
+Expr *parse_routine_name(Checker *c, const Token *tokens, int count); /* NULL after an error */
+int deduced_parameter(const Routine *pattern, int parameter);         /* that is its type, or -1 */
+
+/* host_calls.c */
+void add_host_instances(Checker *c, Callables *callables);
 
 /* statements.c. The block shares the scope that is open. */
 void check_items(Checker *c, Stmt *block);
@@ -141,6 +187,7 @@ bool check_integer_constant(Checker *c, Expr *expr, const char *what, int64_t *v
 
 /* calls.c */
 Expr *check_call(Checker *c, Expr *call);
+bool note_call(Checker *c, Expr *call, Routine *routine); /* false after an error */
 bool has_argument_count(Checker *c, const Expr *call, const char *name, int count);
 Expr *construct_vector(Checker *c, Expr *call, const DataType *type); /* from checked arguments */
 void note_parameter(Checker *c, const Symbol *parameter);
@@ -157,7 +204,8 @@ bool check_extents(Checker *c, Exprs *extents, Location at);
 Expr *check_stream_parameter(Checker *c, Expr *expr, const char *function);
 void check_stream_declaration(Checker *c, Declarator *declarator, Specified specified);
 Expr *check_view(Checker *c, Expr *call);
-Expr *check_launch(Checker *c, Expr *call, Routine *routine); /* the arguments are checked */
+Expr *check_launch(Checker *c, Expr *call, Routine *routine);     /* the arguments are checked */
+int scan_argument_index(const Routine *reduction, int parameter); /* the source is 0 */
 Expr *check_stream_operation(Checker *c, Expr *call);
 
 /* updates.c */

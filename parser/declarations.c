@@ -9,20 +9,11 @@ static const struct {
     const char *text;
     int word;
 } WORDS[] = {
-    {"const", WORD_CONST},
-    {"static", WORD_STATIC},
-    {"typedef", WORD_TYPEDEF},
-    {"kernel", WORD_KERNEL},
-    {"reduce", WORD_REDUCE},
-    {"pipeline", WORD_PIPELINE},
-    {"out", WORD_OUT},
-    {"vout", WORD_VOUT},
-    {"iter", WORD_ITER},
-    {"extern", WORD_EXTERN},
-    {"volatile", 0},
-    {"register", 0},
-    {"auto", 0},
-    {"inline", 0},
+    {"const", WORD_CONST},   {"static", WORD_STATIC}, {"typedef", WORD_TYPEDEF},
+    {"kernel", WORD_KERNEL}, {"reduce", WORD_REDUCE}, {"pipeline", WORD_PIPELINE},
+    {"out", WORD_OUT},       {"vout", WORD_VOUT},     {"iter", WORD_ITER},
+    {"extern", WORD_EXTERN}, {"volatile", 0},         {"register", 0},
+    {"auto", WORD_AUTO},     {"inline", 0},
 };
 
 const DataType *look_up_type(Checker *c, const char *name)
@@ -225,6 +216,43 @@ static const DataType *named_type(Checker *c, const Token *word)
     return NULL;
 }
 
+/* The operand never runs, so it reads no scatter. */
+static const DataType *type_of_operand(Checker *c, Expr *operand)
+{
+    const Routine *routine = c->context->routine;
+    int count = routine ? routine->parameters.count : 0;
+    int *reads = NEW_ARRAY(c->arena, int, count + 1);
+    for (int i = 0; i < count; i++)
+        reads[i] = routine->parameters.items[i]->read_count;
+    bool was_in_signature = c->context->in_signature;
+    c->context->in_signature = false;
+    c->context->typeof_depth++;
+    c->context->dead_depth++;
+    operand = check_expression(c, operand);
+    c->context->dead_depth--;
+    c->context->typeof_depth--;
+    c->context->in_signature = was_in_signature;
+    for (int i = 0; i < count; i++)
+        routine->parameters.items[i]->read_count = reads[i];
+    if (operand->category == CATEGORY_STREAM)
+        return loaded_type(c->types, operand->type);
+    return operand->category == CATEGORY_GATHER || is_valid(require_value(c, operand))
+               ? operand->type
+               : NULL;
+}
+
+const DataType *check_type(Checker *c, const Expr *type)
+{
+    if (type->left)
+        return type_of_operand(c, type->left);
+    Specified specified = check_specifiers(c, type->specifiers, WORD_CONST);
+    return specified.is_valid &&
+                   require_complete(c, specified.type,
+                                    &(Declarator){.name = "this", .location = type->location})
+               ? specified.type
+               : NULL;
+}
+
 /* The words that spell a type, as they are collected. */
 typedef struct {
     const DataType *base;
@@ -245,6 +273,10 @@ static bool add_type_word(Checker *c, TypeWords *spelt, const Specifiers *list, 
     } else if (strcmp(text, "void") == 0) {
         spelt->base_count++;
         spelt->is_void = true;
+    } else if (word->kind != TOKEN_IDENTIFIER) {
+        spelt->base_count++;
+        spelt->base = check_type(c, list->type_of);
+        return spelt->base != NULL;
     } else if (list->record && list->record->keyword == word) {
         spelt->base_count++;
         spelt->base = check_record(c, list->record);
@@ -286,6 +318,14 @@ static int find_word(Checker *c, const char *text)
     return -1;
 }
 
+int specified_words(Checker *c, const Specifiers *specifiers)
+{
+    int words = 0;
+    LIST_EACH (token, specifiers->words)
+        words |= find_word(c, (*token)->text) > 0 ? find_word(c, (*token)->text) : 0;
+    return words;
+}
+
 Specified check_specifiers(Checker *c, const Specifiers *specifiers, int allowed_words)
 {
     Specified result = {.is_valid = true};
@@ -297,18 +337,23 @@ Specified check_specifiers(Checker *c, const Specifiers *specifiers, int allowed
         if (word < 0 || (is_last && word >= WORD_PIPELINE && !spelt.base_count &&
                          look_up_type(c, token->text))) {
             result.is_valid &= add_type_word(c, &spelt, specifiers, token);
-        } else if (word & ~allowed_words) {
+        } else if (word & ~allowed_words & ~WORD_AUTO) {
             report_error(c->diagnostics, token->location, "'%s' is not allowed here", token->text);
             result.is_valid = false;
         } else {
             result.words |= word;
         }
     }
-    if (result.is_valid && !resolve_type_words(c, &spelt, &result.type)) {
-        bool is_spelt = spelt.base_count || spelt.longs || spelt.shorts || spelt.signs;
+    bool is_spelt = spelt.base_count || spelt.longs || spelt.shorts || spelt.signs;
+    if (is_spelt)
+        result.words &= ~WORD_AUTO;
+    if (result.is_valid && !(result.words & allowed_words & WORD_AUTO) &&
+        !resolve_type_words(c, &spelt, &result.type)) {
         report_error(c->diagnostics, specifiers->location, "%s",
-                     is_spelt ? "these words do not name a type of device code"
-                              : "a type is missing");
+                     is_spelt                   ? "these words do not name a type of device code"
+                     : result.words & WORD_AUTO ? "'auto' has no value to take its type from here; "
+                                                  "use 'typeof', or a template's 'typename'"
+                                                : "a type is missing");
         result.is_valid = false;
     }
     return result;
@@ -379,9 +424,10 @@ static const char *variable_fault(const Declarator *declarator, int words, bool 
                : "needs its value in this file to be used in device code";
 }
 
+/* With `auto`, the initialiser has been checked. */
 static void check_variable(Checker *c, Declarator *declarator, Specified base)
 {
-    bool is_local = c->context->scope_depth > 0;
+    bool is_local = c->context->scope_depth > 0, is_auto = base.words & WORD_AUTO;
     const DataType *type = declared_type(c, base.type, declarator);
     const char *fault = type ? variable_fault(declarator, base.words, is_local) : NULL;
     if (fault)
@@ -391,9 +437,9 @@ static void check_variable(Checker *c, Declarator *declarator, Specified base)
         return;
     }
     /* A constant, or an array of unknown size, has no value to use in its own initialiser. */
-    bool sees_itself = is_local && type->size;
+    bool sees_itself = is_local && type->size && !is_auto;
     Expr *value = declarator->initialiser;
-    if (value && !sees_itself)
+    if (value && !sees_itself && !is_auto)
         value = check_initialiser(c, value, type);
     Symbol *symbol = declare_symbol(c, is_local ? SYMBOL_VARIABLE : SYMBOL_CONSTANT,
                                     declarator->name, declarator->location);
@@ -408,15 +454,38 @@ static void check_variable(Checker *c, Declarator *declarator, Specified base)
                      symbol->name, symbol->type->size);
 }
 
+static void check_auto(Checker *c, Declarator *declarator, Specified base)
+{
+    Expr *value = declarator->initialiser;
+    if (!value || value->kind == EXPR_BRACES || declarator->is_stream ||
+        declarator->dimensions.count || base.words & WORD_TYPEDEF) {
+        report_error(c->diagnostics, declarator->location,
+                     "'auto' takes its type and shape from a value, as in 'auto %s = a * b'",
+                     declarator->name);
+        value = NULL;
+    } else {
+        value = declarator->initialiser = check_value(c, value);
+    }
+    if (!value || !is_valid(value)) {
+        declare_symbol(c, SYMBOL_INVALID, declarator->name, declarator->location);
+        return;
+    }
+    base.type = loaded_type(c->types, value->type);
+    check_variable(c, declarator, base);
+}
+
 void check_declaration(Checker *c, Stmt *declaration)
 {
     bool is_local = c->context->scope_depth > 0;
-    int allowed = WORD_CONST | WORD_STATIC | WORD_TYPEDEF | (is_local ? WORD_ITER : WORD_EXTERN);
+    int allowed =
+        WORD_CONST | WORD_AUTO | WORD_STATIC | WORD_TYPEDEF | (is_local ? WORD_ITER : WORD_EXTERN);
     Specified base = check_specifiers(c, declaration->specifiers, allowed);
     LIST_EACH (item, declaration->declarators) {
         Declarator *declarator = *item;
         if (!base.is_valid)
             declare_symbol(c, SYMBOL_INVALID, declarator->name, declarator->location);
+        else if (base.words & WORD_AUTO)
+            check_auto(c, declarator, base);
         else if (base.words & WORD_TYPEDEF)
             check_typedef(c, declarator, base.type);
         else if (declarator->is_stream)

@@ -124,6 +124,8 @@ static Expr *finish_binary(Checker *c, Expr *expr)
     if (!type)
         return invalid(expr);
     expr->left = convert_to(c, expr->left, type);
+    if (is_decided && c->context->cause)
+        expr->right = expr->left;
     if (is_comparison(expr->op))
         return typed(expr, number_type(c->types, SCALAR_BOOL, width));
     expr->is_flexible = expr->left->is_flexible && expr->right->is_flexible;
@@ -234,6 +236,11 @@ static Expr *check_conditional(Checker *c, Expr *expr)
     expr->left = convert_to(c, expr->left, type);
     expr->right = convert_to(c, expr->right, type);
     expr->is_flexible = expr->left->is_flexible && expr->right->is_flexible;
+    /* The dead arm may call an instance whose body is never checked. */
+    if (c->context->cause && is_known_to_be(expr->condition, true))
+        expr->right = expr->left;
+    if (c->context->cause && is_known_to_be(expr->condition, false))
+        expr->left = expr->right;
     typed(expr, type)->is_cheap &= expr->condition->is_cheap;
     return expr;
 }
@@ -331,6 +338,8 @@ static Expr *check_by_kind(Checker *c, Expr *expr)
     case EXPR_MEMBER: return check_member(c, expr);
     case EXPR_INDEX: return check_index(c, expr);
     case EXPR_CALL: return check_call(c, expr);
+    case EXPR_INSTANCE:
+        return refuse(c, expr, "'%s' is a function; did you mean to call it?", expr->text);
     default: return refuse(c, expr, "braces are not allowed here");
     }
 }

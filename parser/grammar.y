@@ -38,11 +38,11 @@ void grammar_error(const Location *location, Parser *parser, const char *message
 #define RECORD(...) new_record(ARENA, (Record){__VA_ARGS__})
 }
 
-%token <const Token *> NAME SPECIFIER NUMBER CHARACTER STRING STRUCT ENUM VOUT INDEXOF
+%token <const Token *> NAME SPECIFIER NUMBER CHARACTER STRING STRUCT ENUM VOUT INDEXOF TEMPLATE_NAME
 %token <Operator> ASSIGN_WITH
 %token IF ELSE FOR WHILE DO SWITCH CASE DEFAULT BREAK CONTINUE RETURN GOTO SIZEOF
 %token INCREMENT DECREMENT ARROW SHIFT_LEFT SHIFT_RIGHT LESS_EQUAL GREATER_EQUAL EQUAL NOT_EQUAL
-%token AND OR
+%token AND OR TEMPLATE TYPENAME USING TYPEOF
 
 %precedence THEN
 %precedence ELSE
@@ -58,14 +58,15 @@ void grammar_error(const Location *location, Parser *parser, const char *message
 %left '*' '/' '%'
 
 %type <Expr *> primary postfix unary cast arithmetic binary conditional assignment expression
-%type <Expr *> optional_expression initialiser braces item
-%type <Exprs> strings arguments argument_list extents extent_list items
-%type <Stmt *> declaration statement block block_item parameter
-%type <Stmts> block_items members parameters parameter_list
+%type <Expr *> optional_expression initialiser braces item type_of template_argument
+%type <Exprs> strings arguments argument_list extents extent_list items template_arguments
+%type <Stmt *> declaration statement block block_item parameter template_parameter
+%type <Routine *> routine
+%type <Stmts> block_items members parameters parameter_list template_parameters
 %type <Specifiers *> specifiers
 %type <Record *> record
 %type <Declarator *> declarator direct_declarator unnamed_declarator any_declarator
-%type <Declarator *> initialised_declarator enumerator
+%type <Declarator *> initialised_declarator enumerator template_declarator
 %type <Declarators> declarators declarator_list enumerators
 %type <const Token *> tag
 
@@ -73,8 +74,39 @@ void grammar_error(const Location *location, Parser *parser, const char *message
 
 file_declaration
     : declaration                                   { parser->declaration = $1; }
-    | specifiers NAME '(' parameters ')' ';'        { parser->routine = new_routine(ARENA, $1, $2, $4, NULL); }
-    | specifiers NAME '(' parameters ')' block      { parser->routine = new_routine(ARENA, $1, $2, $4, $6); }
+    | routine                                       { parser->routine = $1; }
+    | TEMPLATE '<' template_parameters '>' routine  { parser->routine = $5; $5->template_syntax = $3; }
+    | USING NAME '=' postfix ';'                    { parser->alias = new_declarator(ARENA, @2, $2, $4); }
+    ;
+
+routine
+    : specifiers NAME '(' parameters ')' ';'        { $$ = new_routine(ARENA, $1, $2, $4, NULL); }
+    | specifiers NAME '(' parameters ')' block      { $$ = new_routine(ARENA, $1, $2, $4, $6); }
+    ;
+
+template_parameters
+    : template_parameter                            { APPEND($$, (Stmts){0}, $1); }
+    | template_parameters ',' template_parameter    { APPEND($$, $1, $3); }
+    ;
+
+template_parameter
+    : TYPENAME template_declarator                  { $$ = new_parameter(ARENA, @$, NULL, $2); }
+    | specifiers template_declarator                { $$ = new_parameter(ARENA, @$, $1, $2); }
+    ;
+
+template_declarator
+    : NAME                                          { $$ = new_declarator(ARENA, @1, $1, NULL); }
+    | NAME '=' template_argument                    { $$ = new_declarator(ARENA, @1, $1, $3); }
+    ;
+
+template_arguments
+    : template_argument                             { APPEND($$, (Exprs){0}, $1); }
+    | template_arguments ',' template_argument      { APPEND($$, $1, $3); }
+    ;
+
+template_argument
+    : specifiers                                    { $$ = new_typed(ARENA, EXPR_TYPE, @$, $1, NULL); }
+    | arithmetic
     ;
 
 parameters
@@ -104,6 +136,13 @@ specifiers
     | VOUT '[' optional_expression ']'              { $$ = add_specifier(ARENA, NULL, @$, $1, NULL, $3); }
     | specifiers SPECIFIER                          { $$ = add_specifier(ARENA, $1, @$, $2, NULL, NULL); }
     | specifiers record                             { $$ = add_specifier(ARENA, $1, @$, NULL, $2, NULL); }
+    | type_of                                       { $$ = add_typeof(ARENA, NULL, @$, $1); }
+    | specifiers type_of                            { $$ = add_typeof(ARENA, $1, @$, $2); }
+    ;
+
+type_of
+    : TYPEOF '(' expression ')'                     { $$ = new_typed(ARENA, EXPR_TYPE, @$, NULL, $3); }
+    | TYPEOF '(' specifiers ')'                     { $$ = new_typed(ARENA, EXPR_TYPE, @$, $3, NULL); }
     ;
 
 record
@@ -322,6 +361,7 @@ postfix
     : primary
     | postfix '[' expression ']'                    { $$ = new_operation(ARENA, EXPR_INDEX, @$, OPERATOR_NONE, $1, $3); }
     | postfix '(' arguments ')'                     { $$ = new_list(ARENA, EXPR_CALL, @$, $1, $3); }
+    | type_of '(' arguments ')'                     { $$ = new_list(ARENA, EXPR_CALL, @$, $1, $3); }
     | postfix '.' NAME                              { $$ = new_member(ARENA, EXPR_MEMBER, @$, $1, $3); }
     | postfix ARROW NAME                            { $$ = UNARY(@2, DEREFERENCE, $1); }
     | postfix INCREMENT                             { $$ = new_step(ARENA, @$, OPERATOR_ADD, $1, true); }
@@ -344,6 +384,7 @@ primary
     | NUMBER                                        { $$ = new_leaf(ARENA, EXPR_NUMBER, $1); }
     | CHARACTER                                     { $$ = new_leaf(ARENA, EXPR_CHARACTER, $1); }
     | strings                                       { $$ = new_list(ARENA, EXPR_STRING, @$, NULL, $1); }
+    | TEMPLATE_NAME '<' template_arguments '>'      { $$ = new_list(ARENA, EXPR_INSTANCE, @$, NULL, $3); $$->text = $1->text; }
     | INDEXOF NAME                                  { $$ = new_indexof(ARENA, @$, $1, $2); }
     | '(' expression ')'                            { $$ = $2; $$->is_parenthesised = true; }
     ;

@@ -1,6 +1,6 @@
 /* Feeds tokens to the grammar. SK's words count only in their place and its types can be shadowed,
  * so a word is classed by its neighbours: where a declaration may start, every word but the last of
- * a run is a specifier. Only `(name) - x` needs to know whether the name is a type. */
+ * a run is a specifier. Only `(name) - x` and template arguments need to know what a name is. */
 #include "parser/parser.h"
 
 #include "parser/grammar.h"
@@ -107,6 +107,8 @@ typedef struct {
     int declaration_parentheses;
     Map meanings; /* a local name to its first character if it is a type, else to the classifier */
     LIST(LocalName) locals;
+    int openers[NESTING_LIMIT + 2]; /* by `parentheses`: the symbol before the open bracket */
+    int typeof_end, header_end; /* the last tokens of the latest typeof and of `template <...>` */
 } Classifier;
 
 static int symbol_at(const Parser *parser, int i)
@@ -126,7 +128,18 @@ static bool is_one_of(int symbol, const char *characters)
 
 static bool is_word(int symbol)
 {
-    return symbol == T_NAME || symbol == T_SPECIFIER || symbol == T_STRUCT || symbol == T_ENUM;
+    return symbol == T_NAME || symbol == T_SPECIFIER || symbol == T_STRUCT || symbol == T_ENUM ||
+           symbol == T_TYPEOF;
+}
+
+static int innermost_opener(const Classifier *state)
+{
+    return state->parentheses > 0 ? state->openers[state->parentheses] : 0;
+}
+
+static bool in_angles(const Classifier *state)
+{
+    return innermost_opener(state) == T_TEMPLATE || innermost_opener(state) == T_TEMPLATE_NAME;
 }
 
 static bool names_type(const Classifier *state, const char *name)
@@ -145,7 +158,7 @@ static bool is_cast(const Classifier *state, int i)
     if (before == T_NAME || before == T_IF || before == T_WHILE || before == T_SWITCH ||
         before == T_SIZEOF)
         return false;
-    if (after == T_NAME || after == T_NUMBER || is_one_of(after, "{!~"))
+    if (before != T_TYPEOF && (after == T_NAME || after == T_NUMBER || is_one_of(after, "{!~")))
         return true;
     return names_type(state, parser->input->tokens[i].text);
 }
@@ -159,6 +172,47 @@ static bool is_vout_with_bound(const Parser *parser, int i)
     return is_word(symbol_at(parser, i + 1));
 }
 
+static bool is_being_declared(const Classifier *state, int i)
+{
+    const Parser *parser = state->parser;
+    int before = symbol_at(parser, i - 1), tag_word = symbol_at(parser, i - 2);
+    if (before == ',')
+        return state->in_declaration && state->declaration_parentheses == state->parentheses;
+    return before == T_SPECIFIER || before == T_TYPENAME || i - 1 == state->typeof_end ||
+           (before == T_NAME && (tag_word == T_STRUCT || tag_word == T_ENUM)) ||
+           (state->typedef_braces == state->braces && (before == '}' || before == T_NAME));
+}
+
+/* `f<float>(` compares nothing, so it is read as a call whatever `f` is, for a better message. */
+static bool opens_template_arguments(const Classifier *state, int i)
+{
+    const Parser *parser = state->parser;
+    const Token *token = &parser->input->tokens[i];
+    if (symbol_at(parser, i + 1) != '<' || is_being_declared(state, i))
+        return false;
+    if (symbol_at(parser, i + 3) == '>' && symbol_at(parser, i + 4) == '(' &&
+        names_type(state, token[2].text))
+        return true;
+    if (parser->symbols[0] == T_USING && i == 3)
+        return true;
+    return !map_get(&state->meanings, token->text) &&
+           parser->is_routine(parser->context, token->text);
+}
+
+static int classify_in_angles(const Classifier *state, int i)
+{
+    const Parser *parser = state->parser;
+    int before = symbol_at(parser, i - 1), after = symbol_at(parser, i + 1);
+    bool in_header = innermost_opener(state) == T_TEMPLATE;
+    if (in_header && after == T_NAME &&
+        (text_is(parser, i, "typename") || text_is(parser, i, "class")))
+        return T_TYPENAME;
+    if (before == T_TYPENAME || after == '(' || (in_header && before == T_SPECIFIER))
+        return T_NAME;
+    return is_word(after) || names_type(state, parser->input->tokens[i].text) ? T_SPECIFIER
+                                                                              : T_NAME;
+}
+
 static int classify_name(const Classifier *state, int i)
 {
     const Parser *parser = state->parser;
@@ -167,12 +221,16 @@ static int classify_name(const Classifier *state, int i)
         state->braces == 0 && state->parentheses == 1 && parser->input->kind == DECLARATION_DEVICE;
     if (before == T_STRUCT || before == T_ENUM || before == '.' || before == T_INDEXOF)
         return T_NAME;
+    if (opens_template_arguments(state, i))
+        return T_TEMPLATE_NAME;
+    if (in_angles(state))
+        return classify_in_angles(state, i);
     if (after == T_NAME && text_is(parser, i, "indexof"))
         return T_INDEXOF;
     if (in_parameters && is_vout_with_bound(parser, i))
         return T_VOUT;
     bool may_start = !before || before == T_SPECIFIER || is_one_of(before, ";{}(:") ||
-                     (in_parameters && is_one_of(before, ",]"));
+                     i - 1 == state->header_end || (in_parameters && is_one_of(before, ",]"));
     if (may_start && is_word(after))
         return T_SPECIFIER;
     /* The type of a parameter with no name or with a pointer, or of a cast such as (unsigned int4).
@@ -191,10 +249,9 @@ static int classify_specifier(const Parser *parser, int i)
     return is_called ? T_NAME : T_SPECIFIER;
 }
 
-static void declare_local(Classifier *state, const char *name)
+static void declare_local(Classifier *state, const char *name, bool is_type)
 {
     Arena *arena = state->parser->arena;
-    bool is_type = state->typedef_braces == state->braces;
     LIST_PUSH(arena, state->locals,
               (LocalName){name, map_get(&state->meanings, name), state->braces});
     map_set(arena, &state->meanings, name, is_type ? (void *)name : (void *)state);
@@ -209,13 +266,30 @@ static void leave_block(Classifier *state)
     }
 }
 
+/* A template's angle brackets count as parentheses. */
+static void follow_parentheses(Classifier *state, int i)
+{
+    int symbol = state->parser->symbols[i], before = symbol_at(state->parser, i - 1);
+    if (is_one_of(symbol, "([") ||
+        (symbol == '<' && (before == T_TEMPLATE || before == T_TEMPLATE_NAME))) {
+        if (++state->parentheses > 0)
+            state->openers[state->parentheses] = before;
+    } else if (is_one_of(symbol, ")]") || (is_one_of(symbol, ">;") && in_angles(state))) {
+        if (innermost_opener(state) == T_TYPEOF)
+            state->typeof_end = i;
+        if (innermost_opener(state) == T_TEMPLATE)
+            state->header_end = i;
+        state->parentheses--;
+    }
+}
+
 /* Follows nesting and local declarations past token `i`. */
 static void advance(Classifier *state, int i)
 {
     const Parser *parser = state->parser;
     int symbol = parser->symbols[i], before = symbol_at(parser, i - 1);
     state->braces += (symbol == '{') - (symbol == '}');
-    state->parentheses += is_one_of(symbol, "([") - is_one_of(symbol, ")]");
+    follow_parentheses(state, i);
     if (symbol == '}') {
         leave_block(state);
     } else if (symbol == ';') {
@@ -224,25 +298,36 @@ static void advance(Classifier *state, int i)
             state->typedef_braces = -1;
     } else if (symbol == T_SPECIFIER && text_is(parser, i, "typedef")) {
         state->typedef_braces = state->braces;
-    } else if (symbol == T_NAME) {
-        bool is_first = before == T_SPECIFIER || (state->typedef_braces == state->braces &&
-                                                  (before == '}' || before == T_NAME));
-        bool is_later = before == ',' && state->in_declaration &&
-                        state->declaration_parentheses == state->parentheses;
-        if (is_first || is_later) {
-            declare_local(state, parser->input->tokens[i].text);
-            state->in_declaration = state->braces > 0;
-            state->declaration_parentheses = state->parentheses;
-        }
+    } else if (symbol == T_NAME && is_being_declared(state, i) && symbol_at(parser, i + 1) != '(') {
+        declare_local(state, parser->input->tokens[i].text,
+                      before == T_TYPENAME || state->typedef_braces == state->braces);
+        state->in_declaration = state->braces > 0;
+        state->declaration_parentheses = state->parentheses;
     }
+}
+
+/* These words are not reserved, so a routine may have one as its name. */
+static void find_contextual_words(Parser *parser)
+{
+    const Token *tokens = parser->input->tokens;
+    for (int i = 0; i < parser->input->token_count; i++)
+        if (symbol_at(parser, i + 1) == '(' && symbol_at(parser, i - 1) != '.' &&
+            is_typeof(&tokens[i]) && !parser->is_routine(parser->context, tokens[i].text) &&
+            !parser->is_type(parser->context, tokens[i].text))
+            parser->symbols[i] = T_TYPEOF;
+    if (is_alias_declaration(parser->input))
+        parser->symbols[0] = T_USING;
+    else if (symbol_at(parser, 1) == '<' && text_is(parser, 0, "template"))
+        parser->symbols[0] = T_TEMPLATE;
 }
 
 static bool classify_tokens(Parser *parser)
 {
     const Token *tokens = parser->input->tokens;
-    Classifier state = {.parser = parser, .typedef_braces = -1};
+    Classifier state = {.parser = parser, .typedef_braces = -1, .typeof_end = -2, .header_end = -2};
     for (int i = 0; i < parser->input->token_count; i++)
         parser->symbols[i] = plain_symbol(&tokens[i]);
+    find_contextual_words(parser);
     for (int i = 0; i < parser->input->token_count; i++) {
         if (parser->symbols[i] == T_NAME)
             parser->symbols[i] = classify_name(&state, i);

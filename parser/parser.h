@@ -4,20 +4,21 @@
 
 #include "parser/ast.h"
 
-/* Whether `name` is a type at file scope. */
-typedef bool TypeTest(void *context, const char *name);
+/* A question about a name at file scope. */
+typedef bool NameTest(void *context, const char *name);
 
 typedef struct {
     /* Set by the caller. */
     Arena *arena;
     Diagnostics *diagnostics;
     const Declaration *input;
-    TypeTest *is_type;
+    NameTest *is_type, *is_routine;
     void *context;
 
-    /* The result: at most one of the first two. */
+    /* The result: at most one of the first three. */
     Routine *routine;
     Stmt *declaration;
+    Declarator *alias; /* using name = initialiser; */
     bool has_errors;
 
     int *symbols; /* the grammar's symbol for each token */

@@ -330,36 +330,50 @@ Expr *check_launch(Checker *c, Expr *call, Routine *routine)
     return typed(call, NULL);
 }
 
+int scan_argument_index(const Routine *reduction, int parameter)
+{
+    int extras = 0;
+    for (int i = 0; i <= parameter; i++) {
+        ParameterKind role = reduction->parameters.items[i]->role;
+        if (role == PARAMETER_CONSTANT || role == PARAMETER_GATHER)
+            extras++;
+        else if (i == parameter)
+            return role == PARAMETER_RESULT;
+    }
+    return 1 + extras;
+}
+
 /* streamScan(op, src, dst, extras...) */
 static Expr *check_scan(Checker *c, Expr *call)
 {
     Exprs given = call->arguments;
     if (given.count < 3 && !has_argument_count(c, call, "streamScan", 3))
         return invalid(call);
-    const Symbol *symbol =
-        given.items[0]->kind == EXPR_NAME ? look_up(c, given.items[0]->text) : NULL;
+    Expr *name = given.items[0];
+    const Symbol *symbol = name->kind == EXPR_NAME || name->kind == EXPR_INSTANCE
+                               ? look_up_function(c, name->text)
+                               : NULL;
     if (symbol && symbol->kind == SYMBOL_INVALID)
         return invalid(call);
     Routine *routine = symbol && symbol->kind == SYMBOL_ROUTINE ? symbol->routine : NULL;
     if (!routine || routine->kind != ROUTINE_REDUCTION || !routine->body)
-        return refuse(c, given.items[0], "'streamScan' needs the name of a reduce function");
-    if (!has_argument_count(c, call, "streamScan", routine->parameters.count + 1))
+        return refuse(c, name, "'streamScan' needs the name of a reduce function");
+    if (!find_routine(c, name) ||
+        !has_argument_count(c, call, "streamScan", routine->parameters.count + 1))
         return invalid(call);
     call->kind = EXPR_SCAN;
-    call->routine = routine;
     call->arguments = (Exprs){0};
-    LIST_PUSH(c->arena, c->context->routine->calls, call);
-    int extra = 3;
-    LIST_EACH (parameter, routine->parameters) {
-        int i = *parameter == routine->source        ? 1
-                : *parameter == routine->accumulator ? 2
-                                                     : extra++;
-        Expr *argument = check_expression(c, given.items[i]);
-        if (!is_valid(argument) || (i == 2 && !require_stream(c, argument, NULL, true)))
+    for (int i = 0; i < routine->parameters.count; i++) {
+        int place = scan_argument_index(routine, i);
+        if (place >= routine->parameters.count)
+            return refuse(c, name, "'streamScan' needs the name of a reduce function");
+        Expr *argument = check_expression(c, given.items[1 + place]);
+        if (!is_valid(argument) || (place == 1 && !require_stream(c, argument, NULL, true)))
             return invalid(call);
         LIST_PUSH(c->arena, call->arguments, argument);
     }
-    return check_launch(c, call, routine);
+    routine = instantiate_for_call(c, routine, name, call->arguments);
+    return routine && note_call(c, call, routine) ? check_launch(c, call, routine) : invalid(call);
 }
 
 Expr *check_stream_operation(Checker *c, Expr *call)

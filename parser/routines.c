@@ -166,12 +166,14 @@ static bool has_role(const Routine *routine, ParameterKind role)
 static bool is_only_helper(const Routine *routine)
 {
     LIST_EACH (parameter, routine->parameters)
-        if ((*parameter)->is_plain_output || (*parameter)->type->kind == DATA_ARRAY)
+        if ((*parameter)->is_plain_output ||
+            ((*parameter)->type && (*parameter)->type->kind == DATA_ARRAY))
             return true;
     bool has_domain = has_role(routine, PARAMETER_OUTPUT) || has_role(routine, PARAMETER_INPUT) ||
                       has_role(routine, PARAMETER_ITERATOR) ||
                       (routine->is_brook && has_role(routine, PARAMETER_SCATTER));
-    return routine->result || (routine->kind == ROUTINE_KERNEL && !has_domain);
+    return routine->result || routine->has_auto_result ||
+           (routine->kind == ROUTINE_KERNEL && !has_domain);
 }
 
 static bool check_stated_extents(Checker *c, Symbol *parameter)
@@ -207,7 +209,8 @@ static bool check_parameters(Checker *c, Routine *routine)
 static bool check_kind(Checker *c, Routine *routine, int words)
 {
     bool is_reduction = routine->kind == ROUTINE_KERNEL && has_role(routine, PARAMETER_RESULT);
-    if (routine->result && (is_reduction || words & (WORD_REDUCE | WORD_PIPELINE)))
+    if ((routine->result || routine->has_auto_result) &&
+        (is_reduction || words & (WORD_REDUCE | WORD_PIPELINE)))
         report_error(c->diagnostics, routine->specifiers->location, "a %s must return void",
                      words & WORD_PIPELINE ? "pipeline" : "reduction");
     else if (routine->result &&
@@ -222,19 +225,64 @@ static bool check_kind(Checker *c, Routine *routine, int words)
     return false;
 }
 
-bool check_signature(Checker *c, Routine *routine)
+static Specified check_result(Checker *c, Routine *routine)
 {
     Specified base = check_specifiers(c, routine->specifiers,
                                       WORD_KERNEL | WORD_REDUCE | WORD_PIPELINE | WORD_STATIC |
-                                          WORD_EXTERN | WORD_CONST);
-    routine->kind = base.words & WORD_PIPELINE ? ROUTINE_PIPELINE : ROUTINE_KERNEL;
+                                          WORD_EXTERN | WORD_CONST | WORD_AUTO);
     routine->result = base.type;
-    routine->is_static = base.words & WORD_STATIC;
+    routine->has_auto_result = base.words & WORD_AUTO;
     routine->has_syntax_error |= !base.is_valid;
+    return base;
+}
+
+static void read_kind(Checker *c, Routine *routine)
+{
+    int words = specified_words(c, routine->specifiers);
+    routine->kind = words & WORD_PIPELINE ? ROUTINE_PIPELINE : ROUTINE_KERNEL;
+    routine->is_static = words & WORD_STATIC;
+}
+
+static bool mentions_void(const Specifiers *specifiers)
+{
+    LIST_EACH (word, specifiers->words)
+        if (token_is(*word, "void"))
+            return true;
+    return false;
+}
+
+void sketch_signature(Checker *c, Routine *pattern)
+{
+    read_kind(c, pattern);
+    LIST_EACH (item, pattern->parameter_syntax) {
+        const Declarator *declarator = (*item)->declarators.items[0];
+        if (!declarator->name && mentions_void((*item)->specifiers))
+            break;
+        Symbol *parameter = NEW(c->arena, Symbol);
+        parameter->name = declarator->name;
+        parameter->declaration = (*item)->location;
+        parameter->role = role_of(pattern, specified_words(c, (*item)->specifiers), declarator);
+        parameter->is_plain_output = parameter->role == PARAMETER_OUTPUT && !declarator->is_stream;
+        parameter->brackets = declarator->dimensions.count;
+        LIST_PUSH(c->arena, pattern->parameters, parameter);
+    }
+    if (pattern->kind == ROUTINE_KERNEL && has_role(pattern, PARAMETER_RESULT))
+        pattern->kind = ROUTINE_REDUCTION;
+    pattern->is_helper = !mentions_void(pattern->specifiers) || is_only_helper(pattern);
+}
+
+bool check_signature(Checker *c, Routine *routine)
+{
+    /* A result's `typeof` may use the parameters, though they follow it. */
+    bool is_result_last = routine->specifiers->type_of != NULL;
+    read_kind(c, routine);
+    Specified base = is_result_last ? (Specified){0} : check_result(c, routine);
     c->context->routine = routine;
     enter_scope(c);
-    bool is_sound =
-        check_parameters(c, routine) && base.is_valid && check_kind(c, routine, base.words);
+    bool is_sound = check_parameters(c, routine);
+    if (is_result_last)
+        base = check_result(c, routine);
+    is_sound = is_sound && base.is_valid && check_kind(c, routine, base.words);
     leave_scope(c);
     c->context->routine = NULL;
     routine->is_helper = !is_sound || is_only_helper(routine);
@@ -245,7 +293,8 @@ bool check_signature(Checker *c, Routine *routine)
 bool same_signature(const Routine *first, const Routine *second)
 {
     if (first->kind != second->kind || first->result != second->result ||
-        first->parameters.count != second->parameters.count)
+        first->parameters.count != second->parameters.count ||
+        first->template_syntax.count != second->template_syntax.count)
         return false;
     for (int i = 0; i < first->parameters.count; i++) {
         const Symbol *x = first->parameters.items[i], *y = second->parameters.items[i];
@@ -272,6 +321,9 @@ void check_body(Checker *c, Routine *routine)
     check_items(c, routine->body);
     if (c->diagnostics->error_count != earlier_errors)
         return;
+    if (routine->has_auto_result && !routine->result && !earlier_errors)
+        report_error(c->diagnostics, routine->location,
+                     "'%s' returns no value to take its 'auto' type from", routine->name);
     if (routine->result && !routine->body->always_exits)
         report_warning(c->diagnostics, WARNING_MISSING_RETURN, routine->location,
                        "'%s' can reach its end without a return, and then gives zero",
@@ -326,6 +378,7 @@ static void visit_calls(Checker *c, Routine *routine, int depth)
     LIST_EACH (item, routine->calls) {
         const Expr *call = *item;
         Routine *callee = call->routine;
+        c->diagnostics->cause = routine->cause;
         if (callee->visit == VISITING) {
             report_error(c->diagnostics, call->location,
                          "this call to '%s' is recursive, which device code does not allow",

@@ -12,10 +12,14 @@ static void check_item(Checker *c, Stmt *block, Stmt *item)
     block->always_exits |= item->always_exits;
 }
 
+/* An instance leaves out what it cannot reach, which need not be valid for its arguments. */
 void check_items(Checker *c, Stmt *block)
 {
-    LIST_EACH (item, block->items)
-        check_item(c, block, *item);
+    for (int i = 0; i < block->items.count; i++) {
+        check_item(c, block, block->items.items[i]);
+        if (block->always_exits && c->context->cause)
+            block->items.count = i + 1;
+    }
 }
 
 static void check_nested(Checker *c, Stmt *stmt)
@@ -37,14 +41,28 @@ static void check_nested(Checker *c, Stmt *stmt)
     c->context->statement_depth--;
 }
 
+static bool keep_only_live_branch(Checker *c, Stmt *stmt)
+{
+    int64_t truth;
+    if (!c->context->cause || !evaluate_integer(stmt->value, &truth))
+        return false;
+    Stmt *live = truth ? stmt->body : stmt->otherwise;
+    *stmt = (Stmt){.kind = STMT_BLOCK, .location = stmt->location};
+    if (live)
+        LIST_PUSH(c->arena, stmt->items, live);
+    return true;
+}
+
 /* An else-if chain is not nesting, so it is walked without recursion. */
 static void check_if(Checker *c, Stmt *stmt)
 {
     Stmts chain = {0};
     int dead_depth = c->context->dead_depth;
     for (; stmt && stmt->kind == STMT_IF; stmt = stmt->otherwise) {
-        LIST_PUSH(c->arena, chain, stmt);
         stmt->value = check_condition(c, stmt->value);
+        if (keep_only_live_branch(c, stmt))
+            break;
+        LIST_PUSH(c->arena, chain, stmt);
         bool is_dead = is_known_to_be(stmt->value, false);
         c->context->dead_depth += is_dead;
         check_nested(c, stmt->body);
@@ -172,18 +190,31 @@ static void check_switch(Checker *c, Stmt *stmt)
     stmt->always_exits = labels.fallback && body->always_exits && !(body->exits & EXIT_BREAK);
 }
 
+/* The first return gives the type, and a later one must agree, lest `return 0` truncate it. */
+static Expr *check_auto_result(Checker *c, Routine *routine, Expr *value)
+{
+    if (is_valid(value) && !routine->result)
+        routine->result = loaded_type(c->types, value->type);
+    if (is_valid(value) && !loads_alike(value->type, routine->result))
+        return refuse(c, value, "this returns '%s', but an earlier return made 'auto' mean '%s'",
+                      type_name_of(c, value), type_text(c->types, routine->result));
+    return value;
+}
+
 static void check_return(Checker *c, Stmt *stmt)
 {
     Routine *routine = c->context->routine;
     const Stmts *top = &routine->body->items;
     routine->has_early_return |= stmt != top->items[top->count - 1];
-    if (stmt->value && routine->result) {
+    if (stmt->value && routine->has_auto_result) {
+        stmt->value = check_auto_result(c, routine, check_value(c, stmt->value));
+    } else if (stmt->value && routine->result) {
         stmt->value = convert_to(c, check_value(c, stmt->value), routine->result);
     } else if (stmt->value) {
         stmt->value = check_expression(c, stmt->value);
         if (is_valid(stmt->value) && stmt->value->category != CATEGORY_VOID)
             refuse(c, stmt->value, "'%s' is void, so it cannot return a value", routine->name);
-    } else if (routine->result) {
+    } else if (routine->result || routine->has_auto_result) {
         report_error(c->diagnostics, stmt->location, "'%s' must return a value", routine->name);
     }
 }

@@ -136,6 +136,12 @@ Scalar loaded_scalar(Scalar scalar)
     return scalar > SCALAR_DOUBLE ? SCALAR_FLOAT : scalar;
 }
 
+const DataType *loaded_type(const Types *types, const DataType *type)
+{
+    return type->kind == DATA_NUMBER ? number_type(types, loaded_scalar(type->scalar), type->count)
+                                     : type;
+}
+
 Scalar promoted_scalar(Scalar scalar)
 {
     return scalar < SCALAR_INT ? SCALAR_INT : loaded_scalar(scalar);

@@ -31,6 +31,7 @@ const char *type_text(const Types *types, const DataType *type);
 
 /* `half` and the fixed types are `float` once loaded. */
 Scalar loaded_scalar(Scalar scalar);
+const DataType *loaded_type(const Types *types, const DataType *type);
 Scalar promoted_scalar(Scalar scalar);
 Scalar common_scalar(Scalar left, Scalar right); /* C's usual conversions */
 bool is_real_scalar(Scalar scalar);

@@ -100,6 +100,13 @@ static void wrap_arguments(Rewriter *r, int at, const Entry *entry, const Argume
     }
 }
 
+/* The entry that the tokens from `at` on name, which for a template is one of its instances. */
+static InstanceUse name_at(const Rewriter *r, int at)
+{
+    const InstanceUse *use = map_get(&r->unit->host->instance_uses, token_at(r, at));
+    return use ? *use : (InstanceUse){token_at(r, at)->text, 1};
+}
+
 /* The callee that argument `i` names, if it is a lone name. */
 static Callee *named_callee(const Rewriter *r, const Arguments *arguments, int i)
 {
@@ -109,16 +116,20 @@ static Callee *named_callee(const Rewriter *r, const Arguments *arguments, int i
 
 static void rewrite_scan(Rewriter *r, int at, const Arguments *arguments)
 {
-    Callee *callee = arguments->count ? named_callee(r, arguments, 0) : NULL;
-    if (!callee || callee->scan < 0) {
+    InstanceUse use = name_at(r, at + 2);
+    Callee *callee = map_get(&r->callees, use.entry);
+    int first = 1; /* template arguments have commas of their own */
+    while (first < arguments->count && arguments->marks[first] < at + 2 + use.token_count)
+        first++;
+    if (!callee || callee->scan < 0 || arguments->marks[first] != at + 2 + use.token_count) {
         report_error(r->diagnostics, token_at(r, at + 2)->location,
                      "the first argument of 'streamScan' must name a reduce function");
         return;
     }
     callee->is_scanned = true;
-    replace_token(r, at, "sk_scan_with_%s", token_at(r, at + 2)->text);
-    erase_tokens(r, at + 2, arguments->marks[1] + 1);
-    wrap_arguments(r, at, entry_at(r, callee->scan), arguments, 1);
+    replace_token(r, at, "sk_scan_with_%s", use.entry);
+    erase_tokens(r, at + 2, arguments->marks[first] + 1);
+    wrap_arguments(r, at, entry_at(r, callee->scan), arguments, first);
 }
 
 static const char *descriptor(const Rewriter *r, int index)
@@ -181,18 +192,20 @@ static bool is_function_pointer(const Rewriter *r, int at, const Entry *entry)
 void rewrite_call(Rewriter *r, int at)
 {
     const Token *name = token_at(r, at);
-    Callee *callee = map_get(&r->callees, name->text);
+    InstanceUse use = name_at(r, at);
+    Callee *callee = map_get(&r->callees, use.entry);
     if ((!callee && strncmp(name->text, "stream", strlen("stream")) != 0) ||
         map_get(&r->unit->host->declared, name->text))
         return;
     Arguments arguments;
-    bool is_call = split_arguments(r, at + 1, &arguments);
+    bool is_call = split_arguments(r, at + use.token_count, &arguments);
     if (callee && callee->call >= 0) {
         const Entry *entry = entry_at(r, callee->call);
-        if (!is_call && !is_function_pointer(r, at, entry))
+        if (!is_call && use.token_count == 1 && !is_function_pointer(r, at, entry))
             return;
         callee->is_called = true;
-        replace_token(r, at, "sk_run_entry_%s", name->text);
+        replace_token(r, at, "sk_run_entry_%s", use.entry);
+        erase_tokens(r, at + 1, at + use.token_count);
         if (is_call)
             wrap_arguments(r, at, entry, &arguments, 0);
     } else if (is_call && token_is(name, "streamScan")) {

@@ -20,10 +20,12 @@ void lowering_error(Lowering *l, Location at, const char *format, ...)
     l->has_failed = true;
     va_list arguments;
     va_start(arguments, format);
+    l->diagnostics->cause = l->frame ? l->frame->routine->cause : NULL;
     report_error(l->diagnostics, at, "%s", arena_vformat(l->scratch, format, arguments));
+    l->diagnostics->cause = NULL;
     va_end(arguments);
     const Entry *entry = l->b->function->entry;
-    if (l->frame && l->frame->routine->name != entry->name)
+    if (l->frame && l->frame->routine->name != entry->name && !l->frame->routine->cause)
         report_note(l->diagnostics, entry->location, "reached from '%s'", entry->name);
 }
 
@@ -244,15 +246,16 @@ static void add_parameter(Lowering *l, Plan *plan, Symbol *symbol)
     LIST_PUSH(arena, plan->symbols, symbol);
 }
 
-static void add_entry(Lowering *l, const Routine *routine, EntryKind kind, int64_t allowance)
+static void add_entry(Lowering *l, const Callable *callable, EntryKind kind, int64_t allowance)
 {
+    const Routine *routine = callable->routine;
     Entry *entry = NEW(l->module->arena, Entry);
     *entry = (Entry){
-        .name = routine->name,
-        .comment = routine->declaration->comment,
-        .location = routine->location,
+        .name = callable->name,
+        .comment = callable->comment,
+        .location = callable->location,
         .kind = kind,
-        .is_exported = !routine->is_static && !routine->declaration->is_included,
+        .is_exported = callable->is_exported,
     };
     Plan plan = {.entry = entry, .routine = routine};
     if (kind == ENTRY_SCAN) {
@@ -270,49 +273,28 @@ static void add_entry(Lowering *l, const Routine *routine, EntryKind kind, int64
     lower_shape_functions(l, &plan);
 }
 
-static bool is_scan_operator(const Unit *unit, const char *name)
+static void add_entries(Lowering *l, const Callable *callable, int64_t allowance)
 {
-    LIST_EACH (each, unit->scan_operators)
-        if (*each == name)
-            return true;
-    return false;
-}
-
-/* Only a helper may write to an array parameter that is not `out`: its own copy. */
-static bool writes_to_gather(const Routine *routine)
-{
-    LIST_EACH (parameter, routine->parameters)
-        if ((*parameter)->role == PARAMETER_GATHER && (*parameter)->is_assigned)
-            return true;
-    return false;
-}
-
-static bool is_entry(const Unit *unit, const Routine *routine)
-{
-    if (routine->is_helper || (routine->is_called && writes_to_gather(routine)))
-        return false;
-    return (routine->body && !routine->is_static) || unit_host_mentions(unit, routine->name);
-}
-
-static void add_entries(Lowering *l, const Unit *unit, const Routine *routine, int64_t allowance)
-{
+    const Routine *routine = callable->routine;
     if (!routine->body) {
-        add_entry(l, routine, ENTRY_OTHER_FILE, allowance);
+        add_entry(l, callable, ENTRY_OTHER_FILE, allowance);
     } else if (routine->kind != ROUTINE_REDUCTION) {
-        add_entry(l, routine, routine->kind == ROUTINE_KERNEL ? ENTRY_KERNEL : ENTRY_PIPELINE,
+        add_entry(l, callable, routine->kind == ROUTINE_KERNEL ? ENTRY_KERNEL : ENTRY_PIPELINE,
                   allowance);
     } else {
-        add_entry(l, routine, ENTRY_REDUCTION, allowance);
-        add_entry(l, routine, ENTRY_REDUCTION_TO_STREAM, allowance);
-        if (is_scan_operator(unit, routine->name))
-            add_entry(l, routine, ENTRY_SCAN, allowance);
+        add_entry(l, callable, ENTRY_REDUCTION, allowance);
+        add_entry(l, callable, ENTRY_REDUCTION_TO_STREAM, allowance);
+        if (callable->is_scanned)
+            add_entry(l, callable, ENTRY_SCAN, allowance);
     }
 }
 
 Module *lower_unit(Names *names, Diagnostics *diagnostics, const Options *options, const Unit *unit)
 {
     Types *types = types_create(names->arena);
-    Routines routines = check_unit(checker_create(names, diagnostics, types, unit));
+    Checker *checker = checker_create(names, diagnostics, types, unit);
+    Callables callables =
+        options->instance ? check_request(checker, options->instance) : check_unit(checker);
     if (diagnostics->error_count)
         return NULL;
     Lowering l = {.names = names,
@@ -327,10 +309,9 @@ Module *lower_unit(Names *names, Diagnostics *diagnostics, const Options *option
     }
     int64_t unit_limit = WORK_FOR_A_UNIT + UNIT_WORK_FOR_A_TOKEN * tokens;
     int64_t entry_limit = WORK_FOR_AN_ENTRY + WORK_FOR_A_TOKEN * tokens;
-    LIST_EACH (routine, routines) {
+    LIST_EACH (callable, callables) {
         int64_t left = unit_limit - l.work;
-        if (is_entry(unit, *routine))
-            add_entries(&l, unit, *routine, left < entry_limit ? left : entry_limit);
+        add_entries(&l, callable, left < entry_limit ? left : entry_limit);
     }
     if (!diagnostics->error_count)
         return l.module;
