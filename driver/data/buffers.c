@@ -1,5 +1,3 @@
-/* Successive files ask for much the same blocks in the same order, so the nth request gets the nth
- * block. */
 #include "driver/data/buffers.h"
 
 #include "support/arena.h"
@@ -26,6 +24,17 @@ static Buffer allocate(size_t size)
     return buffer;
 }
 
+/* The tightest idle block that is large enough, else the largest. */
+static Buffer *best_idle(const Buffers *buffers, size_t size)
+{
+    Buffer *best = buffers->items + buffers->used;
+    for (Buffer *each = best; each < buffers->items + buffers->count; each++)
+        if (best->size < size ? each->size > best->size : each->size >= size && each->size < best->size)
+            best = each;
+    return best;
+}
+
+/* The blocks in use come first. */
 void *buffers_take(Buffers *buffers, size_t size)
 {
     if (buffers->used == buffers->count) {
@@ -33,18 +42,20 @@ void *buffers_take(Buffers *buffers, size_t size)
             checked_realloc(buffers->items, (size_t)(buffers->count + 1) * sizeof(Buffer));
         buffers->items[buffers->count++] = (Buffer){0};
     }
-    Buffer *buffer = &buffers->items[buffers->used++];
-    if (!buffer->memory || buffer->size < size || buffer->size / 2 > size) {
-        free(buffer->memory);
-        *buffer = allocate(size);
+    Buffer *best = best_idle(buffers, size), taken = *best;
+    if (!taken.memory || taken.size < size) {
+        free(taken.memory);
+        taken = allocate(size);
     }
-    return buffer->memory;
+    *best = buffers->items[buffers->used];
+    buffers->items[buffers->used++] = taken;
+    return taken.memory;
 }
 
 size_t buffers_size(const Buffers *buffers)
 {
     size_t size = 0;
-    for (int i = 0; i < buffers->used; i++)
+    for (int i = 0; i < buffers->count; i++)
         size += buffers->items[i].size;
     return size;
 }

@@ -15,7 +15,7 @@ typedef struct {
  * is no memory. */
 void *buffers_take(Buffers *buffers, size_t size);
 
-/* The bytes that have been taken. */
+/* The bytes in all the blocks. */
 size_t buffers_size(const Buffers *buffers);
 
 /* Makes every block free to be taken again. */

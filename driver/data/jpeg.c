@@ -5,9 +5,12 @@
 
 #ifdef HAVE_JPEG
 
+#include "driver/threads.h"
+
 #include <errno.h>
 #include <jpeglib.h>
 #include <setjmp.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <jerror.h> /* after jpeglib.h, whose settings number the messages */
@@ -132,12 +135,21 @@ bool read_jpeg(DataFile *file)
     return !file->fault;
 }
 
-static void encode(DataFile *file, struct jpeg_compress_struct *jpeg)
+/* Some rows, as a JPEG of their own. */
+typedef struct {
+    DataFile file; /* its fault, and the memory that it is written to */
+    size_t top;
+    bool has_restarts;
+    char *bytes;
+    size_t size;
+} Band;
+
+static void encode(Band *band, struct jpeg_compress_struct *jpeg)
 {
     enum { QUALITY = 95 };
-    const Image *image = &file->image;
+    const Image *image = &band->file.image;
     jpeg_create_compress(jpeg);
-    jpeg_stdio_dest(jpeg, file->output);
+    jpeg_stdio_dest(jpeg, band->file.output);
     jpeg->image_width = (JDIMENSION)image->width;
     jpeg->image_height = (JDIMENSION)image->height;
     jpeg->input_components = image->pixels.channels;
@@ -145,24 +157,79 @@ static void encode(DataFile *file, struct jpeg_compress_struct *jpeg)
     jpeg_set_defaults(jpeg);
     jpeg_set_quality(jpeg, QUALITY, TRUE);
     jpeg->comp_info[0].h_samp_factor = jpeg->comp_info[0].v_samp_factor = 1; /* full chroma */
+    jpeg->restart_in_rows = band->has_restarts;
     jpeg_start_compress(jpeg, TRUE);
-    if (image->profile.bytes)
+    if (image->profile.bytes && band->top == 0)
         jpeg_write_icc_profile(jpeg, image->profile.bytes, (unsigned)image->profile.size);
     while (jpeg->next_scanline < jpeg->image_height) {
-        JSAMPROW row = image_row(image, jpeg->next_scanline);
+        JSAMPROW row = image_row(image, band->top + jpeg->next_scanline);
         jpeg_write_scanlines(jpeg, &row, 1);
     }
     jpeg_finish_compress(jpeg);
 }
 
-bool write_jpeg(DataFile *file)
+static void try_to_encode(Band *band)
 {
     Errors errors;
-    struct jpeg_compress_struct *jpeg = NEW(file->arena, struct jpeg_compress_struct);
-    jpeg->err = catch_errors(&errors, file);
+    struct jpeg_compress_struct *jpeg = NEW(band->file.arena, struct jpeg_compress_struct);
+    jpeg->err = catch_errors(&errors, &band->file);
     if (!setjmp(errors.escape))
-        encode(file, jpeg);
+        encode(band, jpeg);
     jpeg_destroy_compress(jpeg);
+}
+
+static void encode_bands(void *bands, size_t first, size_t end)
+{
+    for (Band *band = (Band *)bands + first; band < (Band *)bands + end; band++) {
+        band->file.output = open_memstream(&band->bytes, &band->size);
+        if (band->file.output)
+            try_to_encode(band);
+        if (!band->file.output || fclose(band->file.output) != 0)
+            data_fault(&band->file, "%s", strerror(errno));
+    }
+}
+
+/* The first band gives the headers, with the whole height, and the last the end marker. */
+static void append_band(DataFile *file, const Band *band)
+{
+    enum { FRAME = 0xc0, SCAN = 0xda, HEIGHT_AT = 5, MARKER_SIZE = 2 };
+    unsigned char *bytes = (unsigned char *)band->bytes, marker = 0;
+    size_t at = MARKER_SIZE, height = file->image.height;
+    for (; marker != SCAN; at += MARKER_SIZE + (size_t)(bytes[at + 2] << 8 | bytes[at + 3])) {
+        marker = bytes[at + 1];
+        if (marker == FRAME)
+            memcpy(bytes + at + HEIGHT_AT, (uint8_t[]){(uint8_t)(height >> 8), (uint8_t)height}, 2);
+    }
+    if (band->top + band->file.image.height < height)
+        bytes[band->size - 1] = JPEG_RST0 + 7;
+    at = band->top ? at : 0;
+    fwrite(bytes + at, 1, band->size - at, file->output);
+}
+
+/* A large picture restarts its coding at each row of blocks, so that bands can be coded side by side
+ * and joined. Restart markers count to eight, which sets the bands' height. */
+bool write_jpeg(DataFile *file)
+{
+    enum { BAND_STEP = 8 * DCTSIZE, PIXELS_IN_A_BAND = 1 << 20 };
+    const Image *image = &file->image;
+    if (image->width > JPEG_MAX_DIMENSION || image->height > JPEG_MAX_DIMENSION)
+        return data_fault(file, "a JPEG's sides are at most %ld pixels", JPEG_MAX_DIMENSION);
+    size_t rows = (PIXELS_IN_A_BAND / image->width / BAND_STEP + 1) * BAND_STEP;
+    size_t count = (image->height + rows - 1) / rows;
+    Band *bands = NEW_ARRAY(file->arena, Band, count);
+    for (size_t i = 0; i < count; i++) {
+        bands[i] = (Band){{arena_create(), .image = *image}, i * rows, .has_restarts = count > 1};
+        bands[i].file.image.height = i + 1 < count ? rows : image->height - i * rows;
+    }
+    run_in_parts(encode_bands, bands, count, count > 1 ? file->threads : 1);
+    for (Band *band = bands; band < bands + count; band++) {
+        if (band->file.fault)
+            data_fault(file, "%s", band->file.fault);
+        if (!file->fault)
+            append_band(file, band);
+        free(band->bytes);
+        arena_destroy(band->file.arena);
+    }
     return !file->fault;
 }
 

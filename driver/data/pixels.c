@@ -231,7 +231,9 @@ ALWAYS_INLINE void move_channels(const Conversion *c, const unsigned char *restr
     unsigned char opaque[sizeof c->opaque];
     memcpy(opaque, c->opaque, sizeof opaque);
     for (size_t i = 0; i < count; i++, from += given * size, to += wanted * size) {
-        if (given >= 3)
+        if (given >= 3 && i + 1 < count) /* one move, whose excess is then overwritten */
+            memcpy(to, from, 4 * size);
+        else if (given >= 3)
             memcpy(to, from, 3 * size);
         for (size_t channel = 0; given < 3 && channel < (wanted < 3 ? 1 : 3); channel++)
             memcpy(to + channel * size, from, size);

@@ -185,9 +185,11 @@ bool call_invoke(Call *call)
     bool is_done = succeeded(call, sk_context_get_default(&context)) && create_streams(call) &&
                    succeeded(call, sk_invoke(call->entry, call->values)) &&
                    succeeded(call, sk_wait(context));
+    if (!call->is_repeated)
+        buffers_recycle(call->buffers);
     for (int i = 0; is_done && i < call->request->arguments.count; i++)
         is_done = !call->operands[i].target.path || fetch_target(call, i);
-    if (call->subject && !is_on_cpu())
+    if (!call->is_repeated && !is_on_cpu())
         release_streams(call);
     pthread_mutex_unlock(&device);
     return is_done;

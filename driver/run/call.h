@@ -24,6 +24,7 @@ typedef struct {
     Arena *arena;
     Buffers *buffers;
     int threads; /* that it may use to convert */
+    bool is_repeated; /* if not, the targets take over the sources' memory */
     Operand *operands;
     void **values; /* as sk_invoke takes them */
     Outputs outputs;

@@ -64,6 +64,7 @@ static void name_operands(const Work *work, Call *call, size_t item)
         }
         operand->target.path = series_path(call->arena, series, argument->target, item);
     }
+    call->is_repeated = work->command->is_timed;
     if (series->kind == SERIES_FRAMES)
         call->subject = arena_format(call->arena, "frame %zu", item + 1);
     if (series->kind == SERIES_FILES)
@@ -250,7 +251,7 @@ static bool divert_standard_output(Work *work)
 static bool load_common_sources(Work *work)
 {
     Call *common = &work->common;
-    for (int i = 0; i < common->request->arguments.count; i++) {
+    for (int i = 0; work->series->kind != SERIES_ONE && i < common->request->arguments.count; i++) {
         const Argument *argument = &common->request->arguments.items[i];
         if (!argument->source || i == work->series->lead || has_placeholder(argument->source))
             continue;

@@ -194,6 +194,15 @@ class Images(RunCase):
                 samples.byteswap().tobytes(),
             )
 
+    def test_a_jpeg_coded_in_bands_has_the_pixels_of_a_plain_one(self):
+        image = Image.fromarray(PIXELS[..., :3]).resize((3001, 1003))
+        self.picture("plain.jpg", image, quality=95, subsampling=0)
+        self.copy("fixed4", self.picture("in.ppm", image), target="jpg")
+        self.copy("fixed4", "0.jpg")
+        banded = self.load(0)
+        self.copy("fixed4", "plain.jpg")
+        self.assert_same(banded, self.load(0))
+
     def test_sixteen_bits_survive(self):
         deep = RANDOM.integers(0, 65536, (3, 5, 3)).astype(">u2")
         self.write("deep.png", png(5, 3, 16, 2, deep))
