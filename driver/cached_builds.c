@@ -18,6 +18,7 @@
 static Digest key_of(const Compilation *compilation)
 {
     Digest key = cache_key(compilation->command);
+    digest_add_string(&key, compilation->options.instance);
     digest_add_unit(&key, compilation->unit);
     return key;
 }

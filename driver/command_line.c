@@ -5,6 +5,7 @@
 #include "driver/messages.h"
 #include "driver/paths.h"
 #include "ir/passes/passes.h"
+#include "stdlib/embedded.h"
 #include "support/warnings.h"
 
 #include <ctype.h>
@@ -46,16 +47,16 @@ static bool is_identifier(const char *text, size_t length)
 static bool set_emit(Command *command, const char *value)
 {
     static const char *const NAMES[] = {
-        [EMIT_HEADER] = "header",    [EMIT_C] = "c",     [EMIT_PTX] = "ptx",
-        [EMIT_OPENCL] = "opencl",    [EMIT_CPP] = "c++", [EMIT_IR] = "ir",
-        [EMIT_ROUTINES] = "routines"};
+        [EMIT_HEADER] = "header",     [EMIT_C] = "c",        [EMIT_PTX] = "ptx",
+        [EMIT_OPENCL] = "opencl",     [EMIT_CPP] = "c++",    [EMIT_IR] = "ir",
+        [EMIT_ROUTINES] = "routines", [EMIT_INDEX] = "index"};
     for (int i = EMIT_HEADER; i < COUNT_OF(NAMES); i++) {
         if (strcmp(value, NAMES[i]) == 0) {
             command->emit = (Emit)i;
             return true;
         }
     }
-    return fail("--emit takes ptx, opencl, c, c++, header, ir or routines, not '%s'", value);
+    return fail("--emit takes ptx, opencl, c, c++, header, ir, routines or index, not '%s'", value);
 }
 
 static bool set_print_after(Command *command, const char *value)
@@ -171,6 +172,16 @@ static bool set_warning(Command *command, const char *value)
                 suggestion.best ? did_you_mean(command->arena, suggestion.best) : known);
 }
 
+static bool set_library(Command *command, const char *value)
+{
+    size_t length = 0;
+    command->library = path_stem(command->arena, value);
+    const char *path = arena_format(command->arena, "%s.sk", command->library);
+    LIST_PUSH(command->arena, command->sources, path);
+    return library_file_text(path, &length) ||
+           fail("--library takes a name such as image, blas or fft, not '%s'", value);
+}
+
 static bool set_depth(Command *command, const char *value)
 {
     command->depth = strcmp(value, "8") == 0 ? 8 : strcmp(value, "16") == 0 ? 16 : 0;
@@ -197,7 +208,8 @@ static bool add_library_folder(Command *command, const char *value)
 static const Option OPTIONS[] = {
     {"-o", "FILE", COMPILING | BUILDING, STRING(output), "where --emit or build writes"},
     {"--out-dir", "DIR", COMPILING, STRING(output_folder), "where the four files go"},
-    {"--emit", "WHAT", COMPILING, CALL(set_emit), "ptx, opencl, c, c++, header, ir or routines"},
+    {"--emit", "WHAT", COMPILING, CALL(set_emit),
+     "ptx, opencl, c, c++, header, ir, routines or index"},
     {"--instance", "NAME<...>", ALWAYS, CALL(set_instance), "compile only this routine"},
     {"--prefix", "TEXT", ALWAYS, CALL(set_prefix), "begins C names, in place of the file's name"},
     {"-D", "NAME[=TEXT]", ALWAYS, CALL(add_define), "define a macro"},
@@ -220,10 +232,13 @@ static const Option OPTIONS[] = {
     {"-Werror", NULL, ALWAYS, FLAG(warnings_are_errors), "make warnings errors"},
     {"-W", "no-NAME", ALWAYS, CALL(set_warning), "turn off the warning that ends in [-WNAME]"},
     {"-fsyntax-only", NULL, ALWAYS, FLAG(syntax_only), "check the source and write nothing"},
+    {"--stdin", NULL, COMPILING, FLAG(reads_stdin), "the source's text is on standard input"},
     {"--color", "WHEN", ALWAYS, CALL(set_colour), "colour diagnostics: always, never or auto"},
     {"--shared", NULL, BUILDING, FLAG(is_shared), "build: make a shared library"},
     {"-l", "NAME", BUILDING | RUNNING, CALL(add_library), "build, run: link a library"},
     {"-L", "DIR", BUILDING | RUNNING, CALL(add_library_folder), "build, run: search DIR for it"},
+    {"--library", "NAME", RUNNING, CALL(set_library),
+     "run: image, blas and so on, in place of a file"},
     {"--shape", "[NAME=]H,W", RUNNING, STRINGS(shapes), "run: the extents of outputs"},
     {"--depth", "8|16", RUNNING, CALL(set_depth), "run: the bits of an output image's samples"},
     {"--time", NULL, RUNNING, FLAG(is_timed), "run: print the median time of the call"},
@@ -250,6 +265,8 @@ void print_help(void)
          "       skc run [options] FILE.sk [ENTRY] NAME=VALUE...\n"
          "           call one entry on numbers, .npy arrays and PNG, JPEG, TIFF or PNM images\n"
          "           many files: src='photos/*.jpg' dst='out/{}.png'; video: src=- dst=ppm:-\n"
+         "       skc run FILE.sk [ENTRY] --help, skc run --library image [ENTRY] --help\n"
+         "           describe the entries\n"
          "       skc devices\n"
          "           list the devices, and the one that will be chosen\n\n"
          "options:");
@@ -357,6 +374,8 @@ static bool check_combination(const Command *command)
                fail("'skc devices' takes no files");
     if (!command->sources.count)
         return fail("no .sk or .br file was given; see 'skc --help'");
+    if (is_many && (command->library || command->reads_stdin))
+        return fail("--library and --stdin stand for the only source");
     if (command->action != ACTION_COMPILE)
         return true;
     if (command->output && command->emit == EMIT_ALL && !command->options.print_after)
@@ -392,6 +411,9 @@ static bool parse_words(Command *command, char **word, char **end)
                 return false;
             options_ended &= command->action != ACTION_RUN;
         } else if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
+            command->describes_entries = command->action == ACTION_RUN;
+            if (command->describes_entries)
+                continue;
             command->action = ACTION_HELP;
             return true;
         } else if (strcmp(*word, "--version") == 0) {
@@ -406,7 +428,9 @@ static bool parse_words(Command *command, char **word, char **end)
                 return false;
         }
     }
-    return check_combination(command);
+    if (command->describes_entries && !command->sources.count)
+        command->action = ACTION_HELP;
+    return command->action == ACTION_HELP || check_combination(command);
 }
 
 bool parse_command_line(Arena *arena, int count, char **words, Command *command)

@@ -25,7 +25,8 @@ typedef enum {
     EMIT_OPENCL,
     EMIT_CPP,
     EMIT_IR,
-    EMIT_ROUTINES
+    EMIT_ROUTINES,
+    EMIT_INDEX
 } Emit;
 
 typedef struct {
@@ -40,11 +41,12 @@ typedef struct {
     Strings shapes;          /* run: each --shape */
     Strings build_words;     /* the options that bear on what is built, and their values */
     const char *header_rule; /* where the C compiler lists the files that it reads, or NULL */
+    const char *library;     /* run: the part of the standard library that is the source, or NULL */
     const char *output, *output_folder, *dependency_file;
     const char *colour; /* "always", "never", or NULL to ask the terminal */
     bool writes_dependencies, warnings_are_errors, syntax_only, omits_host_code;
     uint64_t silenced_warnings; /* as in Diagnostics */
-    bool is_shared, is_timed, is_cached;
+    bool is_shared, is_timed, is_cached, reads_stdin, describes_entries;
     int depth; /* run: the bits of an image's samples, or 0 */
 } Command;
 

@@ -5,6 +5,7 @@
 #include "backends/backends.h"
 #include "backends/host/host.h"
 #include "backends/host/host_text.h"
+#include "driver/index.h"
 #include "driver/messages.h"
 #include "driver/paths.h"
 #include "driver/routines.h"
@@ -38,6 +39,28 @@ static bool uses_colour(const Command *command)
            !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
+/* An editor sends what is not yet saved. */
+static Unit *read_standard_input(Compilation *c)
+{
+    char *text = NULL;
+    size_t room = 0;
+    ssize_t length = getdelim(&text, &room, '\0', stdin);
+    arena_adopt(c->command->arena, text);
+    return read_unit_from_memory(&c->names, &c->diagnostics, &c->options, c->path,
+                                 length > 0 ? text : "", length > 0 ? (size_t)length : 0);
+}
+
+static Unit *read_source(Compilation *c)
+{
+    if (c->command->reads_stdin)
+        return read_standard_input(c);
+    if (!c->command->library)
+        return read_unit(&c->names, &c->diagnostics, &c->options, c->path);
+    const char *text = arena_format(c->command->arena, "#include <%s>\n", c->path);
+    return read_unit_from_memory(&c->names, &c->diagnostics, &c->options, c->path, text,
+                                 strlen(text));
+}
+
 Compilation *compilation_read(const Command *command, const char *path)
 {
     Compilation *c = NEW(command->arena, Compilation);
@@ -49,7 +72,7 @@ Compilation *compilation_read(const Command *command, const char *path)
     c->diagnostics.silenced_warnings = command->silenced_warnings;
     if (!c->options.prefix)
         c->options.prefix = default_prefix(command->arena, path);
-    c->unit = read_unit(&c->names, &c->diagnostics, &c->options, path);
+    c->unit = read_source(c);
     return c->unit ? c : NULL;
 }
 
@@ -300,11 +323,29 @@ static bool list_command(const Command *command, Outputs *outputs)
     return is_listed && outputs_commit(outputs);
 }
 
+/* An editor needs the index most while the source is faulty, so it is written all the same. */
+static bool index_command(const Command *command, Outputs *outputs)
+{
+    if (command->output && is_same_file(command->output, command->sources.items[0]))
+        return fail("-o names the source file '%s'", command->output);
+    Compilation *c = compilation_read(command, command->sources.items[0]);
+    if (!c)
+        return false;
+    bool is_sound = compilation_lower(c) && check_host_code(c);
+    print_index(&c->listing, &c->names, c->unit);
+    bool is_written = output_text(outputs, command->output ? command->output : "-", &c->listing) &&
+                      outputs_commit(outputs);
+    compilation_end(c);
+    return is_written && is_sound;
+}
+
 bool compile_command(const Command *command)
 {
     Outputs outputs = {.arena = command->arena};
     if (command->emit == EMIT_ROUTINES)
         return list_command(command, &outputs);
+    if (command->emit == EMIT_INDEX)
+        return index_command(command, &outputs);
     bool is_compiled = true;
     LIST_EACH (path, command->sources) {
         Compilation *compilation = compilation_start(command, *path);

@@ -1,16 +1,6 @@
 #include "driver/routines.h"
 
-/* `before` is printed as it is, then the string or null. */
-static void print_string(Text *out, const char *before, const char *string)
-{
-    text_format(out, "%s%s", before, string ? "\"" : "null");
-    for (const char *c = string; c && *c; c++)
-        if (*c == '"' || *c == '\\' || (unsigned char)*c < ' ')
-            text_format(out, "\\u%04x", *c);
-        else
-            text_append(out, c, 1);
-    text_put(out, string ? "\"" : "");
-}
+#include "driver/json.h"
 
 static void print_routine(Text *out, const ListedRoutine *routine)
 {
@@ -18,27 +8,27 @@ static void print_routine(Text *out, const ListedRoutine *routine)
     static const char *const ROLES[] = {"constant", "input",   "iterator", "gather",
                                         "output",   "scatter", "vout",     "result"};
     const SourceFile *file = routine->location.file;
-    print_string(out, "{\"name\": ", routine->name);
-    print_string(out, ", \"kind\": ", KINDS[routine->kind]);
-    print_string(out, ",\n  \"comment\": ", routine->comment);
-    print_string(out, ",\n  \"file\": ", file ? file->path : NULL);
+    print_json_string(out, "{\"name\": ", routine->name);
+    print_json_string(out, ", \"kind\": ", KINDS[routine->kind]);
+    print_json_string(out, ",\n  \"comment\": ", routine->comment);
+    print_json_string(out, ",\n  \"file\": ", file ? file->path : NULL);
     text_format(out, ", \"line\": %d, \"included\": %s, \"library\": %s,\n  \"template\": [",
                 location_line(routine->location), routine->is_included ? "true" : "false",
                 file && file->is_library ? "true" : "false");
     LIST_EACH (parameter, routine->template_parameters) {
         text_put(out, parameter == routine->template_parameters.items ? "" : ",");
-        print_string(out, "\n    {\"name\": ", parameter->name);
-        print_string(out, ", \"kind\": ", parameter->is_type ? "type" : "integer");
-        print_string(out, ", \"default\": ", parameter->fallback);
+        print_json_string(out, "\n    {\"name\": ", parameter->name);
+        print_json_string(out, ", \"kind\": ", parameter->is_type ? "type" : "integer");
+        print_json_string(out, ", \"default\": ", parameter->fallback);
         text_put(out, "}");
     }
     text_put(out, "],\n  \"parameters\": [");
     LIST_EACH (parameter, routine->parameters) {
         text_put(out, parameter == routine->parameters.items ? "" : ",");
-        print_string(out, "\n    {\"name\": ", parameter->name);
-        print_string(out, ", \"declaration\": ", parameter->declaration);
-        print_string(out, ", \"kind\": ", ROLES[parameter->kind]);
-        print_string(out, ", \"deduces\": ", parameter->deduces);
+        print_json_string(out, "\n    {\"name\": ", parameter->name);
+        print_json_string(out, ", \"declaration\": ", parameter->declaration);
+        print_json_string(out, ", \"kind\": ", ROLES[parameter->kind]);
+        print_json_string(out, ", \"deduces\": ", parameter->deduces);
         text_format(out, ", \"brackets\": %d}", parameter->brackets);
     }
     text_put(out, "]}");

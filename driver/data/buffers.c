@@ -29,7 +29,8 @@ static Buffer *best_idle(const Buffers *buffers, size_t size)
 {
     Buffer *best = buffers->items + buffers->used;
     for (Buffer *each = best; each < buffers->items + buffers->count; each++)
-        if (best->size < size ? each->size > best->size : each->size >= size && each->size < best->size)
+        if (best->size < size ? each->size > best->size
+                              : each->size >= size && each->size < best->size)
             best = each;
     return best;
 }

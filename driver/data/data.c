@@ -156,6 +156,11 @@ bool decode_file(DataFile *file, const char *path)
     return is_decoded;
 }
 
+Pixels natural_type(const DataFile *file, bool may_be_image)
+{
+    return file->format == FORMAT_NPY ? natural_npy_type(file, may_be_image) : file->image.pixels;
+}
+
 bool take_elements(DataFile *file, Elements *elements)
 {
     return file->format == FORMAT_NPY ? read_npy(file, elements)

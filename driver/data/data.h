@@ -86,6 +86,10 @@ DataFormat format_of_input(FILE *input);
 /* "-" is standard input. */
 bool decode_file(DataFile *file, const char *path);
 
+/* The element type that holds a decoded file's values as they are; no channels if it has none. An
+ * array has vectors only if `may_be_image` and it is shaped like one. */
+Pixels natural_type(const DataFile *file, bool may_be_image);
+
 /* `elements` comes with its type set. */
 bool take_elements(DataFile *file, Elements *elements);
 
@@ -93,6 +97,7 @@ bool take_elements(DataFile *file, Elements *elements);
 bool prepare_elements(DataFile *file, const Elements *elements, const ImageSettings *settings);
 bool encode_file(DataFile *file, const Elements *elements);
 
+Pixels natural_npy_type(const DataFile *file, bool may_be_image);
 bool read_npy(DataFile *file, Elements *elements);
 bool write_npy(DataFile *file, const Elements *elements);
 

@@ -206,8 +206,8 @@ static void append_band(DataFile *file, const Band *band)
     fwrite(bytes + at, 1, band->size - at, file->output);
 }
 
-/* A large picture restarts its coding at each row of blocks, so that bands can be coded side by side
- * and joined. Restart markers count to eight, which sets the bands' height. */
+/* A large picture restarts its coding at each row of blocks, so that bands can be coded side by
+ * side and joined. Restart markers count to eight, which sets the bands' height. */
 bool write_jpeg(DataFile *file)
 {
     enum { BAND_STEP = 8 * DCTSIZE, PIXELS_IN_A_BAND = 1 << 20 };

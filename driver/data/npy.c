@@ -188,6 +188,24 @@ static bool convert_floats(DataFile *file, const Move *move, const unsigned char
     return true;
 }
 
+/* A fault is left for reading to find. */
+Pixels natural_npy_type(const DataFile *file, bool may_be_image)
+{
+    NpyHeader header = {0};
+    DataFile copy = *file;
+    Pixels type = {.channels = 1};
+    if (!read_npy_header(&copy, &header) || header.type->is_record ||
+        !find_scalar(header.type->format, &type.scalar))
+        return (Pixels){0};
+    if (type.scalar == SCALAR_UCHAR || type.scalar == SCALAR_USHORT)
+        type.scalar = type.scalar == SCALAR_UCHAR ? SCALAR_FIXED : SCALAR_SHORTFIXED;
+    if (header.type->is_complex)
+        type.channels = 2;
+    else if (may_be_image && header.rank == 3 && header.extents[2] >= 2 && header.extents[2] <= 4)
+        type.channels = (int)header.extents[2];
+    return type;
+}
+
 bool read_npy(DataFile *file, Elements *elements)
 {
     NpyHeader header = {0};

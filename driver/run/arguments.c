@@ -1,8 +1,8 @@
-/* Matches words to parameters before anything is built, so a slip is answered at once, and with
- * the entry's signature. */
+/* Matches words to parameters before anything is built, so a slip is answered at once. */
 #include "driver/run/arguments.h"
 
 #include "driver/messages.h"
+#include "driver/run/entries.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,53 +16,6 @@ bool is_stream(const Parameter *parameter)
 bool is_written_stream(const Parameter *parameter)
 {
     return parameter->kind >= PARAMETER_OUTPUT && parameter->kind <= PARAMETER_VOUT;
-}
-
-static bool can_be_named(const Entry *entry)
-{
-    return entry->is_exported && entry->kind <= ENTRY_REDUCTION;
-}
-
-static void print_signature(const Entry *entry)
-{
-    static const char *const KEYWORDS[] = {"kernel", "pipeline", "reduce", "reduce"};
-    fprintf(stderr, "    %s void %s(", KEYWORDS[entry->kind], entry->name);
-    LIST_EACH (parameter, entry->parameters)
-        fprintf(stderr, "%s%s", parameter == entry->parameters.items ? "" : ", ",
-                parameter->declaration);
-    fputs(")\n", stderr);
-}
-
-/* `name` is NULL to take the only one. */
-static Entry *choose_entry(const Module *module, const char *name)
-{
-    Entry *chosen = NULL;
-    int count = 0;
-    Suggestion suggestion = {.written = name};
-    LIST_EACH (entry, module->entries) {
-        if (!can_be_named(*entry))
-            continue;
-        if (name && strcmp(name, (*entry)->name) == 0)
-            return *entry;
-        if (name)
-            suggestion_offer(&suggestion, (*entry)->name);
-        chosen = *entry;
-        count++;
-    }
-    if (!name && count == 1)
-        return chosen;
-    const char *path = module->file->path;
-    if (name)
-        fail("'%s' exports no entry '%s'%s", path, name,
-             did_you_mean(module->arena, suggestion.best));
-    else if (count)
-        fail("'%s' has no main and several entries; name the one to run", path);
-    else
-        fail("'%s' has no main and exports no kernel, reduction or pipeline", path);
-    LIST_EACH (entry, module->entries)
-        if (can_be_named(*entry))
-            print_signature(*entry);
-    return NULL;
 }
 
 /* The argument that a name=value word names. */
@@ -118,7 +71,9 @@ static const char *parse_bounds(Arena *arena, Argument *argument)
 {
     const DataType *type = argument->parameter->type;
     const char *text = argument->text, *colon = strchr(text, ':');
-    if (!colon || type->kind != DATA_NUMBER || type->scalar != SCALAR_FLOAT)
+    if (!type && colon && !text[strspn(text, "0123456789+-.,:ef ")])
+        return NULL;
+    if (!colon || !type || type->kind != DATA_NUMBER || type->scalar != SCALAR_FLOAT)
         return "an iterator is lo:hi";
     const char *lo = arena_string(arena, text, (size_t)(colon - text));
     const char *fault = parse_value(arena, lo, type, (unsigned char *)&argument->lo);
@@ -165,13 +120,16 @@ static bool parse_argument(Arena *arena, Argument *argument)
 {
     const Parameter *parameter = argument->parameter;
     if (!is_stream(parameter))
-        argument->value = arena_allocate(arena, (size_t)parameter->type->size);
+        argument->value =
+            arena_allocate(arena, parameter->type ? (size_t)parameter->type->size : 0);
     if (argument->value && argument->shape.rank)
         return fail("--shape cannot name '%s', which is not a stream", parameter->name);
     if (parameter->kind == PARAMETER_RESULT && !argument->text)
         argument->text = "-";
     if (!argument->text && parameter->kind != PARAMETER_ITERATOR)
         return fail("missing argument '%s'", parameter->name);
+    if (parameter->kind == PARAMETER_CONSTANT && !parameter->type)
+        return true;
     if (parameter->kind == PARAMETER_CONSTANT) {
         const char *fault = parse_value(arena, argument->text, parameter->type, argument->value);
         return !fault || fail("%s=%s: %s", parameter->name, argument->text, fault);
@@ -218,13 +176,13 @@ static bool check_shapes_are_known(const Request *request)
     return fail("nothing gives '%s' a shape; add --shape H,W", lacking->parameter->name);
 }
 
-static bool match_arguments(const Command *command, const Module *module, Request *request,
-                            int first_word)
+bool parse_request(const Command *command, const Module *module, Entry *entry, Request *request)
 {
+    *request = (Request){.entry = entry};
     Arena *arena = command->arena;
     LIST_EACH (parameter, request->entry->parameters)
         LIST_PUSH(arena, request->arguments, (Argument){.parameter = parameter});
-    for (int i = first_word; i < command->words.count; i++)
+    for (int i = entry_word(command) ? 1 : 0; i < command->words.count; i++)
         if (!assign_word(arena, request, command->words.items[i]))
             return false;
     LIST_EACH (word, command->shapes)
@@ -234,17 +192,5 @@ static bool match_arguments(const Command *command, const Module *module, Reques
     bool is_complete = true;
     LIST_EACH (argument, request->arguments)
         is_complete &= parse_argument(arena, argument);
-    return is_complete && check_shapes_are_known(request);
-}
-
-bool parse_request(const Command *command, const Module *module, Request *request)
-{
-    bool is_named = command->words.count && !strchr(command->words.items[0], '=');
-    *request = (Request){.entry = choose_entry(module, is_named ? command->words.items[0] : NULL)};
-    if (!request->entry)
-        return false;
-    if (match_arguments(command, module, request, is_named))
-        return true;
-    print_signature(request->entry);
-    return false;
+    return is_complete && (!entry->body || check_shapes_are_known(request));
 }

@@ -23,8 +23,9 @@ typedef struct {
     Shape shape;              /* from --shape without a name, or rank 0 */
 } Request;
 
-/* False after a message, for a wrong command line. Opens no file. */
-bool parse_request(const Command *command, const Module *module, Request *request);
+/* False after a message, for a wrong command line. Opens no file. An entry with no body, whose
+ * parameters have no types, has its constants left unread. */
+bool parse_request(const Command *command, const Module *module, Entry *entry, Request *request);
 
 bool is_stream(const Parameter *parameter);
 bool is_written_stream(const Parameter *parameter);

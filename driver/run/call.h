@@ -23,7 +23,7 @@ typedef struct {
     const char *subject; /* which of many files or frames this is, or NULL */
     Arena *arena;
     Buffers *buffers;
-    int threads; /* that it may use to convert */
+    int threads;      /* that it may use to convert */
     bool is_repeated; /* if not, the targets take over the sources' memory */
     Operand *operands;
     void **values; /* as sk_invoke takes them */

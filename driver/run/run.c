@@ -4,6 +4,7 @@
 
 #include "driver/cached_builds.h"
 #include "driver/paths.h"
+#include "driver/run/entries.h"
 #include "driver/run/workers.h"
 #include "driver/scratch.h"
 
@@ -13,19 +14,19 @@
 
 static ExitStatus run_entry(const Command *command, Compilation *compilation)
 {
-    Program program = {0};
+    Program program;
     Series series;
     if (command->sources.count > 1 || command->c_inputs.count || command->program_args.count) {
         fail("an entry is run from one file, with name=value arguments only");
         return STATUS_WRONG_USAGE;
     }
-    if (!parse_request(command, compilation->module, &program.request))
+    if (!program_start(&program, compilation))
         return STATUS_WRONG_USAGE;
     ExitStatus status = plan_series(command, &program.request, &series);
     if (status != STATUS_OK)
         return status;
-    program.entry = load_cached_entry(compilation, program.request.entry);
-    return program.entry && run_series(command, &program, &series) ? STATUS_OK : STATUS_FAILED;
+    return program_load(&program) && run_series(command, &program, &series) ? STATUS_OK
+                                                                            : STATUS_FAILED;
 }
 
 /* Returns only on failure. */
@@ -57,7 +58,9 @@ ExitStatus run_command(const Command *command)
     bool may_have_main =
         compilation->unit->has_main || command->sources.count > 1 || command->c_inputs.count;
     ExitStatus status = STATUS_FAILED;
-    if (!may_have_main || command->words.count) {
+    if (command->describes_entries) {
+        status = describe_routines(compilation) ? STATUS_OK : STATUS_WRONG_USAGE;
+    } else if (!may_have_main || command->words.count) {
         status = run_entry(command, compilation);
         if (status == STATUS_WRONG_USAGE && compilation->unit->has_main)
             notice("arguments for main go after --");

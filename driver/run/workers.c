@@ -303,7 +303,8 @@ bool run_series(const Command *command, Program *program, const Series *series)
     if (series->kind == SERIES_FRAMES)
         (void)fcntl(STDIN_FILENO, F_SETPIPE_SZ, PIPE_SIZE);
     bool is_done = (!series->prints_images || divert_standard_output(&work)) &&
-                   load_common_sources(&work) && (series->paths.count < 2 || has_device());
+                   load_common_sources(&work) &&
+                   (series->paths.count < 2 || !program->entry || has_device());
     if (is_done) {
         work.progress = progress_start(series->paths.count ? (size_t)series->paths.count : 1);
         int workers = count_workers(&work, cores);
