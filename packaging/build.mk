@@ -1,4 +1,4 @@
-# install, uninstall, dist, and the Python package's tree. $(BUILD) is laid out like an
+# install, uninstall, dist, wheel, and the Python package's tree. $(BUILD) is laid out like an
 # installation, so pkg-config and CMake can use a checkout too. No installed file holds PREFIX.
 PREFIX ?= /usr/local
 PYTHON ?= python3
@@ -11,7 +11,7 @@ INSTALLED_LIBRARY := lib/libsk.so.$(LIBSK_VERSION)
 INSTALLED_LINKS := lib/$(LIBSK_SONAME) lib/libsk.so
 FILL_IN := sed -e 's/@VERSION@/$(LIBSK_VERSION)/' -e 's/@SONAME@/$(LIBSK_SONAME)/'
 
-.PHONY: install uninstall dist python-package
+.PHONY: install uninstall source-tree dist wheel python-package
 all: $(addprefix $(BUILD)/,$(PACKAGE_FILES))
 
 $(BUILD)/lib/pkgconfig/%: packaging/%.in runtime/include/sk.h
@@ -41,8 +41,31 @@ uninstall:
 	for file in bin/skc $(INSTALLED_DATA) $(INSTALLED_LIBRARY) $(INSTALLED_LINKS); do rm -f $(INSTALLED)/$$file || exit; done
 	for folder in include/brook lib/cmake/sk; do rmdir $(INSTALLED)/$$folder 2>/dev/null || true; done
 
-dist: $(filter $(BUILD)/generated/lexer/% $(BUILD)/generated/parser/%,$(GENERATED_SOURCES) $(GENERATED_HEADERS))
-	sh packaging/dist.sh skc-$(LIBSK_VERSION) $(BUILD) $^
+RELEASE := skc-$(LIBSK_VERSION)
+SOURCE_TREE ?= $(BUILD)/dist/$(RELEASE)
+
+source-tree: $(filter $(BUILD)/generated/lexer/% $(BUILD)/generated/parser/%,$(GENERATED_SOURCES) $(GENERATED_HEADERS))
+	sh packaging/source_tree.sh "$(SOURCE_TREE)" $(BUILD) $^
+
+dist:
+	rm -rf $(BUILD)/dist
+	$(MAKE) --no-print-directory source-tree
+	tar -C $(BUILD)/dist --sort=name --owner=0 --group=0 -czf $(BUILD)/dist/whole.tar.gz $(RELEASE)
+	mv $(BUILD)/dist/whole.tar.gz $(BUILD)/$(RELEASE).tar.gz
+	rm -rf $(BUILD)/dist
+
+# An sdist, and a manylinux wheel that is built from it, in WHEELS. auditwheel copies the image
+# libraries into the wheel, and tags it for the oldest glibc that it can run on.
+WHEELS ?= dist
+RELEASE_TOOLS := $(CURDIR)/build/tools/bin
+
+wheel:
+	@scripts/setup.sh wheel
+	rm -rf $(BUILD)/unrepaired
+	"$(RELEASE_TOOLS)/python" -m build --outdir $(BUILD)/unrepaired
+	PATH="$(RELEASE_TOOLS):$$PATH" auditwheel repair --wheel-dir "$(WHEELS)" $(BUILD)/unrepaired/*.whl
+	mv $(BUILD)/unrepaired/*.tar.gz "$(WHEELS)"
+	"$(RELEASE_TOOLS)/twine" check --strict "$(WHEELS)"/$(RELEASE)*
 
 # The package holds an installation of its own. A wheel cannot hold links, so libsk has one name.
 PYTHON_PACKAGE ?= $(BUILD)/python/sk
@@ -50,7 +73,8 @@ PYTHON_SETTING = $(shell "$(PYTHON)" -c 'import sysconfig; print(sysconfig.$1)')
 
 python-package: $(BUILD)/skc $(LIBSK_SHARED) $(LIBSK_HEADERS)
 	rm -rf "$(PYTHON_PACKAGE)"
-	mkdir -p "$(PYTHON_PACKAGE)/bin" "$(PYTHON_PACKAGE)/lib"
+	mkdir -p "$(PYTHON_PACKAGE)/bin" "$(PYTHON_PACKAGE)/lib" "$(PYTHON_PACKAGE)/lsp"
+	cp python/sk/lsp/*.py docs/language.md "$(PYTHON_PACKAGE)/lsp"
 	cp -R python/sk/*.py python/sk/py.typed $(BUILD)/include "$(PYTHON_PACKAGE)"
 	cp $(BUILD)/skc "$(PYTHON_PACKAGE)/bin"
 	cp -L $(LIBSK_STATIC) $(BUILD)/lib/$(LIBSK_SONAME) "$(PYTHON_PACKAGE)/lib"

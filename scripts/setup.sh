@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# setup.sh demo|test|lint|ci: finds what that job needs and this machine lacks. On Debian and Ubuntu
+# setup.sh demo|test|lint|wheel|ci: finds what that job needs and this machine lacks. On Debian and Ubuntu
 # it says so and installs it; elsewhere it lists it. Python tools go into build/tools.
 set -eu
 cd "$(dirname "$0")/.."
-job=${1:?usage: setup.sh demo|test|lint|ci}
+job=${1:?usage: setup.sh demo|test|lint|wheel|ci}
 tools=build/tools
 missing=()
 
@@ -36,9 +36,6 @@ needs_to_test() {
     need ffmpeg program ffmpeg
     need python3-torch module torch
     need python3-venv module ensurepip
-    need python3-setuptools module setuptools
-    need python3-wheel module wheel
-    need python3-pip module pip
     need python3-dev file '/usr/include/python3*/Python.h'
     need libopenmpi-dev program mpicc
     need openmpi-bin program mpirun
@@ -53,6 +50,11 @@ needs_to_test() {
     need gcc-aarch64-linux-gnu program aarch64-linux-gnu-gcc
     need libc6-dev-arm64-cross file /usr/aarch64-linux-gnu/include/stdio.h
     need git program git
+}
+
+needs_for_a_wheel() {
+    need python3-venv module ensurepip
+    need python3-dev file '/usr/include/python3*/Python.h'
 }
 
 needs_to_lint() {
@@ -90,11 +92,26 @@ python_tool() {
 needs_to_build
 case $job in test | ci) needs_to_test ;; esac
 case $job in lint | ci) needs_to_lint ;; esac
+case $job in wheel) needs_for_a_wheel ;; esac
 install_missing
 
 case $job in lint | ci)
     python_tool bin/ruff ruff==0.17.8
     python_tool bin/mypy mypy==2.5.0
+    ;;
+esac
+case $job in test | wheel | ci)
+    python_tool bin/pyproject-build build
+    python_tool bin/auditwheel auditwheel
+    python_tool bin/patchelf patchelf
+    python_tool bin/twine twine
+    ;;
+esac
+case $job in test | ci)
+    python_tool 'lib/python*/site-packages/pygls' pygls
+    # Tests install the package with no index.
+    file "$tools/wheels/setuptools-*" >/dev/null ||
+        $tools/bin/pip download --quiet --dest $tools/wheels numpy pygls setuptools
     ;;
 esac
 if [ "$job" = ci ] && ! either ptxas /usr/local/cuda/bin/ptxas >/dev/null; then

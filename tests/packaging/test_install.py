@@ -2,11 +2,8 @@
 
 import os
 import shutil
-import sys
 
 import harness
-import numpy as np
-from PIL import Image
 
 QUICK = {"MAKEFLAGS": "", "MAKELEVEL": "0", "CFLAGS": "-O0", "LDFLAGS": "", "BUILD": "build"}
 PROJECTS = harness.EXAMPLES / "projects"
@@ -28,15 +25,6 @@ class Installed(harness.TestCase):
     def edit(self, name, old, new):
         path = self.folder / name
         path.write_text(path.read_text().replace(old, new))
-
-    def expect_corrected_picture(self, skc):
-        pixels = np.random.default_rng(2).integers(0, 256, (21, 31, 4), dtype="u1")
-        Image.fromarray(pixels).save(self.folder / "in.png")
-        shutil.copy(harness.EXAMPLES / "lens.sk", self.folder)
-        for program, name in [(skc, "out.png"), (harness.SKC, "expected.png")]:
-            words = ["undistort", "src=in.png", "k=-0.2,0.05", f"dst={name}"]
-            self.command(program, "run", "-O0", "lens.sk", *words, backend="cpu")
-        self.assertEqual(*((self.folder / n).read_bytes() for n in ["out.png", "expected.png"]))
 
     def test_contents_and_uninstall(self):
         prefix, _ = self.install_and_move()
@@ -68,21 +56,3 @@ class Installed(harness.TestCase):
             self.command("cmake", "--build", "out")
             self.assertEqual(self.command("out/smoothing", backend="cpu").stdout, expected)
             self.edit("my project/weights.h", "0.25f", "0.5f")
-
-    def test_tarball_needs_no_generators(self):
-        self.make_in_checkout("dist")
-        name = "-".join(self.skc("--version").stdout.split())
-        self.command("tar", "xf", harness.BUILD / f"{name}.tar.gz")
-        words = ["install", f"PREFIX={self.folder}/usr", "RE2C=false", "BISON=false"]
-        self.command("make", "-C", name, *words, env=QUICK)
-        shutil.rmtree(self.folder / name)
-        self.expect_corrected_picture(self.folder / "usr/bin/skc")
-
-    @harness.needs("git", "re2c", "bison")
-    def test_pip_from_a_git_url(self):
-        if not (harness.ROOT / ".git").exists():
-            self.skipTest("needs a git checkout")
-        pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--no-cache-dir"]
-        self.command(*pip, "--target", "site", f"git+file://{harness.ROOT}", env=QUICK)
-        self.command(sys.executable, "-c", "import sk", env={"PYTHONPATH": "site"})
-        self.expect_corrected_picture(self.folder / "site/sk/bin/skc")

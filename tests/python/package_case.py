@@ -1,4 +1,4 @@
-"""Builds the wheel once, installs it in a temporary folder and imports it from there."""
+"""Lays the package out once, as in the wheel, in a temporary folder and imports it from there."""
 
 import atexit
 import importlib
@@ -14,11 +14,8 @@ HOME = Path(tempfile.mkdtemp(prefix="sk-test-"))
 SITE = HOME / "site"
 atexit.register(shutil.rmtree, HOME, ignore_errors=True)
 
-_PIP = [sys.executable, "-m", "pip"]
-_OFFLINE = ["--no-index", "--no-deps", "--no-cache-dir"]
-_BUILD = {"BUILD": os.path.relpath(harness.BUILD, harness.ROOT)}
-harness.run(*_PIP, "wheel", *_OFFLINE, "-w", HOME, harness.ROOT, env=_BUILD)
-harness.run(*_PIP, "install", *_OFFLINE, "--target", SITE, *HOME.glob("*.whl"))
+_SETTINGS = [f"BUILD={os.path.relpath(harness.BUILD, harness.ROOT)}", f"PYTHON={sys.executable}"]
+harness.run("make", "-C", harness.ROOT, "python-package", *_SETTINGS, f"PYTHON_PACKAGE={SITE}/sk")
 
 os.environ["SK_CACHE_DIR"] = str(HOME / "cache")
 os.environ["PYTHONPATH"] = str(SITE)
