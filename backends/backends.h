@@ -27,6 +27,14 @@ void print_device_kernel(Text *out, const Module *module, const DevicePrinter *p
 /* The whole .ptx or .cl file. */
 void print_device_file(Text *out, const Module *module, const DevicePrinter *printer);
 
+/* Asks for the CPU's kernels in further C files, which can be compiled side by side. */
+typedef struct CpuParts {
+    const char *tag;          /* keeps their names apart from another module's */
+    int most;                 /* files */
+    unsigned simd_sets;       /* a bit for each sk_simd that is wanted */
+    LIST(const char *) texts; /* set by print_c_functions */
+} CpuParts;
+
 /* The middle of the .sk.c file: kernels for every device, and for module->functions.items[i]
  *     static void sk_function_<i>(sk_call *call, void *const *arguments);
  * where arguments[p] points at parameter p: a constant's bytes, a stream's sk_view, or the place

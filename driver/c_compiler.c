@@ -52,30 +52,69 @@ static Invocation c_compiler(Arena *arena)
     return cc;
 }
 
-static bool execute(Invocation *cc, const char *log)
+static Run start(Invocation *cc, const char *log)
 {
-    const char *name = cc->words.items[0];
+    Run run = {.program = cc->words.items[0]};
     add(cc, NULL);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     if (log)
         posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log,
                                          O_WRONLY | O_CREAT | O_APPEND, 0600);
-    pid_t child = 0;
-    int error = posix_spawnp(&child, name, &actions, NULL, (char *const *)cc->words.items, environ);
+    run.error = posix_spawnp(&run.child, run.program, &actions, NULL,
+                             (char *const *)cc->words.items, environ);
     posix_spawn_file_actions_destroy(&actions);
+    if (!run.error)
+        scratch_replace_child(0, run.child);
+    return run;
+}
+
+bool finish_run(Run run, bool is_quiet)
+{
+    const char *name = run.program;
+    if (run.error)
+        return !is_quiet &&
+               fail("cannot run the C compiler '%s': %s; set CC to one", name, strerror(run.error));
     int status = 0;
-    scratch_set_child(error ? 0 : child);
-    while (!error && waitpid(child, &status, 0) < 0 && errno == EINTR)
+    while (waitpid(run.child, &status, 0) < 0 && errno == EINTR)
         continue;
-    scratch_set_child(0);
-    if (log)
-        return !error && status == 0;
-    if (error)
-        return fail("cannot run the C compiler '%s': %s; set CC to one", name, strerror(error));
+    scratch_replace_child(run.child, 0);
+    if (is_quiet)
+        return status == 0;
     if (WIFSIGNALED(status))
         return fail("the C compiler '%s' was stopped: %s", name, strsignal(WTERMSIG(status)));
     return WEXITSTATUS(status) == 0 || fail("the C compiler '%s' failed", name);
+}
+
+static bool execute(Invocation *cc, const char *log)
+{
+    return finish_run(start(cc, log), log != NULL);
+}
+
+/* Ends the command line, and returns the object file. */
+static const char *add_compilation(Toolchain *toolchain, Invocation *cc, const char *code)
+{
+    const Options *options = &toolchain->command->options;
+    add(cc, options->debug && options->plain ? "-O0" : "-O2");
+    if (options->debug)
+        add(cc, "-g");
+    if (toolchain->product != PRODUCT_EXECUTABLE)
+        add(cc, "-fPIC");
+    add_folder(cc, "-I", arena_format(cc->arena, "%s/include", toolchain->home));
+    add(cc, "-c");
+    add(cc, plain_path(cc->arena, code));
+    add(cc, "-o");
+    const char *name = arena_format(cc->arena, "%d.o", toolchain->object_count++);
+    const char *object = scratch_file(cc->arena, toolchain->folder, name);
+    add(cc, object);
+    return object;
+}
+
+Run start_compiling_kernels(Toolchain *toolchain, const char *code, const char **object)
+{
+    Invocation cc = c_compiler(toolchain->command->arena);
+    *object = add_compilation(toolchain, &cc, code);
+    return start(&cc, NULL);
 }
 
 const char *compile_object(Toolchain *toolchain, const char *code, const char *source,
@@ -84,18 +123,12 @@ const char *compile_object(Toolchain *toolchain, const char *code, const char *s
     const Command *command = toolchain->command;
     const Options *options = &command->options;
     Invocation cc = c_compiler(command->arena);
-    add(&cc, options->debug && options->plain ? "-O0" : "-O2");
-    if (options->debug)
-        add(&cc, "-g");
-    if (toolchain->product != PRODUCT_EXECUTABLE)
-        add(&cc, "-fPIC");
     LIST_EACH (define, options->defines)
         add(&cc, arena_format(cc.arena, "-D%s", *define));
     add_folder(&cc, "-I", toolchain->folder);
     add_folder(&cc, "-iquote", path_folder(cc.arena, source));
     LIST_EACH (folder, options->include_folders)
         add_folder(&cc, "-I", *folder);
-    add_folder(&cc, "-I", arena_format(cc.arena, "%s/include", toolchain->home));
     /* Last of all, so that a user's math.h does not stand in for the system's. */
     LIST_EACH (other, command->sources)
         add_folder(&cc, "-idirafter", path_folder(cc.arena, *other));
@@ -106,12 +139,7 @@ const char *compile_object(Toolchain *toolchain, const char *code, const char *s
         add(&cc, "-MD");
         add_folder(&cc, "-MF", command->header_rule);
     }
-    add(&cc, "-c");
-    add(&cc, plain_path(cc.arena, code));
-    add(&cc, "-o");
-    const char *name = arena_format(cc.arena, "%d.o", toolchain->object_count++);
-    const char *object = scratch_file(cc.arena, toolchain->folder, name);
-    add(&cc, object);
+    const char *object = add_compilation(toolchain, &cc, code);
     return execute(&cc, log) ? object : NULL;
 }
 

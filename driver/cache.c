@@ -4,6 +4,7 @@
  * lock and damage is just a miss. A file's time says when it was last used. */
 #include "driver/cache.h"
 
+#include "driver/kernel_files.h"
 #include "driver/messages.h"
 #include "driver/paths.h"
 #include "driver/scratch.h"
@@ -67,6 +68,8 @@ Digest cache_key(const Command *command)
     digest_add_string(&key, resolve_path(command->arena, "/proc/self/exe"));
     digest_add_stamp(&key, "/proc/self/exe");
     digest_add_string(&key, getenv("CC"));
+    unsigned simd_sets = wanted_simd_sets(command);
+    digest_add(&key, &simd_sets, sizeof simd_sets);
     digest_add(&key, &command->action, sizeof command->action);
     LIST_EACH (word, command->build_words)
         digest_add_string(&key, *word);

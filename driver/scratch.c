@@ -19,7 +19,7 @@ typedef struct Scratch {
 static const int INTERRUPTS[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM};
 
 static Scratch *latest;
-static volatile sig_atomic_t running_child;
+static volatile sig_atomic_t children[MOST_CHILDREN];
 
 /* A thread takes this only with interrupts blocked, so a handler may wait for it. */
 static atomic_flag is_held = ATOMIC_FLAG_INIT;
@@ -57,8 +57,9 @@ static void remove_for_good(void)
 
 static void on_interrupt(int number)
 {
-    if (running_child && kill(running_child, number) == 0)
-        waitpid(running_child, NULL, 0);
+    for (int i = 0; i < MOST_CHILDREN; i++)
+        if (children[i] && kill(children[i], number) == 0)
+            waitpid(children[i], NULL, 0);
     remove_for_good();
     sigset_t only;
     sigemptyset(&only);
@@ -154,9 +155,14 @@ const char *scratch_file(Arena *arena, const char *folder, const char *name)
     return path;
 }
 
-void scratch_set_child(pid_t child)
+void scratch_replace_child(pid_t old, pid_t child)
 {
-    running_child = child;
+    for (int i = 0; i < MOST_CHILDREN; i++) {
+        if (children[i] == old) {
+            children[i] = child;
+            return;
+        }
+    }
 }
 
 sigset_t hold_interrupts(void)

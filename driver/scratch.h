@@ -22,8 +22,10 @@ const char *scratch_folder(Arena *arena);
 /* The path of a scratch file in such a folder. */
 const char *scratch_file(Arena *arena, const char *folder, const char *name);
 
-/* A child that must end before the files are removed, or 0. */
-void scratch_set_child(pid_t child);
+/* Children must end before the files are removed. With 0 for `old` this adds one, and with 0 for
+ * `child` forgets one. */
+enum { MOST_CHILDREN = 32 };
+void scratch_replace_child(pid_t old, pid_t child);
 
 /* Defers interrupts, and other threads' changes to the list, until the returned mask is restored.
  */

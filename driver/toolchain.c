@@ -4,6 +4,7 @@
 #include "driver/toolchain.h"
 
 #include "driver/c_compiler.h"
+#include "driver/kernel_files.h"
 #include "driver/messages.h"
 #include "driver/paths.h"
 #include "driver/scratch.h"
@@ -131,7 +132,7 @@ static bool write_candidate(const Toolchain *toolchain, const Compilation *compi
     return is_written || form->grade == GRADE_REFUSED;
 }
 
-bool toolchain_add(Toolchain *toolchain, const Compilation *compilation)
+static bool add_source(Toolchain *toolchain, const Compilation *compilation)
 {
     const Command *command = compilation->command;
     LIST_EACH (other, toolchain->sources)
@@ -155,6 +156,13 @@ bool toolchain_add(Toolchain *toolchain, const Compilation *compilation)
     source->form_count = 2;
     return write_candidate(toolchain, compilation, &source->forms[0]) &&
            write_candidate(toolchain, compilation, &source->forms[1]);
+}
+
+bool toolchain_add(Toolchain *toolchain, const Compilation *compilation)
+{
+    compilation->module->cpu_parts = plan_kernel_files(toolchain);
+    return add_source(toolchain, compilation) &&
+           write_kernel_files(toolchain, compilation->module->cpu_parts);
 }
 
 /* Counts the lines of a log that hold `words`, and copies all of them to `shown` unless NULL. */
@@ -302,7 +310,9 @@ static const char *try_plans(Toolchain *toolchain, Strings others)
 const char *toolchain_link(Toolchain *toolchain)
 {
     Strings others = {0};
-    if (!choose_forms(toolchain, PLAN_BEST) || !compile_c_inputs(toolchain, &others))
+    KernelBuild *kernels = start_kernel_files(toolchain);
+    bool is_compiled = choose_forms(toolchain, PLAN_BEST) && compile_c_inputs(toolchain, &others);
+    if (!finish_kernel_files(kernels, is_compiled, &others))
         return NULL;
     bool has_choice = false;
     LIST_EACH (source, toolchain->sources)

@@ -16,7 +16,8 @@ typedef struct {
     const char *home;   /* holds libsk's include/ and lib/ */
     Product product;
     LIST(struct Source *) sources;
-    const char *linked; /* where the product goes */
+    Strings kernel_files; /* see driver/kernel_files.h */
+    const char *linked;   /* where the product goes */
     int object_count;
 } Toolchain;
 

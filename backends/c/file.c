@@ -1,7 +1,7 @@
 /* The middle of a .sk.c file: helpers, then for each launch its code for every device and the
  * sk_kernel that points at it, then the host functions. It includes nothing, every name at file
  * scope starts with sk_, and the user's options and warnings are back in force after it. */
-#include "backends/c/printer.h"
+#include "backends/c/cpu_parts.h"
 #include "sk_abi.h"
 
 #include <string.h>
@@ -78,12 +78,13 @@ static const char CLOSING[] = "#ifdef __clang__\n"
                               "#endif\n"
                               "#pragma GCC diagnostic pop\n\n";
 
-static const char *const ARCHITECTURE_MACROS[] = {"__x86_64__", "__aarch64__"};
+const char *const ARCHITECTURE_MACROS[2] = {"__x86_64__", "__aarch64__"};
 
 typedef struct HostFile {
     Arena *arena;
     const Module *module;
     Definitions common, lanes[2];
+    SeparateKernels separate;
     Text code; /* kernels, each ahead of the host function that launches it */
     int kernel_count;
 } HostFile;
@@ -148,9 +149,10 @@ static const char *define_program(HostFile *file, const DevicePrinter *printer, 
 static const char *define_cpu_function(Printer *p, HostFile *file, const char *kernel,
                                        const Op *launch, const LaunchInterface *interface)
 {
-    if (!(launch->as.launch->targets & TARGET_CPU))
-        return "NULL";
+    const CpuParts *parts = file->module->cpu_parts;
     int simd = launch->as.launch->simd;
+    if (!(launch->as.launch->targets & TARGET_CPU) || (parts && !(parts->simd_sets >> simd & 1)))
+        return "NULL";
     const char *name = arena_format(file->arena, "%s_cpu", kernel);
     p->is_debugged = file->module->options->debug && file->module->options->plain;
     if (simd != SK_SIMD_NONE) {
@@ -158,7 +160,14 @@ static const char *define_cpu_function(Printer *p, HostFile *file, const char *k
         p->lane_definitions = &file->lanes[simd == SK_SIMD_NEON];
         line(p, "#ifdef %s", ARCHITECTURE_MACROS[simd == SK_SIMD_NEON]);
     }
-    print_cpu_kernel(p, name, arena_format(p->arena, "%s_block", kernel), launch, interface);
+    if (parts) {
+        name = separate_cpu_kernel(&file->separate, p, launch, interface);
+    } else {
+        hide_debug_macros(p, launch->regions[0]);
+        line(p, "static %s", cpu_kernel_heading(p->arena, name, simd));
+        print_cpu_body(p, arena_format(p->arena, "%s_block", kernel), launch, interface);
+        restore_debug_macros(p, launch->regions[0]);
+    }
     if (simd != SK_SIMD_NONE)
         line(p, "#else\n#define %s NULL\n#endif", name);
     text_put(p->out, "\n");
@@ -233,9 +242,11 @@ void print_c_functions(Text *out, const Module *module)
     Arena *arena = arena_create();
     Definitions none = {.names = {.arena = arena}};
     HostFile file = {.arena = arena, .module = module, .common = none, .lanes = {none, none}};
+    file.separate.bodies.arena = arena;
     for (int i = 0; i < module->functions.count; i++)
         print_host_function(&file, i);
 
+    size_t start = out->length;
     text_put(out, OPENING);
     for (int i = 0; i < COUNT_OF(IGNORED_WARNINGS); i++)
         text_format(out, "#pragma GCC diagnostic ignored \"-W%s\"\n", IGNORED_WARNINGS[i]);
@@ -251,6 +262,8 @@ void print_c_functions(Text *out, const Module *module)
         move_text(out, &file.lanes[i].text);
         text_put(out, "#endif\n\n");
     }
+    if (module->cpu_parts)
+        deal_cpu_kernels(&file.separate, module, text_string(out) + start, &file.code);
     move_text(out, &file.code);
     text_put(out, CLOSING);
     arena_destroy(arena);

@@ -43,15 +43,23 @@ const char *simd_attribute(int simd)
     return simd == SK_SIMD_AVX512 ? "SK_AVX512 " : simd == SK_SIMD_AVX2 ? "SK_AVX2 " : "";
 }
 
-void print_cpu_kernel(Printer *p, const char *name, const char *block, const Op *launch,
-                      const LaunchInterface *interface)
+const char *cpu_kernel_heading(Arena *arena, const char *name, int simd)
+{
+    return arena_format(
+        arena,
+        "%svoid %s(const void *sk_block, int32_t sk_first, int32_t sk_end, void *sk_scratch)",
+        simd_attribute(simd), name);
+}
+
+void print_cpu_body(Printer *p, const char *block, const Op *launch,
+                    const LaunchInterface *interface)
 {
     const Region *body = launch->regions[0];
     count_uses(p, body);
-    hide_debug_macros(p, body);
-    line(p, "static %svoid %s(const void *sk_block, int32_t sk_first, int32_t sk_end, %s",
-         simd_attribute(launch->as.launch->simd), name, "void *sk_scratch)\n{");
+    line(p, "{");
     p->indent++;
+    if (!block)
+        print_block_type(p, block = "sk_arguments", interface);
     line(p, "const struct %s *sk_in = sk_block;", block);
     unpack_arguments(p, interface, "sk_in->");
     const char *group = fresh_name(p, "group");
@@ -65,7 +73,6 @@ void print_cpu_kernel(Printer *p, const char *name, const char *block, const Op 
         text_put(p->out, "#line 1 \"<generated>\"\n");
     p->debug_line = (Location){0};
     line(p, "    }\n}");
-    restore_debug_macros(p, body);
 }
 
 static void print_opencl_heading(Printer *p, const Launch *launch, const LaunchInterface *interface,

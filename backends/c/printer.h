@@ -77,6 +77,7 @@ typedef struct {
     int indent, label_count;
     int scratch_bytes;
     Location commented; /* the last source line shown */
+    bool is_anonymous;  /* the source's names and lines are left out */
     bool is_debugged;
     Location debug_line; /* what the debugger is told of the lines being printed */
     LIST(const char *) debug_names;
@@ -158,13 +159,16 @@ void print_debug_op(Printer *p, const Op *op);
 void hide_debug_macros(Printer *p, const Region *region);
 void restore_debug_macros(Printer *p, const Region *region);
 
-/* kernels.c: both print the launch's argument block as `struct <block>`. */
+/* kernels.c. The launch's argument block is `struct <block>`; with NULL, a body declares its own.
+ */
 void print_block_type(Printer *p, const char *block, const LaunchInterface *interface);
-void print_cpu_kernel(Printer *p, const char *name, const char *block, const Op *launch,
-                      const LaunchInterface *interface);
+const char *cpu_kernel_heading(Arena *arena, const char *name, int simd);
+void print_cpu_body(Printer *p, const char *block, const Op *launch,
+                    const LaunchInterface *interface);
 const char *simd_attribute(int simd); /* with a space after it, or empty */
 
 /* host.c, file.c */
+extern const char *const ARCHITECTURE_MACROS[2];       /* x86, then NEON */
 const char *host_expression(Printer *p, const Op *op); /* NULL unless it is a pure host op */
 void print_host_op(Printer *p, const Op *op);
 

@@ -15,8 +15,9 @@ static bool is_users(Location location)
 
 static void comment_source(Printer *p, Location location)
 {
-    if (!is_users(location) || (location.file == p->commented.file &&
-                                location_line(location) == location_line(p->commented)))
+    if (p->is_anonymous || !is_users(location) ||
+        (location.file == p->commented.file &&
+         location_line(location) == location_line(p->commented)))
         return;
     p->commented = location;
     size_t length;

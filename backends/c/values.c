@@ -160,6 +160,7 @@ const char *type_of(Printer *p, const Value *value)
 
 const char *fresh_name(Printer *p, const char *hint)
 {
+    hint = p->is_anonymous ? NULL : hint;
     while (hint && *hint && !isalpha((unsigned char)*hint))
         hint++;
     char *stem = arena_format(p->arena, "%.40s", hint && *hint ? hint : "t");
@@ -286,8 +287,8 @@ void define(Printer *p, const Value *value, const char *expression)
 bool try_to_fold(Printer *p, const Op *op, const char *expression)
 {
     const Value *value = op->results[0];
-    if (variable_of(p, value)->needs_variable || value->name || value->type == IR_STREAM ||
-        strlen(expression) > LONGEST_FOLDED)
+    if (variable_of(p, value)->needs_variable || (value->name && !p->is_anonymous) ||
+        value->type == IR_STREAM || strlen(expression) > LONGEST_FOLDED)
         return false;
     spell_as(p, value, expression);
     return true;

@@ -1,0 +1,99 @@
+/* CPU kernels take most of the C compiler's time. For a build that nobody will read they are
+ * printed without names, so that equal ones are compiled once, and dealt out to files of their own.
+ */
+#include "backends/c/cpu_parts.h"
+#include "sk_abi.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* With less, starting the compiler and reading the helpers would not be repaid. */
+enum { LEAST_PART_BYTES = 48 << 10 };
+
+static const char *heading(Arena *arena, const SeparateKernel *kernel)
+{
+    return arena_format(arena, "__attribute__((visibility(\"hidden\"))) %s",
+                        cpu_kernel_heading(arena, kernel->name, kernel->simd));
+}
+
+static const SeparateKernel *find_or_add(SeparateKernels *all, const char *tag, int simd,
+                                         Text *body)
+{
+    Arena *arena = all->bodies.arena;
+    text_format(body, "/* %d */\n", simd);
+    const char *text = intern(&all->bodies, body->bytes, body->length);
+    SeparateKernel *kernel = map_get(&all->by_body, text);
+    if (kernel)
+        return kernel;
+    kernel = NEW(arena, SeparateKernel);
+    *kernel = (SeparateKernel){.body = text, .size = body->length, .simd = simd};
+    kernel->number = all->kernels.count;
+    kernel->name = arena_format(arena, "sk_cpu_%s_%d", tag, kernel->number);
+    map_set(arena, &all->by_body, text, kernel);
+    LIST_PUSH(arena, all->kernels, kernel);
+    return kernel;
+}
+
+const char *separate_cpu_kernel(SeparateKernels *all, Printer *p, const Op *launch,
+                                const LaunchInterface *interface)
+{
+    Text body = {0}, *out = p->out;
+    p->out = &body;
+    p->is_anonymous = true;
+    print_cpu_body(p, NULL, launch, interface);
+    p->out = out;
+    const SeparateKernel *kernel =
+        find_or_add(all, p->module->cpu_parts->tag, launch->as.launch->simd, &body);
+    text_free(&body);
+    line(p, "%s;", heading(p->arena, kernel));
+    return kernel->name;
+}
+
+static int larger_first(const void *first, const void *second)
+{
+    const SeparateKernel *x = *(SeparateKernel *const *)first,
+                         *y = *(SeparateKernel *const *)second;
+    return x->size != y->size ? (x->size < y->size ? 1 : -1) : x->number - y->number;
+}
+
+static int count_parts(const SeparateKernels *all, int most, size_t opening_bytes)
+{
+    size_t bytes = 0;
+    LIST_EACH (kernel, all->kernels)
+        bytes += (*kernel)->size;
+    size_t count = bytes / (LEAST_PART_BYTES + opening_bytes);
+    most = most < all->kernels.count ? most : all->kernels.count;
+    return count < (size_t)most ? (int)count : most;
+}
+
+void deal_cpu_kernels(SeparateKernels *all, const Module *module, const char *opening, Text *main)
+{
+    Arena *arena = all->bodies.arena;
+    CpuParts *parts = module->cpu_parts;
+    int count = count_parts(all, parts->most, strlen(opening));
+    Text *texts = count ? NEW_ARRAY(arena, Text, count) : main;
+    if (all->kernels.count)
+        qsort((void *)all->kernels.items, (size_t)all->kernels.count, sizeof(SeparateKernel *),
+              larger_first);
+    /* The compiler sees only one architecture's kernels, so each is shared out evenly. */
+    size_t(*loads)[2] = arena_allocate(arena, sizeof *loads * (size_t)(count + 1));
+    LIST_EACH (each, all->kernels) {
+        const SeparateKernel *kernel = *each;
+        int lightest = 0, architecture = kernel->simd == SK_SIMD_NEON;
+        for (int i = 1; i < count; i++)
+            lightest = loads[i][architecture] < loads[lightest][architecture] ? i : lightest;
+        loads[lightest][architecture] += kernel->size;
+        Text *out = &texts[lightest];
+        if (kernel->simd)
+            text_format(out, "#ifdef %s\n", ARCHITECTURE_MACROS[architecture]);
+        text_format(out, "%s\n%s%s\n", heading(arena, kernel), kernel->body,
+                    kernel->simd ? "#endif\n" : "");
+    }
+    parts->texts.count = 0;
+    for (int i = 0; i < count; i++) {
+        LIST_PUSH(module->arena, parts->texts,
+                  arena_format(module->arena, "#include <sk_abi.h>\n\n%s%s", opening,
+                               text_string(&texts[i])));
+        text_free(&texts[i]);
+    }
+}
