@@ -38,8 +38,7 @@ class Program:
 @dataclass(frozen=True)
 class Built:
     library: Path
-    skc_seconds: float
-    cc_seconds: float
+    seconds: float
 
 
 def run(*command: object) -> str:
@@ -88,8 +87,15 @@ def build_program(program: Program, with_cpu_code: bool, cache: Path = CACHE) ->
         code, start = Path(folder, f"{program.source.name}.c"), time.perf_counter()
         options = *program.options, f"--prefix={PREFIX}", "--out-dir", folder
         run(program.build / "skc", program.source, *options)
-        translated = time.perf_counter()
         if not with_cpu_code:  # it takes most of the C compiler's time
             code.write_text(re.sub(r"\.cpu = \w+", ".cpu = NULL", code.read_text()))
         library = library_of(code, program.build, cache)
-        return Built(library, translated - start, time.perf_counter() - translated)
+        return Built(library, time.perf_counter() - start)
+
+
+def build_as_python_does(program: Program, empty_cache: Path) -> Built:
+    link, start = Path(tempfile.mkdtemp(dir=empty_cache), "library.so"), time.perf_counter()
+    command = program.build / "skc", "build", "--shared", "--no-host-code", "--cached"
+    options = *program.options, f"--prefix={PREFIX}", "-o", link
+    run("env", f"SK_CACHE_DIR={link.parent}", *command, program.source, *options)
+    return Built(link, time.perf_counter() - start)

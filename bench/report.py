@@ -117,8 +117,8 @@ class Report:
             self.notes["wrong or failed"].append(row.name)
             print(f"{row.name:24}", *(trouble(f) for f in (built, call) if isinstance(f, Failure)))
             return
-        total = built.skc_seconds + built.cc_seconds + call
-        parts = f"skc {built.skc_seconds:.2f} + cc {built.cc_seconds:.2f} + first call {call:.2f}"
+        total = built.seconds + call
+        parts = f"build {built.seconds:.2f} + first call {call:.2f}"
         if total > FIRST_RESULT_SECONDS:
             self.notes["missed"].append(row.name)
         verdict = "MISSED" if total > FIRST_RESULT_SECONDS else "met"

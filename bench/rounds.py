@@ -48,9 +48,10 @@ class Rounds:
 
     def build_all(self, folders: list[Path], peers: set[str], jobs: int, cache: Path) -> None:
         def build(program: Program) -> Built | Failure:
-            is_whole = self.settings.device == "cpu" or self.settings.first_result
             try:
-                return builds.build_program(program, is_whole, cache)
+                if self.settings.first_result:
+                    return builds.build_as_python_does(program, cache)
+                return builds.build_program(program, self.settings.device == "cpu", cache)
             except BenchError as error:
                 return Failure(str(error))
 
