@@ -172,16 +172,20 @@ class Frame:
         self.variables[name] = np.where(mask[:, None], new, self.variables[name])
 
     def loop(self, node, mask):
-        """A `while` or a `do` advances its counter ahead of its body."""
         (start, test, advance, body), style = node.args, node.detail
-        outer, finished, is_tested = (self.broken, self.continued), self.nobody, style != "do"
+        advances_first = style in ("while", "do")
+        outer, finished, is_tested = (
+            (self.broken, self.continued),
+            self.nobody,
+            not style.startswith("do"),
+        )
         self.run(start, mask)
         while mask.any():
             goes_on, is_tested = self.value(test)[:, 0] | (not is_tested), True
             self.broken, self.continued = mask & ~goes_on, self.nobody
-            mask = self.run(body if style == "for" else block(advance, body), mask & goes_on)
+            mask = self.run(block(advance, body) if advances_first else body, mask & goes_on)
             mask, finished = mask | self.continued, finished | self.broken
-            if style == "for":
+            if not advances_first:
                 self.run(advance, mask)
         self.broken, self.continued = outer
         return finished
@@ -233,7 +237,8 @@ class Frame:
 
 def run_kernel(kernel, constants, arrays):
     """`arrays` has each stream parameter's memory, by name. Returns what was pushed, if anything."""
-    shape, variables, streams = arrays["i0"].shape[:-1], {}, {}
+    domain = min(kernel.stream_parameters, key=lambda p: (p.kind != "output", p.kind != "input"))
+    shape, variables, streams = arrays[domain.name].shape[:-1], {}, {}
     count = math.prod(shape)
     for p in kernel.parameters:
         if p.kind == "constant":

@@ -3,6 +3,7 @@
 import itertools
 
 from model import Case, Run, launch
+from nest_pipelines import PipelineSupplier, Supplier
 from random_code import Dice
 from random_kernels import KernelMaker
 from random_pipelines import PipelineMaker
@@ -11,6 +12,11 @@ from stream_pool import StreamPool
 EXTENTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 20, 31, 32, 33, 36, 63, 64, 65, 68]
 WIDE_EXTENTS = [127, 128, 129, 132, 255, 256, 257, 260, 513, 1028]
 LONG_EXTENTS = [4095, 4096, 8200, 20483, 40000]
+KINDS = "nest pipeline nest code nest pipeline nest code nest nest".split()
+
+
+def kind_of(seed):
+    return KINDS[seed % len(KINDS)]
 
 
 def make_run(pool, layout):
@@ -25,7 +31,7 @@ def make_run(pool, layout):
         extents["h"] = min(extents["h"], 17)
     for blocks, axis in ("x", "w"), ("y", "h"):  # of a reduction's target
         extents[blocks] = dice.choice([n for n in range(1, 70) if extents[axis] % n == 0])
-    return Run(extents, layout)
+    return Run(extents, layout, dice.choice([64, 64, 1000]))
 
 
 def with_overlap(pool, call):
@@ -55,7 +61,10 @@ def make_call(dice, pool):
 
 
 def generate(seed):
-    dice = Dice(seed)
+    """The seed's last digit says which kind of case it is."""
+    dice, kind = Dice(seed), kind_of(seed)
+    if kind != "code":
+        return (Supplier if kind == "nest" else PipelineSupplier)(dice).case(seed)
     dice.is_exact = dice.chance(0.95)
     pool = StreamPool(dice, dice.choice(["w", "hw", "hw", "hw", "hw", "dhw"]))
     call = make_call(dice, pool)

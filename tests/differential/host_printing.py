@@ -5,10 +5,10 @@ import math
 from model import Node, Type
 from printing import device_text, indent, literal_value, scalar_literal
 
-AXES = "dhwkxy"
 
-
-def host_constant(node):
+def host_constant(node, run):
+    if node.op == "variable":
+        return str(run.extents[node.detail.removeprefix("n_")])
     if node.type.is_float and math.isfinite(node.detail):
         text = literal_value(node)[0].item().hex()
     else:
@@ -24,26 +24,36 @@ def host_view(view):
     return f"crop({name}, {view.margin}, {corner})" if view.margin else name
 
 
-def host_text(case):
-    lines = [f'begin_case("case {case.seed}", layout, d, h, w);']
+def run_text(case, run):
+    lines = [f"data.layout = {run.layout}, data.edge_rarity = {run.edge_rarity};"]
     for name, stream in case.arguments().items():
-        shape = f"{len(stream.axes)}, {', '.join(stream.axes.rjust(3, '1'))}"
+        extents = [1, 1, 1, *(run.extents[axis] for axis in stream.axes)][-4:]
+        shape = ", ".join(map(str, [len(stream.axes), *extents]))
         seed, type = case.seed * 256 + int(name[1:]), f"SK_{str(stream.type).upper()}"
         lines.append(f"sk_stream *{name} = make_data({seed}, {type}, {shape});")
     views, entry = case.call.detail
-    words = [*map(host_constant, case.call.args), *map(host_view, views)]
-    body = indent("\n".join([*lines, f"{entry.name}({', '.join(words)});", "write_results();"]))
-    extents = ", ".join(f"int {axis}" for axis in AXES)
-    return f"static void run@(Layout layout, {extents}) {{\n{body}\n}}\n"
+    words = [*(host_constant(node, run) for node in case.call.args), *map(host_view, views)]
+    lines += [f"{entry.name}({', '.join(words)});", "write_results();"]
+    return "{\n" + indent("\n".join(lines)) + "\n}\n"
+
+
+def host_text(case):
+    runs = indent("".join(run_text(case, run) for run in case.runs))
+    return f"static void run@(void) {{\n{runs}}}\n"
 
 
 def program(cases):
-    calls = [
-        f"run{i}({run.layout}, {', '.join(str(run.extents[axis]) for axis in AXES)});\n"
-        for i, case in enumerate(cases)
-        for run in case.runs
-    ]
     texts = ((device_text(c) + host_text(c)).replace("@", str(i)) for i, c in enumerate(cases))
-    start = "int main(int argc, char **argv) {\n    open_results(argc, argv);"
-    end = indent("".join(calls)) + "    return 0;\n}\n"
-    return "\n".join(['#include "data.h"\n', *texts, start, end])
+    main = f"""\
+int main(int argc, char **argv) {{
+    void (*const runs[])(void) = {{{", ".join(f"run{i}" for i in range(len(cases)))}}};
+    open_results(argc, argv);
+    for (int i = data.first_case; i < COUNT_OF(runs); i++) {{
+        limit_time();
+        runs[i]();
+        mark_progress(i);
+    }}
+    return 0;
+}}
+"""
+    return "\n".join(['#include "data.h"\n', *texts, main])

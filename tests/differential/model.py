@@ -67,9 +67,10 @@ class Node:
 class Stream(NamedTuple):
     name: str
     type: Type
-    axes: str  # a letter for each, slowest first, which a Run turns into an extent; n is unknown
+    axes: Any  # names, slowest first, that a Run turns into extents; in a str, n is unknown
     is_boxed: bool = False  # the element is a struct, and `type` is that of its field `value`
     span: tuple = ()  # an iterator's low and high
+    extents: tuple = ()  # the expressions that declare a temporary, if its shape is not from s0
 
     def is_like(self, other):
         return self[1:] == other[1:]
@@ -131,8 +132,9 @@ class Step(NamedTuple):
 
 
 class Run(NamedTuple):
-    extents: dict
+    extents: dict  # the code knows each as the variable n_NAME
     layout: str
+    edge_rarity: int = 64  # of values such as NaN in the data
 
 
 @dataclass(frozen=True)
@@ -146,9 +148,6 @@ class Case:
     def arguments(self):
         return {view.stream.name: view.stream for view in self.call.detail.views}
 
-    def shape(self, name, run):
-        return tuple(run.extents[axis] for axis in self.arguments()[name].axes)
-
     def functions(self):
         return functions_in(self.call)
 
@@ -161,6 +160,11 @@ class Case:
 
 def steps_in(node):
     return [inner for inner in node.walk() if isinstance(inner.detail, Step)]
+
+
+def has_loose_jump(node, ops=("break", "continue")):
+    inner = () if node.op == "for" else node.args
+    return node.op in ops or any(has_loose_jump(arg, ops) for arg in inner)
 
 
 def functions_in(node):

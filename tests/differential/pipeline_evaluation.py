@@ -6,7 +6,7 @@ import math
 import arithmetic as a
 import numpy as np
 from evaluation import Frame, run_kernel
-from model import Function, block
+from model import Function, block, steps_in
 
 # The roundings that one element of a float sum may meet, beyond those of a balanced tree.
 EXTRA_DEPTH = 32
@@ -53,9 +53,11 @@ class PipelineFrame(Frame):
         self.bounds = bounds
 
     def declare(self, stream):
-        whole = self.streams["s0"].shape[:-1]
-        extents = dict(zip("whd", whole[::-1])) | {"1": 1, "n": 0}
-        shape = tuple(extents[axis] for axis in stream.axes)
+        if stream.extents:
+            shape = tuple(self.value(node).item() for node in stream.extents)
+        else:
+            extents = dict(zip("whd", self.streams["s0"].shape[-2::-1])) | {"1": 1, "n": 0}
+            shape = tuple(extents[axis] for axis in stream.axes)
         zeros = np.zeros((*shape, stream.type.width), stream.type.dtype)
         self.streams[stream.name] = iterator(shape, *stream.span) if stream.span else zeros
 
@@ -119,10 +121,18 @@ def is_exact(case):
     return not any(node.op == "inexact" for f in case.functions() for node in f.body.walk())
 
 
-def evaluate(case, arguments):
+def has_float_sum(case):
+    folds = (
+        step.detail for f in case.functions() for step in steps_in(f.body) if step.op == "fold"
+    )
+    return any(f.callee.operator == "+" and f.views[0].stream.type.is_float for f in folds)
+
+
+def evaluate(case, run, arguments):
     """What each stream holds afterwards, and for float sums how far from that they may be."""
     streams, bounds = {name: array.copy() for name, array in arguments.items()}, {}
-    host = PipelineFrame(Function("host", (), block()), {}, streams, bounds)
+    sizes = {f"n_{name}": np.int32([[value]]) for name, value in run.extents.items()}
+    host = PipelineFrame(Function("host", (), block()), sizes, streams, bounds)
     with np.errstate(all="ignore"):
         host.run(case.call, ~host.nobody)
     return streams, bounds

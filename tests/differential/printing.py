@@ -4,7 +4,7 @@ import math
 import textwrap
 
 import numpy as np
-from model import block, steps_in
+from model import Node, block, steps_in
 
 LETTERS = "xyzw"
 PARAMETER_FORMS = {
@@ -131,7 +131,9 @@ def view_text(view):
 def stream_declaration(stream):
     known = {axis: f"extent(s0).{letter}" for axis, letter in zip("whd", LETTERS)}
     shape = ", ".join(known.get(axis, "0" if axis == "n" else "1") for axis in stream.axes)
-    if stream.axes in ("hw", "dhw"):
+    if stream.extents:
+        shape = ", ".join(map(expression, stream.extents))
+    elif stream.axes in ("hw", "dhw"):
         shape = "shapeof(s0)"
     text = f"{element_type(stream)} {stream.name}<{shape}>"
     if stream.span:
@@ -159,6 +161,20 @@ def braced(node):
     return "{\n" + indent(statement(node)) + "}"
 
 
+def loop_text(start, test, advance, body, style):
+    """A `while` or a `do` advances ahead of its body, unless its style ends in _after."""
+    if style == "break":
+        leave = Node("if", None, (Node("unary", test.type, (test,), "!"), Node("break"), block()))
+        body = block(leave, body)
+    test = "" if style == "break" else expression(test)
+    if style in ("for", "counted", "break"):
+        start, advance = (statement(s).replace(";\n", ", ")[:-2] for s in (start, advance))
+        return f"for ({start}; {test}; {advance}) {braced(body)}\n"
+    body = braced(block(body, advance) if style.endswith("_after") else block(advance, body))
+    form = "do {body} while ({test});\n" if style.startswith("do") else "while ({test}) {body}\n"
+    return statement(start) + form.format(body=body, test=test)
+
+
 def statement(node):
     args, detail = node.args, node.detail
     match node.op:
@@ -183,13 +199,7 @@ def statement(node):
             otherwise = f" else {braced(args[2])}" if args[2].args else ""
             return f"if ({expression(args[0])}) {braced(args[1])}{otherwise}\n"
         case "for":
-            start, test, advance = statement(args[0]), expression(args[1]), statement(args[2])
-            if detail == "for":
-                return f"for ({start.strip()} {test}; {advance.strip()[:-1]}) {braced(args[3])}\n"
-            body = braced(block(*args[2:]))
-            return start + (
-                f"do {body} while {test};\n" if detail == "do" else f"while {test} {body}\n"
-            )
+            return loop_text(*args, detail)
         case "switch":
             arms = zip(["case 0", "default", "case 2"], args[1:], detail)
             text = "".join(

@@ -297,7 +297,7 @@ class Code:
         return Node("for", None, (assign(index, first), goes_on, advance, body), style)
 
     def loop(self, first, end, make_body, test="<"):
-        return self.repeat((self.counter(), first, test, end, "+", 1), make_body)
+        return self.repeat((self.counter(), first, test, end, "+", 1), make_body, "counted")
 
     def any_loop(self, make_body):
         """Of at most ten turns, counted in one of the ways that people write."""

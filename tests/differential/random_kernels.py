@@ -4,6 +4,7 @@ product, a row walk, a transpose), so that its transformations meet code they we
 
 from model import FLOAT, INT, Function, Node, Parameter, Type, block, launch, literal
 from random_code import STORED, Code, assign, binary, cast, extent, position, variable
+from respelling import Respeller
 
 INTEGERS = ["int", "int", "uint", "long", "ulong", "uchar", "short"]
 
@@ -200,5 +201,6 @@ class KernelMaker:
         if self.radius:
             constants["radius"] = self.radius
         parameters = (Parameter(name, "constant", node.type) for name, node in constants.items())
-        kernel = Function(code.name, (*parameters, *self.parameters), block(*body))
+        body = Respeller(dice).rewrite(block(*body)) if dice.chance(0.4) else block(*body)
+        kernel = Function(code.name, (*parameters, *self.parameters), body)
         return launch(kernel, constants.values(), self.views)

@@ -26,18 +26,20 @@ def free_streams(body):
     return [stream for stream in dict.fromkeys(used) if stream not in declared]
 
 
-def pipeline_call(name, constant, body, whole):
-    """Every pipeline takes `whole`, which is s0, since temporaries get their shapes from it."""
+def pipeline_call(name, constants, body, shapers):
+    """It takes the `shapers` even if no step does, since temporaries get their shapes from them."""
     written = {view.stream for step in steps_in(body) for view in written_views(step)}
-    streams = dict.fromkeys([whole, *free_streams(body)])
+    streams = dict.fromkeys([*shapers, *free_streams(body)])
     parameters = [
         Parameter(s.name, "output" if s in written else "input", s.type, len(s.axes), s.is_boxed)
         for s in streams
     ]
-    parameters = Parameter("c", "constant", constant.type), *parameters
-    return launch(
-        Function(name, parameters, body, is_pipeline=True), [constant], map(View, streams)
+    parameters = (
+        *(Parameter(n, "constant", node.type) for n, node in constants.items()),
+        *parameters,
     )
+    pipeline = Function(name, parameters, body, is_pipeline=True)
+    return launch(pipeline, constants.values(), map(View, streams))
 
 
 class PipelineMaker:
@@ -204,4 +206,4 @@ class PipelineMaker:
     def launch(self, count, depth, has_sum=False):
         body = self.scope(count, depth, self.float_sum if has_sum else list)
         whole = next(stream for stream in self.pool.visible if stream.name == "s0")
-        return pipeline_call(self.code.name, self.constant, body, whole)
+        return pipeline_call(self.code.name, {"c": self.constant}, body, [whole])

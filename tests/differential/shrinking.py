@@ -1,17 +1,13 @@
 """Shrinks a failing case by trying simpler ones, many to a file, while one still fails."""
 
+import re
 import time
 from dataclasses import replace
 
-from model import View, block, launch, literal, steps_in
+from model import View, block, has_loose_jump, launch, literal, steps_in
 from printing import device_text
 
 CANDIDATES_PER_FILE = 12
-
-
-def has_loose_jump(node):
-    inner = () if node.op == "for" else node.args
-    return node.op in ("break", "continue") or any(map(has_loose_jump, inner))
 
 
 def simpler_nodes(node):
@@ -36,12 +32,17 @@ def simpler_nodes(node):
 
 def names_used(function):
     """With the constants, those that give the shape, and one that a kernel writes."""
-    names = {"i0", "s0", "c", "radius"}
+    names = {"i0", "s0", *(p.name for p in function.parameters if p.kind == "constant")}
+    names |= set(re.findall(r"extent\((\w+)", str([p.stated for p in function.parameters])))
     names |= {view.stream.name for step in steps_in(function.body) for view in step.detail.views}
     if not function.is_pipeline:
         names.add(next(p.name for p in function.parameters if p.is_written))
-    for node in function.body.walk():
-        if node.op in ("gather", "sample"):
+    nodes = list(function.body.walk())
+    nodes += [n for scope in nodes if scope.op == "scope" for s in scope.detail for n in s.extents]
+    for node in nodes:
+        if node.op == "scatter":
+            names.add(node.detail[0].name)
+        elif node.op in ("gather", "sample"):
             names.add(node.detail.name)
         elif node.op in ("variable", "extent", "assign"):
             names.add((node.detail if node.op == "variable" else node.detail[0]).split(".")[0])

@@ -1,38 +1,58 @@
-"""About a minute of generated programs, from fixed seeds, and checks of the machinery itself."""
+"""A few generated programs, from fixed seeds, and checks of the machinery itself."""
 
+import re
 import unittest
+from dataclasses import replace
+from unittest import mock
 
 import arithmetic
 import campaign
 import harness
 import numpy as np
-from checking import Fault, first_difference
+from checking import Fault, Method, Target, find_faults, first_difference
 from generation import generate
+from host_printing import program
 from printing import device_text
 from shrinking import shrink
 
 
 class GeneratedPrograms(unittest.TestCase):
-    def check(self, backend, seed, cases):
-        arguments = f"--on {backend} --seed {seed} --cases {cases} --seconds 600 --shrink 0 -j1"
-        results = list(campaign.run_campaign(campaign.parse_arguments(arguments.split())))
-        self.assertEqual(sum(count for count, _, _ in results), cases)
+    def check(self, options):
+        settings = campaign.parse_arguments(f"{options} --seconds 600 --shrink 0 -j1".split())
+        results = list(campaign.run_campaign(settings))
+        self.assertEqual(sum(counts["programs"] for counts, _, _ in results), settings.cases)
         reports = [report for _, _, reports in results for report in reports]
         self.assertFalse(reports, "\n".join(reports))
 
-    def test_cpu(self):
-        self.check("cpu", 0, 20)
+    def test_cpu_against_the_evaluator(self):
+        self.check("--on cpu --seed 0 --cases 20")
+
+    def test_cpu_against_the_plain_translation(self):
+        self.check("--on cpu --seed 200 --cases 40 --against O0")
 
     @harness.needs_backend("opencl")
     def test_opencl(self):
-        self.check("opencl", 1000, 6)
+        self.check("--on opencl --seed 1000 --cases 15 --runs 2 --against O0")
 
     @harness.needs_backend("cuda")
     def test_cuda(self):
-        self.check("cuda", 2000, 50)
+        self.check("--on cuda --seed 2000 --cases 60 --against O0")
 
 
 class Machinery(unittest.TestCase):
+    def test_a_wrong_result_or_a_crash_is_blamed_on_its_own_case(self):
+        cases = [replace(case, runs=case.runs[:1]) for case in map(generate, [0, 2, 4, 6])]
+        entry = cases[2].call.detail.callee.name.replace("@", "2")
+
+        def sabotaged(cases):
+            text = program(cases).replace("run1(void) {", "run1(void) { abort();")
+            return re.sub(rf"^ +{entry}\(.*", "", text, flags=re.M)
+
+        with mock.patch("checking.program", sabotaged):
+            faults = find_faults(cases, [Target("-O0", "cpu")], Method())
+        kinds = [fault and fault.kind for fault in faults]
+        self.assertEqual(kinds, [None, "it failed, with status -", "wrong result", None])
+
     def test_fma_rounds_once(self):
         # The exact sum is just above a tie, and rounding it to double first would land on the tie.
         a, c = np.float32([1 + 2**-12]), np.float32([2**-80])

@@ -16,7 +16,7 @@ from harness.outcome import Skip, attempt
 
 PLACES = ["cpu", "opencl", "cuda", "ptxas", "oclgrind", "sanitized"]
 QUICK_CC = {"CC": ROOT / "scripts/quick-cc"}
-# Optimising takes PoCL far longer than running. Generated programs still go through its optimiser.
+# Optimising takes PoCL far longer than running.
 QUICK_POCL = {"POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable"}
 PLAIN, OPTIMISED = ("-O0",), ()
 DIRECTIVE = re.compile(
