@@ -348,8 +348,12 @@ Routine *find_routine(Checker *c, Expr *name)
 void check_alias(Checker *c, const Declaration *declaration, const Declarator *alias)
 {
     Routine *routine = find_routine(c, alias->initialiser);
+    const Routine *named = routine;
     if (routine)
         routine = instantiate(c, routine, (Request){.name = alias->initialiser});
+    /* So that a failed call of saxpy says "saxpy". */
+    if (routine && routine != named && routine->name == named->name)
+        routine->name = alias->name;
     if (routine && !routine->body) {
         refuse(c, alias->initialiser, "'%s' has no body in this file", routine->name);
         routine = NULL;

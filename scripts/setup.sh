@@ -95,6 +95,13 @@ case $job in lint | ci) needs_to_lint ;; esac
 case $job in wheel) needs_for_a_wheel ;; esac
 install_missing
 
+# The image library's reference. Debian's package would bring a desktop's worth of libraries.
+if [[ $job = test || $job = ci ]] && [ ! -d build/opencv/cv2 ]; then
+    echo "Installing opencv-python-headless from PyPI into build/opencv"
+    python3 -m pip install --quiet --disable-pip-version-check --no-deps --target build/opencv \
+        opencv-python-headless==4.10.0.84 || [ "$job" = test ]
+fi
+
 case $job in lint | ci)
     python_tool bin/ruff ruff==0.17.8
     python_tool bin/mypy mypy==2.5.0

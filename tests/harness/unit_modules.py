@@ -50,6 +50,7 @@ def main(path, report, keyword):
             "numpy",
             "scipy",
             "PIL",
+            "cv2",
             "tifffile",
         ):
             raise

@@ -11,7 +11,15 @@ LEVEL = [] if os.environ.get("SK_TEST_OPTIMISED") == "1" else ["-O0"]
 
 QUICK_CC = {"CC": harness.ROOT / "tests/library/unoptimised-cc"}
 
-SCALARS = {"float32": "float", "float64": "double", "int32": "int", "uint32": "uint"}
+SCALARS = {
+    "float32": "float",
+    "float64": "double",
+    "int32": "int",
+    "uint32": "uint",
+    "uint8": "fixed",
+    "uint16": "ushort",
+    "float16": "half",
+}
 
 PROLOGUE = """
 #include <stdio.h>
@@ -37,20 +45,28 @@ class Variable:
 
 
 class Program:
-    """Arrays become streams: complex64 is float2, and uint8 with a last axis of 4 is fixed4."""
+    """Arrays become streams. In images, a third axis holds the channels."""
 
     def __init__(self, library, device_code=""):
         self.lines = [f"#include <{library}>", device_code, PROLOGUE]
         self.inputs = []
         self.checks = []
         self.latest_call = ""
+        self.has_images = library == "image.sk"
 
     def stream(self, data, element=None):
-        element = element or {"complex64": "float2", "uint8": "fixed4"}.get(data.dtype.name)
-        shape = data.shape[:-1] if element and data.dtype != np.complex64 else data.shape
+        if data.dtype == np.complex64:
+            element, shape = "float2", data.shape
+        elif element or (self.has_images and data.ndim == 3):
+            element, shape = (
+                element or f"{SCALARS[data.dtype.name]}{data.shape[2]}",
+                data.shape[:-1],
+            )
+        else:
+            element, shape = SCALARS[data.dtype.name], data.shape
         name = f"v{len(self.lines)}"
         extents = ", ".join(map(str, shape))
-        self.lines.append(f"{element or SCALARS[data.dtype.name]} {name}<{extents}>;")
+        self.lines.append(f"{element} {name}<{extents}>;")
         self.lines.append(f"load({name}, {data.nbytes});")
         self.inputs.append(data.tobytes())
         return Variable(name, data)
@@ -93,9 +109,9 @@ class LibraryTest(harness.TestCase):
         self.write("inputs", b"".join(program.inputs))
         self.skc("build", "-Werror", *LEVEL, "test.sk", "-o", "test", env=QUICK_CC)
 
-    def verify(self, program):
+    def verify(self, program, backends=None):
         self.build(program)
-        for backend in harness.backends():
+        for backend in backends or harness.backends():
             self.command("./test", backend=backend)
             with open(self.folder / "outputs", "rb") as outputs:
                 for call, like, expected, tolerance, select in program.checks:

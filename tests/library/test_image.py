@@ -1,6 +1,7 @@
 """<image.sk> against NumPy, Pillow and Python's colorsys."""
 
 import colorsys
+import functools
 
 import numpy as np
 from calls import LibraryTest, Program
@@ -36,8 +37,23 @@ def gaussian(plane, sigma):
     return correlate(plane, bell / bell.sum(), bell / bell.sum())
 
 
-def resized(plane, height, width):
-    return np.asarray(Image.fromarray(plane.astype("f")).resize((width, height), Image.BILINEAR))
+def resized(plane, height, width, method=Image.BILINEAR):
+    return np.asarray(Image.fromarray(plane.astype("f")).resize((width, height), method))
+
+
+def equalized(plane, white):
+    levels = np.rint(plane / white * 255)
+    ranks = np.searchsorted(np.sort(levels, axis=None), levels, "right")
+    return white * ((ranks - ranks.min()) / np.ptp(ranks) if np.ptp(ranks) else levels / 255)
+
+
+def expect_by_plane(program, entry, image, arguments, reference, tolerance):
+    """The reference takes each channel in double precision. Integer pixels round and saturate."""
+    planes = np.atleast_3d(image).astype(float).transpose(2, 0, 1)
+    expected = np.dstack([reference(p) for p in planes]) if image.ndim == 3 else reference(*planes)
+    if image.dtype.kind == "u":
+        expected = expected.clip(0, np.iinfo(image.dtype).max)
+    program.gives(entry, [image, *arguments], image.dtype, expected, tolerance)
 
 
 def warped(plane, matrix):
@@ -51,15 +67,10 @@ def warped(plane, matrix):
 
 
 class Images(LibraryTest):
-    def add_filters(self, program, image):
-        colour = image.ndim == 3
-
+    def add_filters(self, program, image, tolerance, suffix=""):
         def add(name, arguments, reference, exact=False):
-            planes = np.atleast_3d(image).astype(float).transpose(2, 0, 1)
-            expected = np.dstack([reference(p) for p in planes]) if colour else reference(planes[0])
-            tolerance = 0 if exact else 0.505 if colour else 1e-5
-            entry = name + "_rgba" * colour
-            program.gives(entry, [image, *arguments], image.dtype, expected, tolerance)
+            error = 0 if exact else tolerance
+            expect_by_plane(program, name + suffix, image, arguments, reference, error)
 
         across, down = np.float32([0.1, 0.2, 0.7]), np.float32([0.5, 0.4, 0.1])
         add("separable_filter", [across, down], lambda p: correlate(p, across, down))
@@ -75,16 +86,23 @@ class Images(LibraryTest):
         matrix = [(0.75, -0.5, 1.25), (0.5, 1.125, -2.5)]
         add("warp_affine", [f"float3{row}" for row in matrix], lambda p: warped(p, matrix))
 
+    def add_sharp_resizing(self, program, image, tolerance):
+        for name, method in (("bicubic", Image.BICUBIC), ("lanczos", Image.LANCZOS)):
+            for shape in ((50, 11), (9, 100), (80, 71)):
+                reference = functools.partial(
+                    resized, height=shape[0], width=shape[1], method=method
+                )
+                expect_by_plane(program, f"resize_{name}", image, [], reference, tolerance)
+
+    def add_equalization(self, program, image, white, tolerance):
+        reference = functools.partial(equalized, white=white)
+        expect_by_plane(program, "equalize_histogram", image, [], reference, tolerance)
+
     def add_grey_routines(self, program, grey):
         slope, weights = np.array([-1, 0, 1]), np.array([1, 2, 1])
         gradient = correlate(grey, slope, weights) + 1j * correlate(grey, weights, slope)
         program.gives("sobel", [grey], "F", gradient, 1e-5)
-
-        dim = 0.3 + grey * grey / 2
-        levels = np.rint(dim * 255)
-        ranks = np.searchsorted(np.sort(levels, axis=None), levels, "right")
-        spread = (ranks - ranks.min()) / np.ptp(ranks) if np.ptp(ranks) else levels / 255
-        program.gives("equalize_histogram", [dim], "f", spread, 1e-6)
+        self.add_equalization(program, 0.3 + grey * grey / 2, 1, 1e-6)
 
     def add_holes(self, program):
         """NaN and infinity reach only the pixels in which they have a weight."""
@@ -131,7 +149,7 @@ class Images(LibraryTest):
         program = Program("image.sk")
         for shape in ((1, 1), (37, 70)):
             grey = self.random.random(shape, np.float32)
-            self.add_filters(program, grey)
+            self.add_filters(program, grey, 1e-5)
             self.add_grey_routines(program, grey)
         self.add_holes(program)
         self.add_long_sums(program)
@@ -146,15 +164,15 @@ class Images(LibraryTest):
     def test_colour(self):
         program = Program("image.sk", CONVERSIONS)
         rgba = self.random.integers(0, 256, (37, 70, 4), np.uint8)
-        self.add_filters(program, rgba)
+        self.add_filters(program, rgba, 0.505, "_rgba")
         program.gives("rgba_to_grey", [rgba], "f", rgba[..., :3] @ YCBCR[0] / 255, 1e-6)
         opaque = np.dstack([rgba[..., [0, 0, 0]], np.full(rgba.shape[:2], 255)])
         program.gives("grey_to_rgba", [rgba[..., 0] / np.float32(255)], np.uint8, opaque)
         pair, mean = np.uint8([[[255, 0, 0, 255], [0, 255, 0, 0]]]), np.zeros((1, 1, 4), np.uint8)
         pair, mean = program.stream(pair), program.stream(mean)
-        program.call("premultiply_alpha_rgba", pair, pair)
+        program.call("premultiply_alpha", pair, pair)
         program.call("resize_image_rgba", pair, mean)
-        program.gives("unpremultiply_alpha_rgba", [mean], np.uint8, [[[255, 0, 0, 128]]])
+        program.gives("unpremultiply_alpha", [mean], np.uint8, [[[255, 0, 0, 128]]])
 
         colours = np.float32([*np.ndindex(2, 2, 2), *self.random.random((200, 3))])
         expected = [
@@ -168,6 +186,35 @@ class Images(LibraryTest):
         result = program.stream(np.zeros((6, *colours.shape), np.float32), "float3")
         program.call("convert", program.stream(colours, "float3"), result)
         program.expect(result, expected, 2e-6)
+        self.verify(program)
+
+    def test_other_pixel_types(self):
+        """Only the types differ from the cases above, so the CPU is enough."""
+        program = Program("image.sk")
+        rgb = self.random.integers(0, 256, (37, 70, 3), np.uint8)
+        deep = self.random.integers(0, 65536, (37, 70), np.uint16)
+        pairs = self.random.random((37, 70, 2))
+        for image, white, tolerance in ((rgb, 255, 0.505), (deep, 65535, 0.55), (pairs, 1, 1e-6)):
+            self.add_filters(program, image, tolerance)
+            self.add_equalization(program, image, white, tolerance)
+        self.add_sharp_resizing(program, rgb, 0.505)
+        expect_by_plane(program, "gaussian_blur", pairs, [2], lambda p: gaussian(p, 2), 1e-15)
+        halves = pairs[..., 0].astype(np.float16)
+        expect_by_plane(program, "gaussian_blur", halves, [2], lambda p: gaussian(p, 2), 2.5e-4)
+        program.gives("rgba_to_grey", [rgb], np.uint16, rgb @ YCBCR[0] * 257, 0.51)
+        program.gives("grey_to_rgba", [deep], np.uint8, np.dstack([deep / 257] * 3), 0.501)
+        program.gives(
+            "premultiply_alpha", [pairs], "d", pairs * [1, 0] * pairs[..., 1:] + pairs * [0, 1]
+        )
+        self.verify(program, ["cpu"])
+
+    def test_sharp_resizing(self):
+        program = Program("image.sk")
+        grey = self.random.random((37, 70), np.float32)
+        self.add_sharp_resizing(program, grey, 1e-5)
+        grey[5, 5] = np.nan
+        for name in ("bicubic", "lanczos"):
+            program.gives(f"resize_{name}", [grey], "f", grey)
         self.verify(program)
 
     def test_a_negative_radius_is_refused(self):

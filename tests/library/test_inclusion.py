@@ -1,5 +1,7 @@
 """Including the library adds no code, and takes no name from the user."""
 
+import json
+
 import harness
 import numpy as np
 
@@ -46,11 +48,27 @@ class Inclusion(harness.TestCase):
             "7.38905", self.skc("run", "a.sk", "x=-", "--shape", "1", backend="cpu").stdout
         )
 
+    def test_every_routine_has_help(self):
+        self.write("a.sk", INCLUDES)
+        routines = json.loads(self.skc("a.sk", "--emit=routines").stdout)
+        self.assertIn("gaussian_blur_rgba", [routine["name"] for routine in routines])
+        for routine in routines:
+            self.assertRegex(routine["comment"] or "", r"(?s)^\w.{20,}\.$", routine["name"])
+
     def test_the_manuals_pipeline_runs(self):
         manual = (harness.ROOT / "docs/library.md").read_text()
         self.write("soften.sk", manual.split("```c\n")[1].split("```")[0])
         speck = np.full((9, 9, 4), 200, np.uint8)
         speck[4, 4] = 0
         np.save(self.folder / "in.npy", speck)
-        self.skc("run", "-O0", "soften.sk", "src=in.npy", "sigma=2", "dst=out.npy", backend="cpu")
+        self.skc(
+            "run",
+            "-O0",
+            "soften.sk",
+            "soften",
+            "src=in.npy",
+            "sigma=2",
+            "dst=out.npy",
+            backend="cpu",
+        )
         np.testing.assert_array_equal(np.load(self.folder / "out.npy"), 200)
