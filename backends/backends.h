@@ -17,6 +17,9 @@ typedef struct {
 
 extern const DevicePrinter PTX_PRINTER, OPENCL_PRINTER;
 
+/* The NN of the oldest sm_NN that runs the module's PTX. */
+int ptx_architecture(const Module *module);
+
 /* A table's name in generated code: "sk_table_" and a hash of its type and contents. */
 const char *table_name(Arena *arena, const Op *table);
 
@@ -38,7 +41,8 @@ typedef struct CpuParts {
 /* The middle of the .sk.c file: kernels for every device, and for module->functions.items[i]
  *     static void sk_function_<i>(sk_call *call, void *const *arguments);
  * where arguments[p] points at parameter p: a constant's bytes, a stream's sk_view, or the place
- * for a result. A shape function writes rank and extents to five int32_t at one argument more. */
-void print_c_functions(Text *out, const Module *module);
+ * for a result. A shape function writes rank and extents to five int32_t at one argument more.
+ * Returns the SK_NEEDS_ flags of the kernels that OpenCL cannot do without. */
+int print_c_functions(Text *out, const Module *module);
 
 #endif

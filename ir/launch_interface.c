@@ -76,6 +76,8 @@ LaunchInterface launch_interface(Arena *arena, const Op *launch)
             s.interface.uses_double |= op->results[i]->type == IR_F64;
         if (!op_has(op, PURE) && op->operand_count && op->operands[0]->type == IR_POINTER)
             note_access(&s, op);
+        if (op->code == OP_ATOMIC)
+            s.interface.uses_long_atomics |= memory_size(op->as.access.type) == 8;
         if (op->code == OP_ARRAY)
             note_array(&s, op);
         s.interface.is_cooperative |= op_has(op, COOPERATES);

@@ -2,6 +2,7 @@
  */
 #include "runtime/call.h"
 
+#include "runtime/interrupt.h"
 #include "runtime/launch.h"
 #include "runtime/transfer.h"
 
@@ -112,10 +113,21 @@ sk_view sk_call_reshape(sk_call *call, const sk_view *view, int32_t rank, const 
     return EMPTY_VIEW;
 }
 
+/* A pipeline may loop for ever, so each launch and copy begins here. */
+static void begin_step(Call *call)
+{
+    sk_context *context = call->context;
+    call->fetched = NULL;
+    if (!has_failed(call) && context->backend->pace)
+        call->base.status = context->backend->pace(context);
+    if (!has_failed(call))
+        call->base.status = check_for_interrupt(context);
+}
+
 void sk_call_copy(sk_call *base, const sk_view *target, const sk_view *source)
 {
     Call *call = (Call *)base;
-    call->fetched = NULL;
+    begin_step(call);
     if (!has_failed(call))
         base->status = transfer(call->context, target, source);
 }
@@ -143,13 +155,19 @@ sk_view call_duplicate(Call *call, const sk_view *view)
     return copy;
 }
 
+sk_view call_lasting_temporary(Call *call, const sk_view *like)
+{
+    sk_view view = sk_call_temporary(&call->base, like->rank, like->extent, like->element_size);
+    if (view.storage)
+        view.storage->holds = 0;
+    return view;
+}
+
 sk_view call_duplicate_lazily(Call *call, const sk_view *view)
 {
-    sk_view copy = sk_call_temporary(&call->base, view->rank, view->extent, view->element_size);
-    if (copy.storage) {
-        copy.storage->holds = 0;
+    sk_view copy = call_lasting_temporary(call, view);
+    if (copy.storage)
         copy.storage->initial = view;
-    }
     return copy;
 }
 
@@ -188,7 +206,7 @@ bool sk_call_launch(sk_call *base, const sk_kernel *kernel, int32_t groups, int6
     Launch launch = {
         .kernel = kernel, .groups = groups, .work = work, .streams = streams, .block = block};
     bool has_run = false;
-    call->fetched = NULL;
+    begin_step(call);
     if (!has_failed(call))
         base->status = launch_kernel(call->context, &launch, &has_run);
     return has_run && !has_failed(call);

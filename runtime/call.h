@@ -28,7 +28,10 @@ static inline bool has_failed(const Call *call)
 /* The stream's view, having written it out if it is a reshaped iterator. */
 sk_view call_view_of(Call *call, const sk_stream *stream);
 
-/* A dense temporary with the same elements, which lasts until the call ends. */
+/* Dense zeros of the same shape, which last until the call ends. */
+sk_view call_lasting_temporary(Call *call, const sk_view *like);
+
+/* Such a temporary with the same elements. */
 sk_view call_duplicate(Call *call, const sk_view *view);
 
 /* The same, but copied at its first use, and not at all if that overwrites it. Neither `view` nor

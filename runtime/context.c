@@ -2,6 +2,7 @@
  * a choice depends on it. */
 #include "runtime/context.h"
 
+#include "runtime/interrupt.h"
 #include "runtime/profile.h"
 #include "runtime/threads.h"
 
@@ -19,6 +20,7 @@ static const Backend *const BACKENDS[BACKEND_COUNT] = {&CUDA_BACKEND, &OPENCL_BA
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static sk_context *contexts;
 static _Atomic(sk_context *) default_context;
+static atomic_int needed_architecture, needed_features;
 static struct {
     bool is_loaded, is_lost;
 } drivers[BACKEND_COUNT];
@@ -96,18 +98,39 @@ static sk_device_info describe(const Backend *backend, int index)
     return device;
 }
 
-/* The first usable GPU, else the first usable device if `any_kind`, else -1. */
-static int best_device(const Backend *backend, bool any_kind)
+void sk_announce_needs(int32_t architecture, int32_t features)
+{
+    needed_features |= features;
+    for (int known = needed_architecture; known < architecture;)
+        if (atomic_compare_exchange_weak(&needed_architecture, &known, architecture))
+            break;
+}
+
+typedef enum { UNUSABLE, UNFIT, FIT, FIT_GPU } Merit;
+
+static Merit merit_of(const Backend *backend, int index)
+{
+    Needs needs = {needed_architecture, needed_features};
+    sk_device_info device = describe(backend, index);
+    if (!device.is_usable)
+        return UNUSABLE;
+    if (backend->meets && !backend->meets(index, needs))
+        return UNFIT;
+    return device.is_gpu ? FIT_GPU : FIT;
+}
+
+/* The first of the best devices, if it has at least the merit `least`; else -1. */
+static int best_device(const Backend *backend, Merit least)
 {
     int count, best = -1;
     if (count_devices(backend, &count) != SK_OK)
         return -1;
-    for (int index = 0; index < count; index++) {
-        sk_device_info device = describe(backend, index);
-        if (device.is_usable && device.is_gpu)
-            return index;
-        if (device.is_usable && any_kind && best < 0)
+    for (int index = 0; index < count && least <= FIT_GPU; index++) {
+        Merit merit = merit_of(backend, index);
+        if (merit >= least) {
             best = index;
+            least = merit + 1;
+        }
     }
     return best;
 }
@@ -119,7 +142,7 @@ static sk_status choose_backend(const Backend **backend)
     for (int i = 0; i < BACKEND_COUNT; i++) {
         *backend = BACKENDS[i];
         if (is_named ? strcmp(name, BACKENDS[i]->name) == 0
-                     : BACKENDS[i] == &CPU_BACKEND || best_device(BACKENDS[i], false) >= 0)
+                     : BACKENDS[i] == &CPU_BACKEND || best_device(BACKENDS[i], FIT_GPU) >= 0)
             return SK_OK;
     }
     return fail(SK_ERROR_ARGUMENT, "SK_BACKEND is '%s', but must be cuda, opencl or cpu", name);
@@ -131,7 +154,7 @@ static sk_status choose_device(const Backend **backend, int *index)
     *index = -1;
     TRY(read_number_setting("SK_DEVICE", 0, 9999, index));
     if (*index < 0)
-        *index = best_device(*backend, true);
+        *index = best_device(*backend, UNFIT);
     if (*index < 0)
         *index = 0; /* opening it says what is wrong */
     return SK_OK;
@@ -261,24 +284,30 @@ Phrase context_phrase(const sk_context *context)
     return phrase("%s device %d", context->backend->name, context->info.index);
 }
 
-sk_status context_enter(sk_context *context)
+sk_status context_resume(sk_context *context)
 {
+    pthread_mutex_lock(&context->lock);
+    context->callers_float_mode = use_default_float_mode();
+    context->check_time = first_check_time();
     if (context->is_lost)
         return fail(SK_ERROR_NO_DEVICE, "%s: " LOST_AT_FORK, context_phrase(context).text);
-    pthread_mutex_lock(&context->lock);
-    sk_status status = context->backend->enter ? context->backend->enter(context) : SK_OK;
-    if (status == SK_OK)
-        context->callers_float_mode = use_default_float_mode();
-    else
-        pthread_mutex_unlock(&context->lock);
+    return context->backend->enter ? context->backend->enter(context) : SK_OK;
+}
+
+sk_status context_enter(sk_context *context)
+{
+    sk_status status = context_resume(context);
+    if (status != SK_OK)
+        context_leave(context);
     return status;
 }
 
 void context_leave(sk_context *context)
 {
-    restore_float_mode(context->callers_float_mode);
     if (context->backend->leave)
         context->backend->leave(context);
+    context->capture = NULL;
+    restore_float_mode(context->callers_float_mode);
     pthread_mutex_unlock(&context->lock);
 }
 
@@ -303,16 +332,36 @@ sk_status sk_wait(sk_context *context)
 sk_status sk_context_trim(sk_context *context)
 {
     TRY(enter_or_report(&context, __func__));
-    return leave_and_report(context, pool_trim(context, 0), __func__);
+    sk_status status = refuse_if_capturing(context, "freeing memory");
+    if (status == SK_OK && context->backend->trim)
+        context->backend->trim(context);
+    return leave_and_report(context, status == SK_OK ? pool_trim(context, 0) : status, __func__);
 }
 
+static void *exchange_cuda_stream(sk_context *context, void *cuda_stream)
+{
+    pthread_mutex_lock(&context->lock);
+    void *former = context->cuda_stream;
+    context->cuda_stream = cuda_stream;
+    pthread_mutex_unlock(&context->lock);
+    return former;
+}
+
+/* Entering puts the stream behind the earlier work. */
 sk_status sk_context_set_cuda_stream(sk_context *context, void *cuda_stream)
 {
-    TRY(enter_or_report(&context, __func__));
-    sk_status status = context->facts.is_cuda ? cuda_set_stream(context, cuda_stream)
-                                              : fail(SK_ERROR_ARGUMENT, "%s has no CUDA streams",
-                                                     context_phrase(context).text);
-    return leave_and_report(context, status, __func__);
+    TRY(report(resolve_context(&context), NULL));
+    if (!context->facts.is_cuda)
+        return report(
+            fail(SK_ERROR_ARGUMENT, "%s has no CUDA streams", context_phrase(context).text),
+            __func__);
+    void *former = exchange_cuda_stream(context, cuda_stream);
+    sk_status status = context_enter(context);
+    if (status == SK_OK)
+        context_leave(context);
+    else
+        exchange_cuda_stream(context, former);
+    return report(status, __func__);
 }
 
 sk_status sk_timer_start(sk_context *context)

@@ -2,6 +2,7 @@
 #ifndef RUNTIME_CONTEXT_H
 #define RUNTIME_CONTEXT_H
 
+#include "runtime/capture.h"
 #include "runtime/float_mode.h"
 #include "runtime/pool.h"
 #include "runtime/staging.h"
@@ -18,6 +19,9 @@ struct sk_context {
 
     pthread_mutex_t lock;
     FloatMode callers_float_mode;
+    void *cuda_stream;  /* for threads that have none of their own */
+    Capture *capture;   /* that this call's work goes into, or NULL */
+    int64_t check_time; /* of this call's next interrupt check, or 0 */
     Pool pool;
     Staging staging;
     struct sk_storage *spare_temporaries;
@@ -31,6 +35,9 @@ sk_status resolve_context(sk_context **context);
 /* Locks the context and sets this thread up to work on it. Leave only after success. */
 sk_status context_enter(sk_context *context);
 void context_leave(sk_context *context);
+
+/* Enters in the middle of a call, which must leave even if this fails. */
+sk_status context_resume(sk_context *context);
 
 Phrase context_phrase(const sk_context *context);
 

@@ -1,7 +1,9 @@
 /* The CPU as a device. Work is done by the time it has been queued. */
 #include "runtime/context.h"
+#include "runtime/interrupt.h"
 #include "runtime/threads.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +23,8 @@ enum {
     STAGGER_STEPS = 15,
     STAGGER_ROOM = 1 << 16,
     LARGEST_SCRATCH = 16 << 20,
+    PIECES_PER_THREAD = 48,
+    MOST_PIECES = 4096,
 };
 
 typedef struct {
@@ -30,9 +34,16 @@ typedef struct {
 } CpuState;
 
 typedef struct {
+    const sk_context *context;
     const Launch *launch;
+    int threads;
     char *scratch;
     size_t scratch_stride;
+
+    /* Of a job that stops for interrupt checks: how many groups of each piece have run. */
+    int32_t *progress;
+    int64_t pieces;
+    atomic_bool has_stopped;
 } Job;
 
 static const char *const SIMD_NAMES[] = {"none", "neon", "avx2", "avx512"};
@@ -186,27 +197,66 @@ static void run_groups(void *data, int64_t first, int64_t end, int thread)
     job->launch->kernel->cpu(job->launch->block, (int32_t)first, (int32_t)end, scratch);
 }
 
-static sk_status reserve_scratch(CpuState *state, size_t size)
+static void run_pieces(void *data, int64_t first, int64_t end, int thread)
 {
-    if (size <= state->scratch_size)
-        return SK_OK;
-    free(state->scratch);
-    state->scratch = aligned_alloc(ALIGNMENT, size);
-    state->scratch_size = state->scratch ? size : 0;
-    return state->scratch ? SK_OK : fail_for_host_memory();
+    Job *job = data;
+    int64_t groups = job->launch->groups;
+    for (int64_t piece = first; piece < end; piece++) {
+        int64_t start = groups * piece / job->pieces, stop = groups * (piece + 1) / job->pieces;
+        int64_t next = start + job->progress[piece];
+        for (; next < stop && !is_check_due(job->context); next++)
+            run_groups(job, next, next + 1, thread);
+        job->progress[piece] = (int32_t)(next - start);
+        if (next < stop) {
+            job->has_stopped = true;
+            return;
+        }
+    }
+}
+
+static sk_status reserve_scratch(CpuState *state, Job *job)
+{
+    size_t size = job->scratch_stride * (size_t)job->threads;
+    if (size > state->scratch_size) {
+        free(state->scratch);
+        state->scratch = aligned_alloc(ALIGNMENT, size);
+        state->scratch_size = state->scratch ? size : 0;
+    }
+    job->scratch = state->scratch;
+    return size <= state->scratch_size ? SK_OK : fail_for_host_memory();
+}
+
+/* The threads leave the job for each check, so that other calls can have them meanwhile. */
+static sk_status run_interruptibly(sk_context *context, Job *job)
+{
+    int most = job->threads * PIECES_PER_THREAD;
+    most = most < MOST_PIECES ? most : MOST_PIECES;
+    int pieces = job->launch->groups < most ? job->launch->groups : most;
+    int32_t progress[pieces];
+    job->progress = memset(progress, 0, sizeof progress);
+    job->pieces = pieces;
+    for (;;) {
+        TRY(reserve_scratch(context->state, job));
+        run_in_parallel(run_pieces, job, pieces, job->threads);
+        if (!job->has_stopped)
+            return SK_OK;
+        job->has_stopped = false;
+        TRY(check_for_interrupt(context));
+    }
 }
 
 static sk_status cpu_launch(sk_context *context, const Launch *launch)
 {
-    CpuState *state = context->state;
     if (!launch->kernel->cpu)
         return fail(SK_ERROR_NO_DEVICE, "kernel %s has no code for this processor",
                     launch->kernel->name);
-    int threads = threads_for(launch->groups, launch->work);
     size_t stride = ((size_t)launch->kernel->shared_bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    TRY(reserve_scratch(state, stride * (size_t)threads));
-    Job job = {launch, state->scratch, stride};
-    run_in_parallel(run_groups, &job, launch->groups, threads);
+    Job job = {context, launch, threads_for(launch->groups, launch->work),
+               .scratch_stride = stride};
+    if (context->check_time && launch->groups > 1)
+        return run_interruptibly(context, &job);
+    TRY(reserve_scratch(context->state, &job));
+    run_in_parallel(run_groups, &job, launch->groups, job.threads);
     return SK_OK;
 }
 

@@ -1,90 +1,62 @@
 /* NVIDIA GPUs through the driver API, in the primary context that other libraries share. That is
  * current only during a call. */
 #include "runtime/context.h"
-#include "runtime/cuda_api.h"
+#include "runtime/cuda_queue.h"
+#include "runtime/cuda_stack.h"
+#include "runtime/interrupt.h"
 #include "runtime/threads.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { OLDEST_ARCHITECTURE = 50, FETCH_WORDS = FETCH_LIMIT / 4, SPINS_BETWEEN_QUERIES = 1 << 14 };
-
-#define DECLARE_POINTER(name, ...) CUresult (*name)(__VA_ARGS__);
-typedef struct {
-    CUDA_FUNCTIONS(DECLARE_POINTER)
-} Driver;
+enum { OLDEST_ARCHITECTURE = 75, FETCH_WORDS = FETCH_LIMIT / 4, SPINS_BETWEEN_QUERIES = 1 << 14 };
 
 typedef struct {
     CUcontext primary;
+    int architecture, resident_threads;
     bool is_pushed;
-    CUstream stream;
-    CUevent handover, timer_marks[TIMER_COUNT][2];
+    CudaStack stack;
+    CudaQueues queues;
+    CUstream beside_captures;
+    CUevent timer_marks[TIMER_COUNT][2];
     CUfunction fetcher;
     uint64_t *mailbox; /* in host memory: FETCH_WORDS words, each beside its fetch's number */
     uint32_t fetches;
 } CudaState;
 
-static Driver driver;
-
-static sk_status fail_in_driver(CUresult result, const char *function)
-{
-    const char *text = NULL;
-    if (driver.cuGetErrorString(result, &text) != CUDA_SUCCESS || !text)
-        text = "unknown error";
-    return fail(result == CUDA_ERROR_OUT_OF_MEMORY ? SK_ERROR_MEMORY : SK_ERROR_DEVICE,
-                "%s failed with CUDA error %d: %s%s", function, result, text,
-                result == CUDA_ERROR_ILLEGAL_ADDRESS ? "; this process can no longer use CUDA"
-                                                     : "");
-}
-
-static sk_status check(CUresult result, const char *function)
-{
-    return result == CUDA_SUCCESS ? SK_OK : fail_in_driver(result, function);
-}
-
-#define CUDA(function, ...) check(driver.function(__VA_ARGS__), #function)
-
-static sk_status start_driver(void)
-{
-#define LIST_SYMBOL(name, ...) {#name, offsetof(Driver, name)},
-    static const Symbol symbols[] = {CUDA_FUNCTIONS(LIST_SYMBOL)};
-    static bool is_started;
-    if (is_started)
-        return SK_OK;
-    TRY(load_library("libcuda.so.1", symbols, sizeof symbols / sizeof *symbols, &driver));
-    CUresult result = driver.cuInit(0);
-    if (result == CUDA_ERROR_STUB_LIBRARY)
-        return fail(SK_ERROR_NO_DEVICE, "libcuda.so.1 is the toolkit's stub, not a driver");
-    is_started = check(result, "cuInit") == SK_OK;
-    return is_started ? SK_OK : SK_ERROR_NO_DEVICE;
-}
-
 static sk_status cuda_count_devices(int *count)
 {
-    TRY(start_driver());
+    TRY(start_cuda_driver());
     TRY(CUDA(cuDeviceGetCount, count));
     return *count > 0 ? SK_OK : fail(SK_ERROR_NO_DEVICE, "the driver finds no GPU");
+}
+
+static sk_status query_architecture(int index, int *architecture)
+{
+    CUdevice device;
+    int major, minor;
+    TRY(CUDA(cuDeviceGet, &device, index));
+    TRY(CUDA(cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
+    TRY(CUDA(cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device));
+    *architecture = 10 * major + minor;
+    return SK_OK;
 }
 
 static sk_status query_device(sk_device_info *info)
 {
     CUdevice device;
     size_t memory;
-    int major, minor;
+    int architecture;
     TRY(CUDA(cuDeviceGet, &device, info->index));
     TRY(CUDA(cuDeviceGetName, info->name, (int)sizeof info->name - 1, device));
     TRY(CUDA(cuDeviceTotalMem_v2, &memory, device));
     TRY(CUDA(cuDeviceGetAttribute, &info->units, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device));
-    TRY(CUDA(cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
-    TRY(CUDA(cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device));
+    TRY(query_architecture(info->index, &architecture));
     info->memory = memory;
-    int architecture = 10 * major + minor;
     if (architecture < OLDEST_ARCHITECTURE)
-        return fail(SK_ERROR_NO_DEVICE, "sm_%d is too old", architecture);
-    if (architecture < 75)
-        snprintf(info->note, sizeof info->note, "runs only code compiled with --arch=sm_%d",
-                 architecture);
+        return fail(SK_ERROR_NO_DEVICE, "it is sm_%d, and skc needs sm_%d", architecture,
+                    OLDEST_ARCHITECTURE);
     return SK_OK;
 }
 
@@ -96,10 +68,20 @@ static void cuda_describe(sk_device_info *info)
         snprintf(info->note, sizeof info->note, "%.255s", sk_last_error());
 }
 
+static bool cuda_meets(int index, Needs needs)
+{
+    int architecture;
+    return query_architecture(index, &architecture) == SK_OK && architecture >= needs.architecture;
+}
+
 static sk_status cuda_open(sk_context *context)
 {
     CUdevice device;
+    int architecture, unit_threads;
     TRY(CUDA(cuDeviceGet, &device, context->info.index));
+    TRY(query_architecture(context->info.index, &architecture));
+    TRY(CUDA(cuDeviceGetAttribute, &unit_threads,
+             CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, device));
     CudaState *state = calloc(1, sizeof *state);
     if (!state)
         return fail_for_host_memory();
@@ -108,6 +90,8 @@ static sk_status cuda_open(sk_context *context)
         free(state);
         return status;
     }
+    state->architecture = architecture;
+    state->resident_threads = unit_threads * context->info.units;
     context->state = state;
     context->facts.is_cuda = true;
     context->facts.max_threads = 1024;
@@ -120,21 +104,35 @@ static sk_status cuda_enter(sk_context *context)
     CudaState *state = context->state;
     CUcontext current;
     TRY(CUDA(cuCtxGetCurrent, &current));
+    if (current != state->primary)
+        TRY(CUDA(cuCtxPushCurrent_v2, state->primary));
     state->is_pushed = current != state->primary;
-    return state->is_pushed ? CUDA(cuCtxPushCurrent_v2, state->primary) : SK_OK;
+    return enter_cuda_queue(&state->queues, context);
 }
 
 static void cuda_leave(sk_context *context)
 {
-    const CudaState *state = context->state;
+    CudaState *state = context->state;
     CUcontext popped;
+    bool is_entered = state->queues.current != NULL;
+    leave_cuda_queue(&state->queues);
+    if (is_entered && !context->capture)
+        settle_stack(&state->stack);
     if (state->is_pushed)
-        driver.cuCtxPopCurrent_v2(&popped);
+        cuda_driver.cuCtxPopCurrent_v2(&popped);
+    state->is_pushed = false;
 }
 
-static CUstream stream_of(const sk_context *context)
+static CudaQueue *queue_of(const sk_context *context)
 {
-    return ((const CudaState *)context->state)->stream;
+    return ((const CudaState *)context->state)->queues.current;
+}
+
+static CUstream stream_for_work(const sk_context *context)
+{
+    CudaQueue *queue = queue_of(context);
+    queue->is_unmarked = true;
+    return queue->stream;
 }
 
 static CUdeviceptr address_of(Position position)
@@ -142,32 +140,11 @@ static CUdeviceptr address_of(Position position)
     return position.memory + (CUdeviceptr)position.offset;
 }
 
-/* Records `event` behind the queued work, creating it the first time. */
-static sk_status mark(const sk_context *context, CUevent *event, unsigned flags)
-{
-    CUevent created = *event;
-    if (!created)
-        TRY(CUDA(cuEventCreate, &created, flags));
-    *event = created;
-    return CUDA(cuEventRecord, created, stream_of(context));
-}
-
-sk_status cuda_set_stream(sk_context *context, void *stream)
-{
-    CudaState *state = context->state;
-    if (stream == state->stream)
-        return SK_OK;
-    TRY(mark(context, &state->handover, CU_EVENT_DISABLE_TIMING));
-    TRY(CUDA(cuStreamWaitEvent, stream, state->handover, 0));
-    state->stream = stream;
-    return SK_OK;
-}
-
 static sk_status cuda_allocate(sk_context *context, size_t size, Memory *memory, bool *is_zeroed)
 {
     (void)context;
     CUdeviceptr address;
-    TRY(CUDA(cuMemAlloc_v2, &address, size));
+    TRY(CUDA_UNCAPTURED(cuMemAlloc_v2, &address, size));
     *memory = address;
     *is_zeroed = false;
     return SK_OK;
@@ -176,16 +153,60 @@ static sk_status cuda_allocate(sk_context *context, size_t size, Memory *memory,
 static void cuda_free(sk_context *context, Memory memory, size_t size)
 {
     (void)context, (void)size;
-    driver.cuMemFree_v2(memory);
+    UNCAPTURED(cuMemFree_v2, memory);
 }
 
 static sk_status cuda_zero(sk_context *context, Position target, size_t size)
 {
-    return CUDA(cuMemsetD8Async, address_of(target), 0, size, stream_of(context));
+    return CUDA(cuMemsetD8Async, address_of(target), 0, size, stream_for_work(context));
 }
 
-static sk_status load_function(const char *ptx, const char *name, CUfunction *function,
-                               int *thread_cap)
+static int number_after(const char *text, const char *words)
+{
+    const char *found = strstr(text, words);
+    return found ? (int)strtol(found + strlen(words), NULL, 10) : 0;
+}
+
+static sk_status fail_to_load(const CudaState *state, const char *ptx, const char *name,
+                              CUresult result, const char *log)
+{
+    const char *version = strstr(ptx, ".version ");
+    int target = number_after(ptx, ".target sm_"), release = 0;
+    if (target > state->architecture)
+        return fail(SK_ERROR_NO_DEVICE,
+                    "cannot load kernel %s: it is for sm_%d, but this GPU is sm_%d; "
+                    "compile it with --arch=sm_%d",
+                    name, target, state->architecture, state->architecture);
+    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION && version &&
+        cuda_driver.cuDriverGetVersion(&release) == CUDA_SUCCESS) {
+        version += strlen(".version ");
+        return fail(SK_ERROR_NO_DEVICE,
+                    "cannot load kernel %s: it is PTX %.*s, which is too new for this driver, of "
+                    "CUDA %d.%d; update the driver, or compile with a lower --arch",
+                    name, (int)strcspn(version, "\n"), version, release / 1000,
+                    release % 1000 / 10);
+    }
+    sk_status status = fail_in_cuda(result, "cuModuleLoadDataEx");
+    return fail(status, "cannot load kernel %s: %s%s%s", name, sk_last_error(), *log ? "\n" : "",
+                log);
+}
+
+static sk_status find_function(const CudaState *state, CUmodule module, const char *name,
+                               Program *program)
+{
+    CUfunction function;
+    int stack;
+    TRY(CUDA_UNCAPTURED(cuModuleGetFunction, &function, module, name));
+    TRY(CUDA(cuFuncGetAttribute, &program->thread_cap, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+             function));
+    TRY(CUDA(cuFuncGetAttribute, &stack, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, function));
+    program->has_large_stack = (int64_t)stack * state->resident_threads > LARGE_STACKS;
+    program->handle = function;
+    return SK_OK;
+}
+
+static sk_status load_function(const CudaState *state, const char *ptx, const char *name,
+                               Program *program)
 {
     char log[1024] = "";
     CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
@@ -193,16 +214,12 @@ static sk_status load_function(const char *ptx, const char *name, CUfunction *fu
     void *values[] = {log, (void *)(sizeof log - 1), (void *)1};
     unsigned option_count = strstr(ptx, ".loc ") ? 3 : 2;
     CUmodule module;
-    sk_status status = CUDA(cuModuleLoadDataEx, &module, ptx, option_count, options, values);
+    CUresult result = UNCAPTURED(cuModuleLoadDataEx, &module, ptx, option_count, options, values);
+    if (result != CUDA_SUCCESS)
+        return fail_to_load(state, ptx, name, result, log);
+    sk_status status = find_function(state, module, name, program);
     if (status != SK_OK)
-        return fail(status, "cannot load kernel %s: %s%s%s", name, sk_last_error(),
-                    *log ? "\n" : "", log);
-    status = CUDA(cuModuleGetFunction, function, module, name);
-    if (status == SK_OK)
-        status = CUDA(cuFuncGetAttribute, thread_cap, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
-                      *function);
-    if (status != SK_OK)
-        driver.cuModuleUnload(module);
+        UNCAPTURED(cuModuleUnload, module);
     return status;
 }
 
@@ -213,11 +230,10 @@ static sk_status cuda_compile(sk_context *context, const sk_kernel *kernel, Prog
     char *ptx = join_pieces(kernel->ptx);
     if (!ptx)
         return fail_for_host_memory();
-    CUfunction function;
-    sk_status status = load_function(ptx, kernel->name, &function, &program->thread_cap);
+    sk_status status = load_function(context->state, ptx, kernel->name, program);
     free(ptx);
-    if (status == SK_OK && kernel->threads <= program->thread_cap)
-        program->handle = function;
+    if (kernel->threads > program->thread_cap)
+        program->handle = NULL;
     return status;
 }
 
@@ -227,26 +243,52 @@ static sk_status start_kernel(const sk_context *context, CUfunction function, in
     void *extra[] = {(void *)CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, parameters,
                      (void *)CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, &size, NULL};
     return CUDA(cuLaunchKernel, function, (unsigned)groups, 1, 1, (unsigned)threads, 1, 1, 0,
-                stream_of(context), NULL, extra);
+                stream_for_work(context), NULL, extra);
 }
 
 static sk_status cuda_launch(sk_context *context, const Launch *launch)
 {
+    CudaState *state = context->state;
     CUdeviceptr pointer = launch->block_memory;
+    if (launch->program->has_large_stack && !context->capture)
+        TRY(grow_stack(&state->stack));
     return start_kernel(context, launch->program->handle, launch->groups, launch->kernel->threads,
                         pointer ? &pointer : launch->block,
                         pointer ? sizeof pointer : (size_t)launch->kernel->block_size);
 }
 
+static void cuda_trim(sk_context *context)
+{
+    ((CudaState *)context->state)->stack.keep_until = 0;
+}
+
 static sk_status cuda_wait(sk_context *context)
 {
-    return CUDA(cuStreamSynchronize, stream_of(context));
+    TRY(refuse_if_capturing(context, "waiting for the device"));
+    TRY(CUDA_UNCAPTURED(cuStreamSynchronize, queue_of(context)->stream));
+    set_mark(queue_of(context), NULL);
+    return SK_OK;
+}
+
+static sk_status cuda_write_at_once(sk_context *context, Position target, const void *source,
+                                    size_t size)
+{
+    CudaState *state = context->state;
+    CUstream stream = state->beside_captures;
+    if (!stream)
+        TRY(CUDA_UNCAPTURED(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+    state->beside_captures = stream;
+    if (source)
+        TRY(CUDA_UNCAPTURED(cuMemcpyHtoDAsync_v2, address_of(target), source, size, stream));
+    else
+        TRY(CUDA_UNCAPTURED(cuMemsetD8Async, address_of(target), 0, size, stream));
+    return CUDA_UNCAPTURED(cuStreamSynchronize, stream);
 }
 
 static sk_status cuda_copy(sk_context *context, Position target, Position source, size_t size)
 {
     return CUDA(cuMemcpyDtoDAsync_v2, address_of(target), address_of(source), size,
-                stream_of(context));
+                stream_for_work(context));
 }
 
 static sk_status cuda_pin(sk_context *context, Pinned *pinned, size_t size)
@@ -257,7 +299,7 @@ static sk_status cuda_pin(sk_context *context, Pinned *pinned, size_t size)
         TRY(CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING));
     pinned->event = event;
     void *bytes;
-    TRY(CUDA(cuMemHostAlloc, &bytes, size, 0));
+    TRY(CUDA_UNCAPTURED(cuMemHostAlloc, &bytes, size, 0));
     pinned->bytes = bytes;
     return SK_OK;
 }
@@ -265,28 +307,41 @@ static sk_status cuda_pin(sk_context *context, Pinned *pinned, size_t size)
 /* With no mark to wait for later, the slot has to be free now. */
 static sk_status mark_transfer(sk_context *context, const Pinned *pinned)
 {
-    sk_status status = CUDA(cuEventRecord, pinned->event, stream_of(context));
-    if (status != SK_OK)
-        driver.cuStreamSynchronize(stream_of(context));
+    CudaQueue *queue = queue_of(context);
+    sk_status status = CUDA(cuEventRecord, pinned->event, queue->stream);
+    if (status == SK_OK)
+        set_mark(queue, pinned->event);
+    else
+        UNCAPTURED(cuStreamSynchronize, queue->stream);
     return status;
 }
 
 static sk_status cuda_upload(sk_context *context, Position target, Pinned *source, size_t size)
 {
-    TRY(CUDA(cuMemcpyHtoDAsync_v2, address_of(target), source->bytes, size, stream_of(context)));
+    TRY(CUDA(cuMemcpyHtoDAsync_v2, address_of(target), source->bytes, size,
+             stream_for_work(context)));
     return mark_transfer(context, source);
 }
 
 static sk_status cuda_download(sk_context *context, Pinned *target, Position source, size_t size)
 {
-    TRY(CUDA(cuMemcpyDtoHAsync_v2, target->bytes, address_of(source), size, stream_of(context)));
+    TRY(CUDA(cuMemcpyDtoHAsync_v2, target->bytes, address_of(source), size,
+             stream_for_work(context)));
     return mark_transfer(context, target);
 }
 
 static sk_status cuda_wait_for(sk_context *context, Pinned *pinned)
 {
-    (void)context;
-    return CUDA(cuEventSynchronize, pinned->event);
+    CudaQueue *queue = queue_of(context);
+    TRY(CUDA_UNCAPTURED(cuEventSynchronize, pinned->event));
+    if (queue->mark == pinned->event)
+        queue->mark = NULL;
+    return SK_OK;
+}
+
+static bool cuda_has_passed(void *event)
+{
+    return UNCAPTURED(cuEventQuery, event) != CUDA_ERROR_NOT_READY;
 }
 
 /* A kernel follows a kernel sooner than a copy engine does, and the host sees its stores sooner
@@ -315,20 +370,20 @@ static sk_status prepare_fetcher(CudaState *state)
     if (!state->mailbox) {
         void *bytes;
         size_t size = FETCH_WORDS * sizeof *state->mailbox;
-        TRY(CUDA(cuMemHostAlloc, &bytes, size, CU_MEMHOSTALLOC_DEVICEMAP));
+        TRY(CUDA_UNCAPTURED(cuMemHostAlloc, &bytes, size, CU_MEMHOSTALLOC_DEVICEMAP));
         state->mailbox = memset(bytes, 0, size);
     }
-    CUfunction function = state->fetcher;
-    int thread_cap;
-    if (!function)
-        TRY(load_function(FETCH_PTX, "sk_fetch", &function, &thread_cap));
-    state->fetcher = function;
+    Program program = {.handle = state->fetcher};
+    if (!program.handle)
+        TRY(load_function(state, FETCH_PTX, "sk_fetch", &program));
+    state->fetcher = program.handle;
     return SK_OK;
 }
 
 /* Asks the driver now and then, since a kernel that has faulted posts nothing. */
-static sk_status receive_word(const CudaState *state, size_t index, uint32_t *word)
+static sk_status receive_word(const sk_context *context, size_t index, uint32_t *word)
 {
+    const CudaState *state = context->state;
     bool is_idle = false;
     for (unsigned turn = 1;; turn++) {
         uint64_t letter = __atomic_load_n(&state->mailbox[index], __ATOMIC_ACQUIRE);
@@ -338,9 +393,11 @@ static sk_status receive_word(const CudaState *state, size_t index, uint32_t *wo
         if (is_idle)
             return fail(SK_ERROR_DEVICE, "the GPU finished without returning a result");
         if (turn % SPINS_BETWEEN_QUERIES == 0) {
-            CUresult result = driver.cuStreamQuery(state->stream);
+            if (is_check_due(context))
+                return SK_ERROR_INTERRUPTED;
+            CUresult result = UNCAPTURED(cuStreamQuery, queue_of(context)->stream);
             if (result != CUDA_ERROR_NOT_READY)
-                TRY(check(result, "cuStreamQuery"));
+                TRY(check_cuda(result, "cuStreamQuery"));
             is_idle = result == CUDA_SUCCESS;
         }
         relax();
@@ -360,24 +417,27 @@ static sk_status cuda_fetch(sk_context *context, void *target, Position source, 
     uint64_t block[] = {(uintptr_t)state->mailbox, address_of(source), state->fetches};
     TRY(start_kernel(context, state->fetcher, 1, (int)(size / 4), block, sizeof block));
     for (size_t i = 0; i < size / 4; i++)
-        TRY(receive_word(state, i, &words[i]));
+        TRY(receive_word(context, i, &words[i]));
     memcpy(target, words, size);
+    set_mark(queue_of(context), NULL);
     return SK_OK;
 }
 
 static sk_status cuda_start_timer(sk_context *context, int timer)
 {
     CudaState *state = context->state;
-    return mark(context, &state->timer_marks[timer][0], CU_EVENT_DEFAULT);
+    TRY(refuse_if_capturing(context, "a timer"));
+    return record_event(&state->timer_marks[timer][0], CU_EVENT_DEFAULT, queue_of(context)->stream);
 }
 
 static sk_status cuda_stop_timer(sk_context *context, int timer, double *seconds)
 {
     CUevent *marks = ((CudaState *)context->state)->timer_marks[timer];
     float milliseconds;
-    TRY(mark(context, &marks[1], CU_EVENT_DEFAULT));
-    TRY(CUDA(cuEventSynchronize, marks[1]));
-    TRY(CUDA(cuEventElapsedTime, &milliseconds, marks[0], marks[1]));
+    TRY(refuse_if_capturing(context, "a timer"));
+    TRY(record_event(&marks[1], CU_EVENT_DEFAULT, queue_of(context)->stream));
+    TRY(CUDA_UNCAPTURED(cuEventSynchronize, marks[1]));
+    TRY(CUDA_UNCAPTURED(cuEventElapsedTime, &milliseconds, marks[0], marks[1]));
     *seconds = milliseconds * 1e-3;
     return SK_OK;
 }
@@ -387,6 +447,7 @@ const Backend CUDA_BACKEND = {
     .name = "cuda",
     .count_devices = cuda_count_devices,
     .describe = cuda_describe,
+    .meets = cuda_meets,
     .open = cuda_open,
     .enter = cuda_enter,
     .leave = cuda_leave,
@@ -401,6 +462,9 @@ const Backend CUDA_BACKEND = {
     .upload = cuda_upload,
     .download = cuda_download,
     .wait_for = cuda_wait_for,
+    .has_passed = cuda_has_passed,
+    .write_at_once = cuda_write_at_once,
+    .trim = cuda_trim,
     .fetch = cuda_fetch,
     .start_timer = cuda_start_timer,
     .stop_timer = cuda_stop_timer,

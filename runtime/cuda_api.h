@@ -5,17 +5,27 @@
 #define RUNTIME_CUDA_API_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define CUDA_CONSTANTS(X)                                                                          \
     X(CUDA_SUCCESS, 0)                                                                             \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                                                 \
     X(CUDA_ERROR_STUB_LIBRARY, 34)                                                                 \
+    X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)                                                     \
     X(CUDA_ERROR_NOT_READY, 600)                                                                   \
-    X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                                             \
+    X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                                                     \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                \
+    X(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 39)                                      \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                            \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                            \
     X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                                                  \
+    X(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3)                                                       \
+    X(CU_LIMIT_STACK_SIZE, 0)                                                                      \
+    X(CU_STREAM_NON_BLOCKING, 1)                                                                   \
+    X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                            \
+    X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                                                          \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                           \
+    X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                                                        \
     X(CU_JIT_ERROR_LOG_BUFFER, 5)                                                                  \
     X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                                       \
     X(CU_JIT_GENERATE_LINE_INFO, 13)                                                               \
@@ -29,17 +39,24 @@
 #define DECLARE_CUDA_CONSTANT(name, value) name = (value),
 enum { CUDA_CONSTANTS(DECLARE_CUDA_CONSTANT) };
 typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, CUjit_option;
+typedef int CUlimit, CUstreamCaptureStatus, CUstreamCaptureMode;
+typedef uint64_t cuuint64_t;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUfunc_st *CUfunction;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
+typedef struct CUgraph_st *CUgraph;
+typedef struct CUgraphNode_st *CUgraphNode;
+typedef struct CUuserObject_st *CUuserObject;
+#define CU_STREAM_PER_THREAD ((CUstream)2)
 #endif
 
 /* Each returns a CUresult. */
 #define CUDA_FUNCTIONS(X)                                                                          \
     X(cuInit, unsigned)                                                                            \
+    X(cuDriverGetVersion, int *)                                                                   \
     X(cuGetErrorString, CUresult, const char **)                                                   \
     X(cuDeviceGetCount, int *)                                                                     \
     X(cuDeviceGet, CUdevice *, int)                                                                \
@@ -50,6 +67,8 @@ typedef struct CUevent_st *CUevent;
     X(cuCtxGetCurrent, CUcontext *)                                                                \
     X(cuCtxPushCurrent_v2, CUcontext)                                                              \
     X(cuCtxPopCurrent_v2, CUcontext *)                                                             \
+    X(cuCtxGetLimit, size_t *, CUlimit)                                                            \
+    X(cuCtxSetLimit, CUlimit, size_t)                                                              \
     X(cuMemAlloc_v2, CUdeviceptr *, size_t)                                                        \
     X(cuMemFree_v2, CUdeviceptr)                                                                   \
     X(cuMemHostAlloc, void **, size_t, unsigned)                                                   \
@@ -63,12 +82,25 @@ typedef struct CUevent_st *CUevent;
     X(cuFuncGetAttribute, int *, CUfunction_attribute, CUfunction)                                 \
     X(cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,      \
       unsigned, CUstream, void **, void **)                                                        \
+    X(cuStreamCreate, CUstream *, unsigned)                                                        \
+    X(cuStreamIsCapturing, CUstream, CUstreamCaptureStatus *)                                      \
     X(cuStreamSynchronize, CUstream)                                                               \
     X(cuStreamQuery, CUstream)                                                                     \
     X(cuStreamWaitEvent, CUstream, CUevent, unsigned)                                              \
     X(cuEventCreate, CUevent *, unsigned)                                                          \
+    X(cuEventDestroy_v2, CUevent)                                                                  \
+    X(cuEventQuery, CUevent)                                                                       \
     X(cuEventRecord, CUevent, CUstream)                                                            \
     X(cuEventSynchronize, CUevent)                                                                 \
     X(cuEventElapsedTime, float *, CUevent, CUevent)
+
+/* Drivers before CUDA 11.3 lack these. */
+#define CUDA_GRAPH_FUNCTIONS(X)                                                                    \
+    X(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *)                                    \
+    X(cuStreamGetCaptureInfo_v2, CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *,       \
+      const CUgraphNode **, size_t *)                                                              \
+    X(cuUserObjectCreate, CUuserObject *, void *, void (*)(void *), unsigned, unsigned)            \
+    X(cuUserObjectRelease, CUuserObject, unsigned)                                                 \
+    X(cuGraphRetainUserObject, CUgraph, CUuserObject, unsigned, unsigned)
 
 #endif

@@ -30,6 +30,7 @@ typedef struct Program {
     int threads;    /* of a group, as launched */
     int thread_cap; /* the most that the driver vouches for */
     bool has_run;
+    bool has_large_stack;
 } Program;
 
 typedef struct {
@@ -42,6 +43,11 @@ typedef struct {
     Memory block_memory; /* a copy of a block that is too large to pass, or 0 */
 } Launch;
 
+/* What the program's files have announced. */
+typedef struct {
+    int architecture, features;
+} Needs;
+
 typedef struct {
     sk_backend id;
     const char *name;
@@ -49,9 +55,11 @@ typedef struct {
     /* Loads the driver. Having no device is a failure. */
     sk_status (*count_devices)(int *count);
     void (*describe)(sk_device_info *device);
+    bool (*meets)(int index, Needs needs); /* of a usable device; NULL if all do */
     sk_status (*open)(sk_context *context);
 
-    /* Make the device current on this thread and undo that. They may be NULL. */
+    /* Make the device current on this thread and undo that, even after a failure. They may be NULL.
+     */
     sk_status (*enter)(sk_context *context);
     void (*leave)(sk_context *context);
 
@@ -73,8 +81,20 @@ typedef struct {
     sk_status (*upload)(sk_context *context, Position target, Pinned *source, size_t size);
     sk_status (*download)(sk_context *context, Pinned *target, Position source, size_t size);
     sk_status (*wait_for)(sk_context *context, Pinned *pinned);
+    bool (*has_passed)(void *event); /* or has failed */
 
-    /* Optional: a quicker download of up to FETCH_LIMIT bytes, in aligned 4-byte words. */
+    /* Optional: frees what the driver keeps for kernels, by the end of the call. */
+    void (*trim)(sk_context *context);
+
+    /* Optional: precedes each launch or copy of a call, and waits if too many are queued. */
+    sk_status (*pace)(sk_context *context);
+
+    /* Only during a capture, and not part of it. A NULL source gives zeros. */
+    sk_status (*write_at_once)(sk_context *context, Position target, const void *source,
+                               size_t size);
+
+    /* Optional: a quicker download of up to FETCH_LIMIT bytes, in aligned 4-byte words. It gives
+     * up, with SK_ERROR_INTERRUPTED, when an interrupt check is due. */
     sk_status (*fetch)(sk_context *context, void *target, Position source, size_t size);
 
     /* Optional: the device's own stopwatches, by number. Stopping waits. */
@@ -86,8 +106,6 @@ enum { FETCH_LIMIT = 128 };
 enum { USER_TIMER, PROFILE_TIMER, TIMER_COUNT };
 
 extern const Backend CUDA_BACKEND, OPENCL_BACKEND, CPU_BACKEND;
-
-sk_status cuda_set_stream(sk_context *context, void *stream);
 
 /* For back ends. */
 

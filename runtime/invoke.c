@@ -122,8 +122,28 @@ static sk_status fail_for_argument(const sk_entry *entry, int p)
 
 static bool is_staged(const Invocation *in, int p)
 {
-    const Storage *storage = given_view(in, p)->storage;
-    return storage && storage->is_on_host && !in->call.base.device.is_cpu;
+    return !in->call.base.device.is_cpu && is_wrapped_host_memory(in->arguments[p]);
+}
+
+/* A pipeline may work a result out on the host, so is refused only once it reads one back. */
+static const char *obstacle_to_capture(const Invocation *in, int p)
+{
+    const sk_parameter *parameter = &in->entry->parameters[p];
+    if (parameter->kind == SK_PARAMETER_VOUT)
+        return "is a vout, whose length the host must read back, and that";
+    if (parameter->kind == SK_PARAMETER_RESULT && in->entry->kind != SK_ENTRY_PIPELINE)
+        return "is reduced to the host rather than into a stream, and that";
+    return is_stream(parameter) && is_staged(in, p) ? "is in host memory, whose copying" : NULL;
+}
+
+static sk_status check_capturable(const Invocation *in)
+{
+    for (int p = 0; p < in->entry->parameter_count; p++) {
+        const char *obstacle = obstacle_to_capture(in, p);
+        if (obstacle && refuse_if_capturing(in->call.context, obstacle) != SK_OK)
+            return fail_for_argument(in->entry, p);
+    }
+    return SK_OK;
 }
 
 static bool needs_snapshot(const Invocation *in, int p)
@@ -155,7 +175,9 @@ static void bind_arguments(Invocation *in, char *results)
         } else if (is_stream(parameter)) {
             sk_view *view = in->pointers[p] = &in->views[p];
             *view = call_view_of(&in->call, in->arguments[p]);
-            if (is_staged(in, p) && is_written(parameter))
+            if (is_staged(in, p) && view->storage->is_unfilled)
+                *view = call_lasting_temporary(&in->call, view);
+            else if (is_staged(in, p) && is_written(parameter))
                 *view = call_duplicate_lazily(&in->call, given_view(in, p));
             else if (is_staged(in, p) || (!is_output(parameter) && needs_snapshot(in, p)))
                 *view = call_duplicate(&in->call, view);
@@ -183,9 +205,14 @@ static void replace_memory(sk_stream *stream, const sk_view *result)
 static void deliver_outputs(Invocation *in)
 {
     const sk_parameter *parameters = in->entry->parameters;
-    for (int p = 0; p < in->entry->parameter_count; p++)
-        if (is_written(&parameters[p]) && is_staged(in, p))
+    for (int p = 0; p < in->entry->parameter_count && !has_failed(&in->call); p++) {
+        if (!is_written(&parameters[p]))
+            continue;
+        if (is_staged(in, p))
             sk_call_copy(&in->call.base, given_view(in, p), &in->views[p]);
+        else if (given_view(in, p)->storage->is_foreign)
+            in->call.base.status = prepare_view(given_view(in, p), SK_READS);
+    }
     for (int p = 0; p < in->entry->parameter_count && !has_failed(&in->call); p++) {
         if (parameters[p].kind == SK_PARAMETER_RESULT)
             memcpy(in->arguments[p], in->pointers[p], (size_t)parameters[p].type->size);
@@ -204,6 +231,8 @@ static sk_status run(Invocation *in)
     in->pointers = pointers;
     in->views = views;
     in->call.adopted = adopted;
+    if (in->call.context->capture)
+        in->call.base.status = check_capturable(in);
     bind_arguments(in, results);
     if (!has_failed(&in->call))
         in->entry->body(&in->call.base, pointers);

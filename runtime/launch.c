@@ -89,7 +89,7 @@ static bool can_run(const Launch *launch)
 static sk_status queue(sk_context *context, Launch *launch)
 {
     TRY(bind_streams(context, launch));
-    bool is_timed = is_profiling && !context->is_transferring;
+    bool is_timed = is_profiling && !context->is_transferring && !context->capture;
     if (is_timed)
         TRY(begin_span(context));
     if (block_is_indirect(context, launch->kernel))

@@ -29,6 +29,9 @@ typedef struct {
 
 sk_view sk_call_open_log(sk_call *call)
 {
+    if (call->status == SK_OK)
+        call->status =
+            refuse_if_capturing(((Call *)call)->context, "a kernel with printf, assert or --check");
     sk_view log = sk_call_temporary(call, 1, (int32_t[]){LOG_WORDS, 1, 1, 1}, LOG_WORD);
     if (call->status == SK_OK)
         call->status = storage_allocate(log.storage, FOR_A_CALL);

@@ -1,5 +1,6 @@
 /* OpenCL 1.2 through the ICD loader. Devices are numbered across all platforms, GPUs first. The
  * context's lock is what makes setting a kernel's arguments safe. */
+#include "runtime/interrupt.h"
 #include "runtime/opencl_api.h"
 #include "runtime/storage.h"
 
@@ -8,7 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64 };
+enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64, STEPS_BETWEEN_MARKERS = 128 };
+
+#define LONG_ATOMICS "cl_khr_int64_base_atomics"
 
 #define DECLARE_POINTER(result, name, ...) result (*name)(__VA_ARGS__);
 typedef struct {
@@ -18,10 +21,13 @@ typedef struct {
 typedef struct {
     cl_device_id id;
     cl_ulong float_features, double_features, largest_buffer, local_bytes;
+    bool has_long_atomics;
     size_t max_threads;
     cl_context context;
     cl_command_queue queue;
     uint64_t allocated;
+    void *marker;
+    int steps_since_marker;
 } Device;
 
 static Loader loader;
@@ -100,6 +106,20 @@ static const char *arithmetic_gap(cl_ulong features)
     return NULL;
 }
 
+static sk_status query_atomics(Device *device)
+{
+    size_t size = 0;
+    TRY(OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_EXTENSIONS, 0, NULL, &size));
+    char *extensions = calloc(size + 1, 1);
+    if (!extensions)
+        return fail_for_host_memory();
+    sk_status status =
+        OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_EXTENSIONS, size, extensions, NULL);
+    device->has_long_atomics = strstr(extensions, LONG_ATOMICS) != NULL;
+    free(extensions);
+    return status;
+}
+
 static sk_status query_arithmetic(Device *device)
 {
     /* A device without double may refuse the question. */
@@ -140,6 +160,14 @@ static void opencl_describe(sk_device_info *info)
         snprintf(info->note, sizeof info->note, "%.255s", sk_last_error());
 }
 
+static bool opencl_meets(int index, Needs needs)
+{
+    Device device = {.id = devices[index].id};
+    return query_arithmetic(&device) == SK_OK && query_atomics(&device) == SK_OK &&
+           (device.double_features || !(needs.features & SK_NEEDS_DOUBLE)) &&
+           (device.has_long_atomics || !(needs.features & SK_NEEDS_LONG_ATOMICS));
+}
+
 /* A driver that runs kernels on its own threads may crash if it is unloaded under them. */
 static void finish_at_exit(void)
 {
@@ -163,6 +191,7 @@ static sk_status opencl_open(sk_context *context)
 {
     Device *device = context->state = &devices[context->info.index];
     TRY(query_arithmetic(device));
+    TRY(query_atomics(device));
     TRY(QUERY(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, device->largest_buffer));
     TRY(QUERY(device, CL_DEVICE_LOCAL_MEM_SIZE, device->local_bytes));
     TRY(QUERY(device, CL_DEVICE_MAX_WORK_GROUP_SIZE, device->max_threads));
@@ -271,6 +300,13 @@ static sk_status opencl_compile(sk_context *context, const sk_kernel *kernel, Pr
     if (kernel->uses_double && !device->double_features)
         return fail(SK_ERROR_NO_DEVICE, "kernel %s uses double, which %s lacks", kernel->name,
                     context->info.name);
+    if (kernel->uses_long_atomics && !device->has_long_atomics)
+        return kernel->is_optional
+                   ? SK_OK
+                   : fail(
+                         SK_ERROR_NO_DEVICE,
+                         "kernel %s updates 64-bit elements atomically, but %s lacks " LONG_ATOMICS,
+                         kernel->name, context->info.name);
     program->threads = largest_divisor(kernel->threads, context->facts.max_threads);
     if (!kernel->opencl || (cl_ulong)kernel->shared_bytes > device->local_bytes ||
         (kernel->is_cooperative && program->threads != kernel->threads))
@@ -302,12 +338,12 @@ static sk_status set_arguments(const Launch *launch)
     return OPENCL(clSetKernelArg, kernel, count, (size_t)launch->kernel->block_size, launch->block);
 }
 
-static cl_int enqueue(const sk_context *context, const Launch *launch)
+static cl_int enqueue(const sk_context *context, const Launch *launch, cl_event *event)
 {
     size_t total = (size_t)launch->groups * (size_t)launch->kernel->threads;
     size_t group = (size_t)launch->program->threads;
     return loader.clEnqueueNDRangeKernel(queue_of(context), launch->program->handle, 1, NULL,
-                                         &total, &group, 0, NULL, NULL);
+                                         &total, &group, 0, NULL, event);
 }
 
 static sk_status opencl_wait(sk_context *context)
@@ -315,12 +351,74 @@ static sk_status opencl_wait(sk_context *context)
     return OPENCL(clFinish, queue_of(context));
 }
 
+static bool has_reached(cl_event event, cl_int stage)
+{
+    cl_int reached = CL_COMPLETE;
+    loader.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof reached, &reached, NULL);
+    return reached <= stage;
+}
+
+static bool opencl_has_passed(void *event)
+{
+    return has_reached(event, CL_COMPLETE);
+}
+
+static void replace_event(void **place, cl_event event)
+{
+    if (*place)
+        loader.clReleaseEvent(*place);
+    *place = event;
+}
+
+/* Waits for the event, if there is one, and releases it. */
+static sk_status finish_event(void **place)
+{
+    cl_event event = *place;
+    sk_status status = event ? OPENCL(clWaitForEvents, 1, &event) : SK_OK;
+    replace_event(place, NULL);
+    return status;
+}
+
+/* A driver may queue without limit, at kilobytes a command. Waiting for the marker before the last
+ * leaves the device enough to do. */
+static sk_status opencl_pace(sk_context *context)
+{
+    Device *device = context->state;
+    if (++device->steps_since_marker < STEPS_BETWEEN_MARKERS)
+        return SK_OK;
+    TRY(OPENCL(clFlush, device->queue));
+    TRY(check_until_passed(context, &device->marker, NULL));
+    TRY(finish_event(&device->marker));
+    cl_event marker;
+    TRY(OPENCL(clEnqueueMarkerWithWaitList, device->queue, 0, NULL, &marker));
+    device->marker = marker;
+    device->steps_since_marker = 0;
+    return SK_OK;
+}
+
+/* PoCL ends its compiling on another thread, at the first launch, and exit would break that. So not
+ * even an interrupt returns before the kernel has started. */
+static sk_status await_first_run(sk_context *context, void *event)
+{
+    sk_status status = OPENCL(clFlush, queue_of(context));
+    while (status == SK_OK && context->check_time && !has_reached(event, CL_RUNNING))
+        usleep(1000);
+    if (status == SK_OK)
+        status = check_until_passed(context, &event, NULL);
+    if (status == SK_OK)
+        return finish_event(&event);
+    replace_event(&event, NULL);
+    return status;
+}
+
 /* NVIDIA's driver understates a kernel's limit, so a larger group is tried before giving up. */
 static sk_status opencl_launch(sk_context *context, const Launch *launch)
 {
     Program *program = launch->program;
     TRY(set_arguments(launch));
-    cl_int result = enqueue(context, launch);
+    cl_event first_run = NULL;
+    cl_event *event = program->has_run || context->info.is_gpu ? NULL : &first_run;
+    cl_int result = enqueue(context, launch, event);
     if (!program->has_run && program->threads > program->thread_cap &&
         (result == CL_INVALID_WORK_GROUP_SIZE || result == CL_OUT_OF_RESOURCES)) {
         if (launch->kernel->is_cooperative) {
@@ -329,13 +427,11 @@ static sk_status opencl_launch(sk_context *context, const Launch *launch)
             return SK_OK;
         }
         program->threads = largest_divisor(launch->kernel->threads, program->thread_cap);
-        result = enqueue(context, launch);
+        result = enqueue(context, launch, event);
     }
     TRY(check(result, "clEnqueueNDRangeKernel"));
-    /* PoCL ends its compiling on another thread, at the first launch, and exit would break that. */
-    bool is_compiling = !program->has_run && !context->info.is_gpu;
     program->has_run = true;
-    return is_compiling ? opencl_wait(context) : SK_OK;
+    return first_run ? await_first_run(context, first_run) : SK_OK;
 }
 
 static sk_status opencl_copy(sk_context *context, Position target, Position source, size_t size)
@@ -362,19 +458,12 @@ static sk_status opencl_pin(sk_context *context, Pinned *pinned, size_t size)
     return check(result, "clEnqueueMapBuffer");
 }
 
-static void replace_event(Pinned *pinned, cl_event event)
-{
-    if (pinned->event)
-        loader.clReleaseEvent(pinned->event);
-    pinned->event = event;
-}
-
 static sk_status opencl_upload(sk_context *context, Position target, Pinned *source, size_t size)
 {
     cl_event event;
     TRY(OPENCL(clEnqueueWriteBuffer, queue_of(context), (cl_mem)target.memory, false,
                (size_t)target.offset, size, source->bytes, 0, NULL, &event));
-    replace_event(source, event);
+    replace_event(&source->event, event);
     return OPENCL(clFlush, queue_of(context));
 }
 
@@ -383,18 +472,13 @@ static sk_status opencl_download(sk_context *context, Pinned *target, Position s
     cl_event event;
     TRY(OPENCL(clEnqueueReadBuffer, queue_of(context), (cl_mem)source.memory, false,
                (size_t)source.offset, size, target->bytes, 0, NULL, &event));
-    replace_event(target, event);
+    replace_event(&target->event, event);
     return OPENCL(clFlush, queue_of(context));
 }
 
 static sk_status opencl_wait_for(sk_context *context, Pinned *pinned)
 {
-    cl_event event = pinned->event;
-    if (!event)
-        return opencl_wait(context);
-    sk_status status = OPENCL(clWaitForEvents, 1, &event);
-    replace_event(pinned, NULL);
-    return status;
+    return pinned->event ? finish_event(&pinned->event) : opencl_wait(context);
 }
 
 const Backend OPENCL_BACKEND = {
@@ -402,6 +486,7 @@ const Backend OPENCL_BACKEND = {
     .name = "opencl",
     .count_devices = opencl_count_devices,
     .describe = opencl_describe,
+    .meets = opencl_meets,
     .open = opencl_open,
     .allocate = opencl_allocate,
     .free = opencl_free,
@@ -414,4 +499,6 @@ const Backend OPENCL_BACKEND = {
     .upload = opencl_upload,
     .download = opencl_download,
     .wait_for = opencl_wait_for,
+    .has_passed = opencl_has_passed,
+    .pace = opencl_pace,
 };

@@ -26,6 +26,7 @@
     X(CL_DEVICE_COMPILER_AVAILABLE, 0x1028)                                                        \
     X(CL_DEVICE_NAME, 0x102B)                                                                      \
     X(CL_DEVICE_VERSION, 0x102F)                                                                   \
+    X(CL_DEVICE_EXTENSIONS, 0x1030)                                                                \
     X(CL_DEVICE_DOUBLE_FP_CONFIG, 0x1032)                                                          \
     X(CL_FP_DENORM, 1)                                                                             \
     X(CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, 128)                                                    \
@@ -33,6 +34,9 @@
     X(CL_MEM_ALLOC_HOST_PTR, 16)                                                                   \
     X(CL_MAP_READ, 1)                                                                              \
     X(CL_MAP_WRITE, 2)                                                                             \
+    X(CL_COMPLETE, 0)                                                                              \
+    X(CL_RUNNING, 1)                                                                               \
+    X(CL_EVENT_COMMAND_EXECUTION_STATUS, 0x11D3)                                                   \
     X(CL_PROGRAM_BUILD_LOG, 0x1183)                                                                \
     X(CL_KERNEL_WORK_GROUP_SIZE, 0x11B0)
 
@@ -89,6 +93,8 @@ typedef struct OpenclEvent *cl_event;
       OPENCL_EVENTS)                                                                               \
     X(void *, clEnqueueMapBuffer, cl_command_queue, cl_mem, cl_uint, cl_ulong, size_t, size_t,     \
       OPENCL_EVENTS, cl_int *)                                                                     \
+    X(cl_int, clEnqueueMarkerWithWaitList, cl_command_queue, OPENCL_EVENTS)                        \
+    X(cl_int, clGetEventInfo, cl_event, cl_uint, size_t, void *, size_t *)                         \
     X(cl_int, clWaitForEvents, cl_uint, const cl_event *)                                          \
     X(cl_int, clReleaseEvent, cl_event)                                                            \
     X(cl_int, clFlush, cl_command_queue)                                                           \

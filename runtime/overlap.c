@@ -51,17 +51,22 @@ static bool can_cover(Search *search, int first, int64_t distance, int64_t reach
     return false;
 }
 
-/* Adds the view's steps, and gives its lowest and highest bytes from its first element's. */
-static void add_view(Search *search, const sk_view *view, int64_t *lowest, int64_t *highest)
+/* The view's lowest and highest bytes, from its first element's. */
+static void find_bounds(const sk_view *view, int64_t *lowest, int64_t *highest)
 {
     *lowest = 0;
     *highest = view->element_size - 1;
-    add_step(search, (Step){1, view->element_size - 1});
     for (int axis = 0; axis < AXES; axis++) {
         int64_t span = view->stride[axis] * (view->extent[axis] - 1);
         *(span < 0 ? lowest : highest) += span;
-        add_step(search, (Step){llabs(view->stride[axis]), view->extent[axis] - 1});
     }
+}
+
+static void add_view(Search *search, const sk_view *view)
+{
+    add_step(search, (Step){1, view->element_size - 1});
+    for (int axis = 0; axis < AXES; axis++)
+        add_step(search, (Step){llabs(view->stride[axis]), view->extent[axis] - 1});
 }
 
 /* The bytes from the first element of `a` to that of `b`, if they may be in the same memory. */
@@ -86,12 +91,16 @@ bool sk_views_overlap(const sk_view *a, const sk_view *b)
         return false;
     if (distance == 0)
         return true;
-    Search search = {.budget = SEARCH_BUDGET};
-    add_view(&search, a, &a_lowest, &a_highest);
-    add_view(&search, b, &b_lowest, &b_highest);
+    find_bounds(a, &a_lowest, &a_highest);
+    find_bounds(b, &b_lowest, &b_highest);
     int64_t gap = distance + b_highest - a_lowest;
     int64_t reach = a_highest - a_lowest + b_highest - b_lowest;
-    return gap >= 0 && gap <= reach && can_cover(&search, 0, gap, reach);
+    if (gap < 0 || gap > reach)
+        return false;
+    Search search = {.budget = SEARCH_BUDGET};
+    add_view(&search, a);
+    add_view(&search, b);
+    return can_cover(&search, 0, gap, reach);
 }
 
 bool are_same_view(const sk_view *a, const sk_view *b)

@@ -52,7 +52,8 @@ sk_status pool_trim(sk_context *context, size_t allowance)
     Pool *pool = &context->pool;
     if (pool->idle <= allowance)
         return SK_OK;
-    TRY(context->backend->wait(context));
+    if (!context->capture) /* which began by waiting */
+        TRY(context->backend->wait(context));
     for (int group = SIZE_CLASSES - 1; group >= 0; group--) {
         while (pool->idle_blocks[group] && pool->idle > allowance) {
             Block *block = pool->idle_blocks[group];
@@ -87,7 +88,8 @@ static sk_status grow(sk_context *context, size_t size, Lifetime lifetime, Block
     /* The host's memory is the program's too, and the system does not say when it is full. */
     bool is_thrifty = context->facts.is_cpu && lifetime == FOR_A_STREAM && size > LARGE_BLOCK;
     size_t peak = context->pool.peak;
-    TRY(pool_trim(context, is_thrifty || peak < IDLE_ALLOWANCE ? IDLE_ALLOWANCE : peak));
+    if (!context->capture)
+        TRY(pool_trim(context, is_thrifty || peak < IDLE_ALLOWANCE ? IDLE_ALLOWANCE : peak));
     Block *block = calloc(1, sizeof *block);
     if (!block)
         return fail_for_host_memory();
@@ -100,17 +102,14 @@ static sk_status grow(sk_context *context, size_t size, Lifetime lifetime, Block
     return status;
 }
 
-sk_status pool_take(sk_context *context, size_t size, Lifetime lifetime, Block **block)
+static sk_status take(sk_context *context, size_t size, size_t slack, Lifetime lifetime,
+                      Block **block)
 {
     Pool *pool = &context->pool;
-    size_t slack = 0;
-    if (!pool->is_exact) {
-        size = block_size(size);
-        slack = lifetime == FOR_A_CALL ? size : size / 8;
-    }
     *block = take_idle(pool, size, slack);
     if (!*block)
         TRY(grow(context, size, lifetime, block));
+    (*block)->holders = 1;
     pool->used += (*block)->size;
     if (pool->used > pool->peak)
         pool->peak = pool->used;
@@ -119,9 +118,36 @@ sk_status pool_take(sk_context *context, size_t size, Lifetime lifetime, Block *
     return SK_OK;
 }
 
+static sk_status take_for_graph(sk_context *context, size_t size, size_t slack, Block **result)
+{
+    Block *block = capture_find_scratch(context->capture, size, slack);
+    if (block)
+        block->holders++;
+    else
+        TRY(take(context, size, slack, FOR_A_CALL, &block));
+    sk_status status = capture_hold(context->capture, block, true);
+    if (status == SK_OK)
+        *result = block;
+    else
+        pool_give_back(&context->pool, block);
+    return status;
+}
+
+sk_status pool_take(sk_context *context, size_t size, Lifetime lifetime, Block **block)
+{
+    size_t slack = 0;
+    if (!context->pool.is_exact) {
+        size = block_size(size);
+        slack = lifetime == FOR_A_CALL ? size : size / 8;
+    }
+    if (context->capture && lifetime == FOR_A_CALL)
+        return take_for_graph(context, size, slack, block);
+    return take(context, size, slack, lifetime, block);
+}
+
 void pool_give_back(Pool *pool, Block *block)
 {
-    if (!block)
+    if (!block || --block->holders > 0)
         return;
     Block **list = &pool->idle_blocks[size_class(block->size)];
     block->is_zeroed = false;

@@ -10,6 +10,8 @@ typedef struct Block {
     Memory memory;
     size_t size;
     bool is_zeroed;
+    int holders; /* whoever took it, and graphs */
+    const struct Capture *latest_capture;
 } Block;
 
 enum { SIZE_CLASSES = 65 };
@@ -25,7 +27,8 @@ typedef enum { FOR_A_STREAM, FOR_A_CALL } Lifetime;
 void pool_configure(Pool *pool);
 sk_status pool_take(sk_context *context, size_t size, Lifetime lifetime, Block **block);
 
-/* Never calls the driver, so it is safe at exit and after a fork. Accepts NULL. */
+/* The block is idle once each holder has. This never calls the driver, so it is safe at exit and
+ * after a fork. Accepts NULL. */
 void pool_give_back(Pool *pool, Block *block);
 
 /* Frees idle blocks until at most `allowance` bytes of them are left. */

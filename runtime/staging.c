@@ -1,6 +1,7 @@
 /* A driver moves ordinary memory at the speed of one thread's memcpy. Here all threads copy one
  * chunk to or from a ring of pinned buffers while the device transfers the others. */
 #include "runtime/context.h"
+#include "runtime/interrupt.h"
 #include "runtime/threads.h"
 
 /* Tests build with a small one, to go round the ring many times. */
@@ -40,6 +41,8 @@ static sk_status pin_slots(sk_context *context, size_t first, size_t chunks)
 
 sk_status upload(sk_context *context, Position target, const void *source, size_t size)
 {
+    if (context->capture)
+        return capture_upload(context, target, source, size);
     Staging *staging = &context->staging;
     size_t chunks = (size + CHUNK_SIZE - 1) / CHUNK_SIZE;
     TRY(pin_slots(context, staging->turn, chunks));
@@ -54,12 +57,12 @@ sk_status upload(sk_context *context, Position target, const void *source, size_
     return SK_OK;
 }
 
-/* The queue orders a download behind any upload still reading its slot. */
-sk_status download(sk_context *context, void *target, Position source, size_t size)
+/* The queue orders a download behind any upload still reading its slot. Given `is_spoiled`, it runs
+ * interrupt checks while earlier work finishes, and stops if that let other calls use the slots. */
+static sk_status download_chunks(sk_context *context, void *target, Position source, size_t size,
+                                 bool *is_spoiled)
 {
     const Backend *backend = context->backend;
-    if (backend->fetch && size <= FETCH_LIMIT && (source.memory | source.offset | size) % 4 == 0)
-        return backend->fetch(context, target, source, size);
     Pinned *slots = context->staging.slots;
     size_t chunks = (size + CHUNK_SIZE - 1) / CHUNK_SIZE, queued = 0;
     TRY(pin_slots(context, 0, chunks));
@@ -71,8 +74,27 @@ sk_status download(sk_context *context, void *target, Position source, size_t si
                                   chunk_size(size, queued)));
         }
         Pinned *slot = &slots[chunk % STAGING_SLOTS];
+        if (is_spoiled && chunk == 0)
+            TRY(check_until_passed(context, &slot->event, is_spoiled));
+        if (is_spoiled && *is_spoiled)
+            return SK_OK;
         TRY(settle(context, slot));
         copy_in_parallel((char *)target + chunk * CHUNK_SIZE, slot->bytes, chunk_size(size, chunk));
     }
     return SK_OK;
+}
+
+sk_status download(sk_context *context, void *target, Position source, size_t size)
+{
+    const Backend *backend = context->backend;
+    TRY(refuse_if_capturing(context,
+                            "a value that the host must read back, such as a reduced variable,"));
+    if (backend->fetch && size <= FETCH_LIMIT && (source.memory | source.offset | size) % 4 == 0) {
+        sk_status status = backend->fetch(context, target, source, size);
+        if (status != SK_ERROR_INTERRUPTED)
+            return status;
+    }
+    bool is_spoiled = false;
+    TRY(download_chunks(context, target, source, size, &is_spoiled));
+    return is_spoiled ? download_chunks(context, target, source, size, NULL) : SK_OK;
 }

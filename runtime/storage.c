@@ -20,7 +20,7 @@ void storage_init_on_host(Storage *storage, sk_context *context, const void *byt
 
 sk_status storage_allocate(Storage *storage, Lifetime lifetime)
 {
-    if (storage->block || storage->size == 0)
+    if (storage->block || storage->is_foreign || storage->size == 0)
         return SK_OK;
     TRY(pool_take(storage->context, storage->size, lifetime, &storage->block));
     storage->memory = storage->block->memory;
@@ -45,10 +45,25 @@ static sk_status fill(Storage *storage)
     return transfer(context, &whole, initial);
 }
 
+/* A stream's first zeros are no part of the graph, which may run many times or never. */
+static sk_status lend_to_graph(Storage *storage)
+{
+    sk_context *context = storage->context;
+    if (storage->is_unfilled)
+        TRY(context->backend->write_at_once(context, (Position){storage->memory, 0}, NULL,
+                                            storage->size));
+    storage->is_unfilled = false;
+    return capture_hold(context->capture, storage->block, false);
+}
+
 sk_status prepare_view(const sk_view *view, int access)
 {
     Storage *storage = view->storage;
-    if (!storage || !storage->is_unfilled)
+    if (!storage)
+        return SK_OK;
+    if (storage->context->capture && storage->block && storage->handles > 0)
+        return lend_to_graph(storage);
+    if (!storage->is_unfilled)
         return SK_OK;
     TRY(storage_allocate(storage, FOR_A_CALL));
     if (!storage->is_unfilled || ((access & SK_OVERWRITES) && view_bytes(view) == storage->size))

@@ -167,6 +167,18 @@ sk_status sk_stream_wrap_device(sk_stream **handle, sk_context *context, sk_type
     return report(wrap(handle, context, type, rank, extents, strides, memory, false), __func__);
 }
 
+void sk_stream_assume_zeros(sk_stream *stream)
+{
+    Storage *storage = stream->is.view.storage;
+    storage->size = view_bytes(&stream->is.view);
+    storage->is_unfilled = storage->size > 0;
+}
+
+bool sk_streams_overlap(const sk_stream *a, const sk_stream *b)
+{
+    return sk_views_overlap(&a->is.view, &b->is.view);
+}
+
 static sk_status make_iterator(sk_stream **handle, sk_type type, int rank, const int64_t *extents,
                                const float lo[AXES], const float hi[AXES])
 {

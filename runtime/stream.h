@@ -34,6 +34,12 @@ static inline sk_context *context_of(const sk_stream *stream)
     return is_iterator(stream) ? NULL : stream->is.view.storage->context;
 }
 
+static inline bool is_wrapped_host_memory(const sk_stream *stream)
+{
+    const Storage *storage = stream->is.view.storage;
+    return storage && storage->is_foreign && storage->is_on_host;
+}
+
 /* Fails unless each element is a place of its own to write to. */
 sk_status check_writable(const sk_stream *stream);
 

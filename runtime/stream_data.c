@@ -23,6 +23,7 @@ static sk_status exchange(const sk_stream *stream, const void *data, bool into_s
     Call call;
     Storage memory;
     TRY(call_begin(&call, context_of(stream)));
+    call.base.status = refuse_if_capturing(call.context, "a copy to or from the host");
     storage_init_on_host(&memory, call.context, data);
     sk_view view = call_view_of(&call, stream);
     sk_view array = dense_view(&memory, view.rank, view.extent, view.element_size);
@@ -68,6 +69,8 @@ static sk_status copy(const sk_stream *target, const sk_stream *source)
         return copy_between_contexts(target, source);
     Call call;
     TRY(call_begin(&call, context_of(target)));
+    if (is_wrapped_host_memory(target) || is_wrapped_host_memory(source))
+        call.base.status = refuse_if_capturing(call.context, "a copy to or from the host");
     sk_view view = call_view_of(&call, source);
     sk_call_copy(&call.base, &target->is.view, &view);
     return call_end(&call);

@@ -4,12 +4,12 @@
 #include "runtime/threads.h"
 
 #include "runtime/float_mode.h"
+#include "runtime/processors.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -70,26 +70,11 @@ sk_status read_number_setting(const char *name, int least, int most, int *number
     return SK_OK;
 }
 
-/* The processors' worth of time that a container allows, or 0 if there is no limit. */
-static long processor_quota(void)
-{
-    char line[64] = "", *end;
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (!file)
-        return 0;
-    bool has_line = fgets(line, sizeof line, file) != NULL;
-    fclose(file);
-    long quota = strtol(line, &end, 10), period = strtol(end, NULL, 10);
-    return has_line && quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
-}
-
 static int usable_processors(void)
 {
     cpu_set_t allowed;
-    long count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                     ? CPU_COUNT(&allowed)
-                     : sysconf(_SC_NPROCESSORS_ONLN);
-    long quota = processor_quota();
+    long count = find_processors(&allowed) ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
+    long quota = processor_quota("/proc/self/cgroup", "/sys/fs/cgroup");
     if (quota > 0 && quota < count)
         count = quota;
     if (count > MOST_THREADS)
@@ -197,9 +182,14 @@ static void start_workers(int wanted)
     sigdelset(&blocked, SIGPROF);
     pthread_sigmask(SIG_SETMASK, &blocked, &callers);
     pthread_t worker;
+    cpu_set_t allowed; /* this thread's own, which they inherit, may be a single processor */
+    bool is_known = find_processors(&allowed);
     while (pool.workers < wanted &&
-           pthread_create(&worker, &attributes, serve, &pool.shares[pool.workers + 1]) == 0)
+           pthread_create(&worker, &attributes, serve, &pool.shares[pool.workers + 1]) == 0) {
+        if (is_known)
+            pthread_setaffinity_np(worker, sizeof allowed, &allowed);
         pool.workers++;
+    }
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
     pthread_attr_destroy(&attributes);
 }

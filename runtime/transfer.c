@@ -151,7 +151,8 @@ sk_status transfer(sk_context *context, const sk_view *target, const sk_view *so
         return SK_OK;
     TRY(prepare_view(source, SK_READS));
     TRY(prepare_view(target, SK_OVERWRITES));
-    if (is_profiling)
+    bool is_timed = is_profiling && !context->capture;
+    if (is_timed)
         TRY(begin_span(context));
     context->is_transferring = true;
     sk_status status = sk_views_overlap(target, source) ? move_overlapping(context, target, source)
@@ -159,7 +160,7 @@ sk_status transfer(sk_context *context, const sk_view *target, const sk_view *so
     context->is_transferring = false;
     TRY(status);
     note_written(target);
-    if (is_profiling)
+    if (is_timed)
         TRY(end_span(context, span_name(context, target, source), view_bytes(target)));
     return SK_OK;
 }

@@ -35,6 +35,7 @@ needs_to_test() {
     need python3-tifffile module tifffile
     need ffmpeg program ffmpeg
     need python3-torch module torch
+    need python3-torch module torch
     need python3-venv module ensurepip
     need python3-dev file '/usr/include/python3*/Python.h'
     need libopenmpi-dev program mpicc

@@ -86,7 +86,7 @@ typedef struct HostFile {
     Definitions common, lanes[2];
     SeparateKernels separate;
     Text code; /* kernels, each ahead of the host function that launches it */
-    int kernel_count;
+    int kernel_count, needs;
 } HostFile;
 
 static void define_string(Text *out, const char *name, Text *text)
@@ -207,7 +207,11 @@ const char *define_kernel(HostFile *file, const Op *launch, const LaunchInterfac
     line(&p, "    .shared_bytes = %d, .is_cooperative = %d, .is_optional = %d, .uses_double = %d,",
          p.scratch_bytes > interface->shared_bytes ? p.scratch_bytes : interface->shared_bytes,
          interface->is_cooperative, about->is_optional, interface->uses_double);
-    line(&p, "    .cache = &%s_cache};\n", kernel);
+    line(&p, "    .uses_long_atomics = %d, .cache = &%s_cache};\n", interface->uses_long_atomics,
+         kernel);
+    if (about->targets & TARGET_OPENCL && !about->is_optional)
+        file->needs |= (interface->uses_double ? SK_NEEDS_DOUBLE : 0) |
+                       (interface->uses_long_atomics ? SK_NEEDS_LONG_ATOMICS : 0);
     arena_destroy(arena);
     return kernel;
 }
@@ -237,7 +241,7 @@ static void move_text(Text *out, Text *text)
     text_free(text);
 }
 
-void print_c_functions(Text *out, const Module *module)
+int print_c_functions(Text *out, const Module *module)
 {
     Arena *arena = arena_create();
     Definitions none = {.names = {.arena = arena}};
@@ -267,4 +271,5 @@ void print_c_functions(Text *out, const Module *module)
     move_text(out, &file.code);
     text_put(out, CLOSING);
     arena_destroy(arena);
+    return file.needs;
 }

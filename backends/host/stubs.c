@@ -259,11 +259,20 @@ static void print_entry_table(Text *out, const Module *module)
     text_put(out, "NULL};\n");
 }
 
+/* Early, since a global stream chooses the default device. */
+static void print_announcement(Text *out, const Module *module, int needs)
+{
+    text_format(out,
+                "__attribute__((__constructor__(103))) static void sk_announce(void)\n"
+                "{\n    sk_announce_needs(%d, %d);\n}\n",
+                ptx_architecture(module), needs);
+}
+
 void print_c_file(Text *out, const Module *module, const Unit *unit)
 {
     Printer p = {.out = out, .c = c_interface(module, false)};
     print_opening(out, module, unit, ".c");
-    print_c_functions(out, module);
+    print_announcement(out, module, print_c_functions(out, module));
     print_entries(&p, unit && unit->is_brook);
     if (unit && module->options->host == HOST_CPP)
         print_entry_table(out, module);

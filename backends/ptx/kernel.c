@@ -244,15 +244,27 @@ static void print_table(Text *out, const Op *table)
 }
 
 /* A driver refuses PTX newer than itself, so each target gets the first version that has it. */
-static void print_prelude(Text *out, const Module *module)
+static const struct {
+    int arch;
+    const char *version;
+} TARGETS[] = {{70, "6.0"}, {75, "6.3"}, {80, "7.0"}, {86, "7.1"}, {89, "7.8"}, {90, "7.8"}};
+
+static int choose_target(const Module *module)
 {
-    static const struct {
-        int arch;
-        const char *version;
-    } TARGETS[] = {{70, "6.0"}, {75, "6.3"}, {80, "7.0"}, {86, "7.1"}, {89, "7.8"}, {90, "7.8"}};
     int arch = module->options->arch ? module->options->arch : 75, chosen = 0;
     while (chosen + 1 < COUNT_OF(TARGETS) && TARGETS[chosen + 1].arch <= arch)
         chosen++;
+    return chosen;
+}
+
+int ptx_architecture(const Module *module)
+{
+    return TARGETS[choose_target(module)].arch;
+}
+
+static void print_prelude(Text *out, const Module *module)
+{
+    int chosen = choose_target(module);
     text_format(out, ".version %s\n.target sm_%d\n.address_size 64\n", TARGETS[chosen].version,
                 TARGETS[chosen].arch);
     if (module->options->line_info) {

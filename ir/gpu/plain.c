@@ -12,6 +12,16 @@ enum {
     MAX_COST = 1 << 24
 };
 
+/* A loop with a 64-bit counter stays a while loop, but the host may know its bound. */
+static Value *guess_turns(Builder *b, const Op *map, const Value *condition)
+{
+    const Op *test = condition->op;
+    if (!test || !op_has(test, COMPARES) || test->operands[1]->type != IR_I64 ||
+        !defined_by(test->operands[0], OP_ADD) || is_defined_in(test->operands[1], map->regions[0]))
+        return ir_i64(b, GUESSED_TURNS);
+    return ir_with(b, OP_MAX, ir_with(b, OP_MIN, test->operands[1], MAX_COST), GUESSED_TURNS);
+}
+
 static Value *region_cost(Builder *b, const Op *map, const Region *region)
 {
     Value *cost = ir_i64(b, 0);
@@ -19,6 +29,8 @@ static Value *region_cost(Builder *b, const Op *map, const Region *region)
         Value *turns = ir_i64(b, is_loop(op) ? GUESSED_TURNS : 1);
         if (op->code == OP_FOR && !is_defined_in(op->operands[0], map->regions[0]))
             turns = ir_convert(b, OP_UEXTEND, IR_I64, op->operands[0]);
+        if (op->code == OP_WHILE)
+            turns = guess_turns(b, map, op->regions[0]->yields.items[0]);
         cost = ir_with(b, OP_ADD, cost, op_cost(op));
         for (int i = 0; i < op->region_count; i++)
             cost = ir_with(b, OP_MIN,

@@ -3,11 +3,16 @@
 #include "python/native/native.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 Helpers helpers;
 
+static bool has_chosen_device;
+
 bool succeeded(sk_status status)
 {
+    if (status == SK_ERROR_INTERRUPTED)
+        return false; /* by what a signal handler raised */
     if (status == SK_ERROR_MEMORY)
         PyErr_Format(PyExc_MemoryError, "%s", sk_last_error());
     else if (status != SK_OK)
@@ -25,12 +30,39 @@ bool refuse(const char *format, ...)
     return false;
 }
 
+PyObject *take_exception(void)
+{
+    if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
+        return NULL;
+    PyObject *type = NULL, *cause = NULL, *trace = NULL;
+    PyErr_Fetch(&type, &cause, &trace);
+    PyErr_NormalizeException(&type, &cause, &trace);
+    Py_XDECREF(type);
+    Py_XDECREF(trace);
+    return cause;
+}
+
+bool explain(const char *reason)
+{
+    PyObject *cause = take_exception();
+    if (cause)
+        refuse("%s (%S)", reason, cause);
+    Py_XDECREF(cause);
+    return false;
+}
+
+bool has_returned(PyObject *answer)
+{
+    Py_XDECREF(answer);
+    return answer != NULL;
+}
+
 static PyObject *load(PyObject *self, PyObject *arguments)
 {
     (void)self;
-    PyObject *path = NULL;
+    PyObject *path = NULL, *reload = NULL;
     const char *symbol = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&s", PyUnicode_FSConverter, &path, &symbol))
+    if (!PyArg_ParseTuple(arguments, "O&sO", PyUnicode_FSConverter, &path, &symbol, &reload))
         return NULL;
     void *library = dlopen(PyBytes_AS_STRING(path), RTLD_NOW);
     Py_DECREF(path);
@@ -39,9 +71,11 @@ static PyObject *load(PyObject *self, PyObject *arguments)
         return PyErr_Format(helpers.error, "cannot load the compiled file: %s", dlerror());
     if ((*module)->abi_version != SK_ABI_VERSION)
         return PyErr_Format(helpers.error, "the file was compiled for another version of libsk");
+    if (!has_chosen_device) /* this file may need more of one than the earlier ones */
+        sk_context_set_default(NULL);
     PyObject *entries = PyDict_New();
     for (int i = 0; entries && i < (*module)->entry_count; i++)
-        if (!add_entry(entries, (*module)->entries[i]))
+        if (!add_entry(entries, (*module)->entries[i], reload))
             Py_CLEAR(entries);
     return entries;
 }
@@ -55,6 +89,7 @@ static PyObject *use_device(PyObject *self, PyObject *arguments)
         !succeeded(sk_context_get(&context, (sk_backend)backend, index)))
         return NULL;
     sk_context_set_default(context);
+    has_chosen_device = true;
     Py_RETURN_NONE;
 }
 
@@ -76,7 +111,7 @@ static PyObject *version(PyObject *self, PyObject *unused)
 }
 
 static PyMethodDef FUNCTIONS[] = {
-    {"load", load, METH_VARARGS, "load(path, symbol): a library's entries by name."},
+    {"load", load, METH_VARARGS, "load(path, symbol, reload): a library's entries by name."},
     {"use_device", use_device, METH_VARARGS, "use_device(backend, index): sets the default."},
     {"device", device, METH_NOARGS, "The default device."},
     {"version", version, METH_NOARGS, "libsk's version."},
@@ -85,6 +120,23 @@ static PyMethodDef FUNCTIONS[] = {
 
 static PyModuleDef DEFINITION = {PyModuleDef_HEAD_INIT, .m_name = "sk._native", .m_size = -1,
                                  .m_methods = FUNCTIONS};
+
+static void become_main_thread(void)
+{
+    helpers.main_thread = (unsigned long)pthread_self();
+}
+
+static bool find_main_thread(void)
+{
+    PyObject *threading = PyImport_ImportModule("threading");
+    PyObject *thread = threading ? PyObject_CallMethod(threading, "main_thread", NULL) : NULL;
+    PyObject *ident = thread ? PyObject_GetAttrString(thread, "ident") : NULL;
+    helpers.main_thread = ident ? PyLong_AsUnsignedLong(ident) : 0;
+    Py_XDECREF(threading);
+    Py_XDECREF(thread);
+    pthread_atfork(NULL, NULL, become_main_thread);
+    return has_returned(ident);
+}
 
 PyMODINIT_FUNC PyInit__native(void)
 {
@@ -95,8 +147,9 @@ PyMODINIT_FUNC PyInit__native(void)
     helpers.argument_error = PyObject_GetAttrString(errors, "ArgumentError");
     Py_DECREF(errors);
     helpers.arrays = PyImport_ImportModule("sk.arrays");
+    helpers.manual = PyImport_ImportModule("sk.manual");
     helpers.adapters = PyDict_New();
-    if (PyErr_Occurred() || PyType_Ready(&ENTRY_TYPE) < 0)
+    if (PyErr_Occurred() || !find_main_thread() || PyType_Ready(&ENTRY_TYPE) < 0)
         return NULL;
     sk_set_error_handler(sk_return_errors, NULL);
     return PyModule_Create(&DEFINITION);

@@ -6,13 +6,15 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "python/native/dlpack.h"
 #include "sk_abi.h"
 
 /* Set once, when the module is imported. */
 typedef struct {
     PyObject *error, *argument_error;
-    PyObject *arrays;   /* sk.arrays */
-    PyObject *adapters; /* what its adapter() answered, by type */
+    PyObject *arrays, *manual; /* modules of the package */
+    PyObject *adapters;        /* what its adapter() answered, by type */
+    unsigned long main_thread; /* which alone handles signals */
 } Helpers;
 
 extern Helpers helpers;
@@ -24,8 +26,31 @@ bool succeeded(sk_status status);
 /* Raises a TypeError, with PyUnicode_FromFormat's format, and returns false. */
 bool refuse(const char *format, ...);
 
+/* Clears and returns the pending exception, unless it is one such as KeyboardInterrupt or
+ * MemoryError, which says nothing of an argument. */
+PyObject *take_exception(void);
+
+/* Raises the pending exception again as a TypeError, its text after `reason`, and returns false. */
+bool explain(const char *reason);
+
+/* Whether a call succeeded, whose answer is dropped. */
+bool has_returned(PyObject *answer);
+
+/* entry.c */
+
 /* Gives `entries` a callable for `entry`. */
-bool add_entry(PyObject *entries, const sk_entry *entry);
+bool add_entry(PyObject *entries, const sk_entry *entry, PyObject *reload);
+
+PyObject *signature_of(const sk_entry *entry);
+int find_parameter(const sk_entry *entry, PyObject *name); /* or -1 */
+
+/* call.c */
+
+/* The room for a constant or result, or 0. */
+size_t value_size(const sk_parameter *parameter);
+
+PyObject *call_entry(const sk_entry *entry, size_t value_bytes, PyObject *const *objects,
+                     Py_ssize_t given, PyObject *names);
 
 /* values.c */
 
@@ -43,24 +68,57 @@ PyObject *describe_type(const sk_data_type *type);
 
 /* tensors.c */
 
-enum { HOST = -1, MOST_AXES = 5 };
+enum { HOST = -1, MOST_AXES = 5, MOST_COMPONENTS = 4 };
+
+/* Of an array whose vectors' components are not side by side. */
+typedef struct {
+    int64_t stride; /* from one component to the next */
+    sk_stream *packed, *given[MOST_COMPONENTS], *copies[MOST_COMPONENTS];
+} Planes;
 
 /* A caller's array, borrowed for one call. Zero it first. */
 typedef struct {
     Py_buffer buffer;
     PyObject *capsule;
+    PyObject *storage;      /* if it is PyTorch's */
     PyObject *stream_query; /* borrowed from its adapter */
     int device;             /* a CUDA device's index, or HOST */
     int rank;
     int64_t extents[MOST_AXES + 1], strides[MOST_AXES + 1];
     void *memory;
+    bool is_complex;
+    Planes *planes; /* or NULL */
     sk_stream *stream;
 } Tensor;
 
 bool tensor_borrow(Tensor *tensor, PyObject *object, const sk_data_type *type, bool is_written);
-
-/* Sets `stream`. */
-bool tensor_wrap(Tensor *tensor, const sk_data_type *type, sk_context *context);
 void tensor_return(Tensor *tensor);
+
+/* For an object that is read as a number: fails if it is a tensor that must not be. */
+bool check_constant(PyObject *object);
+
+typedef sk_status StreamWrapper(sk_stream **stream, sk_context *context, sk_type type, int rank,
+                                const int64_t *extents, const int64_t *strides, void *memory);
+
+static inline StreamWrapper *wrapper_for(const Tensor *tensor)
+{
+    return tensor->device == HOST ? sk_stream_wrap_host : sk_stream_wrap_device;
+}
+
+/* planes.c. The first three use nothing of Python. */
+
+sk_status planes_pack(Tensor *tensor, const sk_data_type *type,
+                      sk_context *context); /* sets `stream` */
+sk_status planes_unpack(const Planes *planes);
+bool planes_overlap(const Planes *planes, const Tensor *other); /* which may be their own */
+void planes_free(Planes *planes);
+
+/* torch.c. The first must have succeeded before the others. */
+
+bool torch_start(void);
+bool torch_check_gradients(PyObject *tensor);
+bool torch_check_untraced(void);
+bool torch_borrow(Tensor *tensor, PyObject *object, DlTensor *dl); /* sets `storage` */
+bool torch_note_written(PyObject *tensor);
 
 #endif

@@ -1,25 +1,9 @@
 /* Borrows a caller's memory, through the buffer protocol or DLPack, and checks it against a
- * parameter's type. Nothing is ever converted or copied: a mismatch is the caller's to mend. */
+ * parameter's type. Nothing is ever converted: a mismatch is the caller's to mend. */
 #include "python/native/native.h"
 
-/* The parts of DLPack's binary interface that are read here. */
-enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_CUDA_MANAGED = 13, DL_READ_ONLY = 1 };
-
-typedef struct {
-    char *data;
-    int32_t device_type, device_index, rank;
-    uint8_t code, bits;
-    uint16_t lanes;
-    const int64_t *extents, *strides;
-    uint64_t byte_offset;
-} DlTensor;
-
-typedef struct {
-    uint32_t major, minor;
-    void *owner, *deleter;
-    uint64_t flags;
-    DlTensor tensor;
-} DlVersioned;
+/* The fields of an sk.arrays.Adapter. */
+enum { EXPORT, CURRENT_STREAM, IS_IMMUTABLE };
 
 static const char *kind_name(char kind)
 {
@@ -40,7 +24,9 @@ static bool check_numbers(Tensor *tensor, NumberFormat found, const sk_data_type
     if (type->kind != SK_DATA_NUMBER)
         return refuse("a stream of structs needs a NumPy array of records");
     NumberFormat needed = format_of(type);
-    if (found.kind == 'c' && needed.kind == 'f' && type->count == 2 && found.size == type->size)
+    tensor->is_complex =
+        found.kind == 'c' && needed.kind == 'f' && type->count == 2 && found.size == type->size;
+    if (tensor->is_complex)
         return true;
     if (found.kind != needed.kind || found.size != needed.size)
         return refuse("its dtype is %s%d, but %s needs %s%d", kind_name(found.kind), 8 * found.size,
@@ -52,8 +38,13 @@ static bool check_numbers(Tensor *tensor, NumberFormat found, const sk_data_type
     bool is_empty = false;
     for (int axis = 0; axis < tensor->rank; axis++)
         is_empty |= tensor->extents[axis] == 0;
-    return is_empty || tensor->strides[tensor->rank] == needed.size ||
-           refuse("its last axis, which holds each %s, is not contiguous", type->name);
+    if (is_empty || tensor->strides[tensor->rank] == needed.size)
+        return true;
+    tensor->planes = PyMem_Calloc(1, sizeof *tensor->planes);
+    if (!tensor->planes)
+        return has_returned(PyErr_NoMemory());
+    tensor->planes->stride = tensor->strides[tensor->rank];
+    return true;
 }
 
 static char buffer_kind(const char *format)
@@ -74,10 +65,8 @@ static char buffer_kind(const char *format)
 
 static bool check_records(PyObject *object, const sk_data_type *type)
 {
-    PyObject *answer =
-        PyObject_CallMethod(helpers.arrays, "check_records", "ON", object, describe_type(type));
-    Py_XDECREF(answer);
-    return answer != NULL;
+    return has_returned(
+        PyObject_CallMethod(helpers.arrays, "check_records", "ON", object, describe_type(type)));
 }
 
 static bool set_rank(Tensor *tensor, int rank)
@@ -108,20 +97,25 @@ static bool borrow_buffer(Tensor *tensor, PyObject *object, const sk_data_type *
     return check_numbers(tensor, (NumberFormat){buffer_kind(format), (int)buffer->itemsize}, type);
 }
 
-static bool read_capsule(Tensor *tensor, const sk_data_type *type, bool is_written)
+static const DlTensor *open_capsule(PyObject *capsule, bool is_written)
+{
+    if (!PyCapsule_IsValid(capsule, "dltensor_versioned"))
+        return PyCapsule_GetPointer(capsule, "dltensor");
+    const DlVersioned *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+    if (versioned->major != 1)
+        refuse("it has DLPack version %u", versioned->major);
+    else if (is_written && versioned->flags & DL_READ_ONLY)
+        refuse("it is an output, but read-only");
+    else if (is_written && versioned->flags & DL_IS_COPIED)
+        refuse("it is an output, but its library exported a copy of it");
+    else
+        return &versioned->tensor;
+    return NULL;
+}
+
+static bool read_dlpack(Tensor *tensor, const DlTensor *dl, const sk_data_type *type)
 {
     static const char KINDS[] = "iufVBcb"; /* by DLPack's type code */
-    const DlTensor *dl = NULL;
-    if (PyCapsule_IsValid(tensor->capsule, "dltensor_versioned")) {
-        const DlVersioned *versioned = PyCapsule_GetPointer(tensor->capsule, "dltensor_versioned");
-        if (versioned->major != 1)
-            return refuse("it has DLPack version %u", versioned->major);
-        if (is_written && versioned->flags & DL_READ_ONLY)
-            return refuse("it is an output, but read-only");
-        dl = &versioned->tensor;
-    } else {
-        dl = PyCapsule_GetPointer(tensor->capsule, "dltensor");
-    }
     if (!dl || !set_rank(tensor, dl->rank))
         return false;
     if (dl->device_type == DL_CUDA || dl->device_type == DL_CUDA_MANAGED)
@@ -153,6 +147,21 @@ static PyObject *find_adapter(PyObject *object)
     return adapter;
 }
 
+/* PyTorch's tensors are exported by torch.c. */
+static bool is_torch(PyObject *adapter)
+{
+    return adapter != Py_None && PyTuple_GET_ITEM(adapter, EXPORT) == Py_None;
+}
+
+bool check_constant(PyObject *object)
+{
+    if (PyFloat_CheckExact(object) || PyLong_CheckExact(object))
+        return true;
+    PyObject *adapter = find_adapter(object);
+    return adapter && (!is_torch(adapter) ||
+                       (torch_start() && torch_check_gradients(object) && torch_check_untraced()));
+}
+
 bool tensor_borrow(Tensor *tensor, PyObject *object, const sk_data_type *type, bool is_written)
 {
     tensor->device = HOST;
@@ -168,21 +177,17 @@ bool tensor_borrow(Tensor *tensor, PyObject *object, const sk_data_type *type, b
     if (adapter == Py_None)
         return refuse("expected a NumPy array or a DLPack tensor, not %s",
                       Py_TYPE(object)->tp_name);
-    tensor->stream_query = PyTuple_GET_ITEM(adapter, 1);
-    tensor->capsule = PyObject_CallOneArg(PyTuple_GET_ITEM(adapter, 0), object);
-    return tensor->capsule && read_capsule(tensor, type, is_written);
-}
-
-bool tensor_wrap(Tensor *tensor, const sk_data_type *type, sk_context *context)
-{
-    if (!tensor->rank) {
-        tensor->rank = 1;
-        tensor->extents[0] = 1;
-        tensor->strides[0] = type->size;
+    if (is_written && PyTuple_GET_ITEM(adapter, IS_IMMUTABLE) == Py_True)
+        return refuse(
+            "it is an output, but its library's arrays are immutable; leave it out, and a "
+            "new one is returned");
+    tensor->stream_query = PyTuple_GET_ITEM(adapter, CURRENT_STREAM);
+    if (is_torch(adapter)) {
+        DlTensor dl;
+        return torch_start() && torch_borrow(tensor, object, &dl) && read_dlpack(tensor, &dl, type);
     }
-    return succeeded((tensor->device == HOST ? sk_stream_wrap_host : sk_stream_wrap_device)(
-        &tensor->stream, context, sk_type_of(type), tensor->rank, tensor->extents, tensor->strides,
-        tensor->memory));
+    tensor->capsule = PyObject_CallOneArg(PyTuple_GET_ITEM(adapter, EXPORT), object);
+    return tensor->capsule && read_dlpack(tensor, open_capsule(tensor->capsule, is_written), type);
 }
 
 void tensor_return(Tensor *tensor)
@@ -190,5 +195,8 @@ void tensor_return(Tensor *tensor)
     sk_stream_release(tensor->stream);
     if (tensor->buffer.obj)
         PyBuffer_Release(&tensor->buffer);
+    if (tensor->planes)
+        planes_free(tensor->planes);
     Py_XDECREF(tensor->capsule);
+    Py_XDECREF(tensor->storage);
 }

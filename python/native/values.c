@@ -49,6 +49,8 @@ static bool scalar_from_python(PyObject *object, const sk_data_type *type, char 
 {
     NumberFormat format = format_of(type);
     Bits bits = {0};
+    if (!check_constant(object))
+        return false;
     if ((format.kind == 'i' || format.kind == 'u') && !is_fixed(type)) {
         if (!integer_from_python(object, format, &bits))
             return false;
@@ -84,11 +86,19 @@ static const sk_data_type *part_type(const sk_data_type *type, int index)
     return type->kind == SK_DATA_STRUCT ? type->fields[index].type : type->element;
 }
 
+/* A PyTorch tensor has subscripts, but is no sequence. */
+static PyObject *item_at(PyObject *object, int index)
+{
+    PyObject *key = PyLong_FromLong(index), *item = key ? PyObject_GetItem(object, key) : NULL;
+    Py_XDECREF(key);
+    return item;
+}
+
 static bool part_from_python(PyObject *object, const sk_data_type *type, int index, char *bytes)
 {
     PyObject *part = type->kind == SK_DATA_STRUCT && PyDict_Check(object)
                          ? PyMapping_GetItemString(object, type->fields[index].name)
-                         : PySequence_GetItem(object, index);
+                         : item_at(object, index);
     if (!part)
         return false;
     bytes += part_offset(type, index);

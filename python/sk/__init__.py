@@ -4,12 +4,13 @@ lens = sk.load("lens.sk")
 lens.undistort(src, (-0.2, 0.05), dst)
 """
 
+import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sk import _native, cache  # type: ignore[attr-defined]
+from sk import _native, cache, manual  # type: ignore[attr-defined]
 from sk.errors import ArgumentError, CompileError, Error
 
 __all__ = ["ArgumentError", "CompileError", "Error", "Module", "device", "load", "use_device"]
@@ -17,20 +18,36 @@ __version__: str = _native.version()
 
 _BACKENDS = {"cuda": 1, "opencl": 2, "cpu": 3}
 
+_Reload = Callable[[], "Module"]
+
 
 class Module:
     """A compiled file. Each kernel, reduction and pipeline is an attribute."""
 
-    def __init__(self, path: Path, entries: Mapping[str, Any]) -> None:
+    def __init__(
+        self, path: Path, entries: Mapping[str, Any], reload: _Reload | None = None
+    ) -> None:
         vars(self).update(entries)
         self.__file__ = str(path)
+        self.__doc__ = manual.contents(entries.values())
+        self.__names = list(entries)
+        self.__reload = reload
 
     def __getattr__(self, name: str) -> Any:
-        entries = ", ".join(key for key in vars(self) if key != "__file__")
-        raise AttributeError(f"no entry '{name}'; the entries are: {entries}")
+        raise AttributeError(f"no entry '{name}'; the entries are: {', '.join(self.__names)}")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return self.__reload, ()
+
+    def __deepcopy__(self, memo: object) -> "Module":
+        return self
 
     def __repr__(self) -> str:
         return f"<sk.Module {self.__file__!r}>"
+
+
+def _load_entry(reload: _Reload, name: str) -> Any:
+    return getattr(reload(), name)
 
 
 def load(
@@ -48,9 +65,12 @@ def load(
         raise TypeError("include and options are lists")
     words = [f"-D{name}={value}" for name, value in (defines or {}).items()]
     words += [f"-I{os.path.abspath(folder)}" for folder in include]
+    words += options
     source = Path(path).absolute()
-    with cache.library(source, [*words, *options]) as library:
-        return Module(source, _native.load(library, cache.DESCRIPTOR))
+    reload = functools.partial(load, source, options=words)
+    with cache.library(source, words) as built:
+        entries = _native.load(built, cache.DESCRIPTOR, functools.partial(_load_entry, reload))
+    return Module(source, entries, reload)
 
 
 def use_device(backend: str, index: int = 0) -> None:

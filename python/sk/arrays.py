@@ -6,13 +6,18 @@ No library is imported before the caller has passed one of its arrays.
 import collections
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-# A function from an array to its DLPack capsule, and one from a device's index to the CUDA stream
-# on which the library is working.
-Adapter = tuple[Callable[[Any], object], Callable[[int], int]]
 
-# libsk stays on a stream until it has moved to the next, and CuPy destroys those it no longer sees.
+class Adapter(NamedTuple):
+    export: Callable[[Any], object] | None  # to a DLPack capsule; None for PyTorch
+    current_stream: Callable[[int], int]  # on which the library is working, for a device's index
+    is_immutable: bool = False  # which an unversioned capsule cannot say
+
+
+_IMMUTABLE = ("jax", "jaxlib", "tensorflow")
+
+# libsk tells streams apart by their handles, which CUDA reuses once CuPy has destroyed one.
 _recent_cupy_streams: dict[int, collections.deque[object]] = collections.defaultdict(
     lambda: collections.deque(maxlen=2)
 )
@@ -20,24 +25,7 @@ _recent_cupy_streams: dict[int, collections.deque[object]] = collections.default
 
 def _library_of(kind: type) -> str | None:
     names = {base.__module__.partition(".")[0] for base in kind.__mro__}
-    return next((name for name in ("torch", "cupy") if name in names), None)
-
-
-def _torch_adapter(torch: Any) -> Adapter:
-    """Tensor.__dlpack__ and the public stream query each cost more than a whole call."""
-    to_dlpack = torch.utils.dlpack.to_dlpack
-
-    def export(tensor: Any) -> object:
-        if tensor.requires_grad:
-            raise ValueError("it requires a gradient, which a kernel does not give; use detach()")
-        if tensor.is_neg() or tensor.is_conj():
-            raise ValueError("it is a lazy view; use resolve_neg() or resolve_conj()")
-        return to_dlpack(tensor)
-
-    def public_stream(index: int) -> int:
-        return torch.cuda.current_stream(index).cuda_stream
-
-    return export, getattr(torch._C, "_cuda_getCurrentRawStream", public_stream)
+    return next((name for name in ("torch", "cupy", *_IMMUTABLE) if name in names), None)
 
 
 def _cupy_adapter(cupy: Any) -> Adapter:
@@ -47,7 +35,7 @@ def _cupy_adapter(cupy: Any) -> Adapter:
             recent.append(stream)
         return stream.ptr
 
-    return lambda array: array.__dlpack__(stream=-1), current_stream
+    return Adapter(lambda array: array.__dlpack__(stream=-1), current_stream)
 
 
 def _export(array: Any) -> object:
@@ -64,10 +52,12 @@ def adapter(kind: type) -> Adapter | None:
     if not hasattr(kind, "__dlpack__"):
         return None
     if library == "torch":
-        return _torch_adapter(sys.modules["torch"])
+        from sk import pytorch
+
+        return Adapter(None, pytorch.current_stream)
     if library == "cupy":
         return _cupy_adapter(sys.modules["cupy"])
-    return _export, lambda index: 0
+    return Adapter(_export, lambda index: 0, library in _IMMUTABLE)
 
 
 def dtype(description: Any) -> Any:
@@ -89,11 +79,11 @@ def check_records(array: Any, description: Any) -> None:
 
 
 def allocate(like: Any, description: Any, shape: tuple[int, ...]) -> Any:
-    """An array for a vout result: of `like`'s library and device where it can be, else NumPy's."""
+    """An array for a result: of `like`'s library and device where it can be, else NumPy's."""
     import numpy
 
     kind, library = dtype(description), _library_of(type(like))
-    if library is None or kind.names:
+    if library not in ("torch", "cupy") or kind.names:
         return numpy.empty(shape, kind)
     if library == "torch":
         return like.new_empty(
@@ -101,3 +91,16 @@ def allocate(like: Any, description: Any, shape: tuple[int, ...]) -> Any:
         )
     with like.device:
         return sys.modules[library].empty(shape + kind.shape, kind.base)
+
+
+def convert(like: Any, array: Any) -> Any:
+    """A finished output, moved from NumPy to `like`'s library if that can hold its type."""
+    import numpy
+
+    if not isinstance(array, numpy.ndarray) or array.dtype.names:
+        return array
+    if not hasattr(like, "__array_namespace__") or isinstance(like, numpy.ndarray):
+        return array
+    moved = like.__array_namespace__().asarray(array, device=like.device)
+    is_narrowed = isinstance(moved.dtype, numpy.dtype) and moved.dtype != array.dtype
+    return array if is_narrowed else moved

@@ -25,12 +25,13 @@ const char *sk_version(void);
 
 typedef enum sk_status {
     SK_OK = 0,
-    SK_ERROR_ARGUMENT = 1,  /* a wrong type, shape, range or setting */
-    SK_ERROR_MEMORY = 2,    /* host or device memory is exhausted */
-    SK_ERROR_NO_DEVICE = 3, /* the back end or device is missing, or cannot run this kernel */
-    SK_ERROR_DEVICE = 4,    /* the driver reported a failure */
-    SK_ERROR_ASSERT = 5,    /* an assert or a --check test failed, or printf output was lost */
-    SK_ERROR_VERSION = 6    /* generated code and library do not belong together */
+    SK_ERROR_ARGUMENT = 1,   /* a wrong type, shape, range or setting */
+    SK_ERROR_MEMORY = 2,     /* host or device memory is exhausted */
+    SK_ERROR_NO_DEVICE = 3,  /* the back end or device is missing, or cannot run this kernel */
+    SK_ERROR_DEVICE = 4,     /* the driver reported a failure */
+    SK_ERROR_ASSERT = 5,     /* an assert or a --check test failed, or printf output was lost */
+    SK_ERROR_VERSION = 6,    /* generated code and library do not belong together */
+    SK_ERROR_INTERRUPTED = 7 /* by this thread's interrupt check */
 } sk_status;
 
 /* Runs on the failing thread, just before the failing call returns, with no lock held. */
@@ -45,6 +46,12 @@ void sk_return_errors(sk_status status, const char *message, void *data);
 
 /* The message of this thread's latest failure, or "". */
 const char *sk_last_error(void);
+
+/* Asked about ten times a second during a long call, on the calling thread and with no lock held.
+ * True fails the call, whose outputs may then be partly written. Calls of other threads may run
+ * while it is asked. It is set for this thread, and NULL removes it. */
+typedef bool sk_interrupt_check(void *data);
+void sk_thread_set_interrupt_check(sk_interrupt_check *check, void *data);
 
 /* Element types. Vectors are unpadded and aligned like their component. */
 
@@ -173,9 +180,14 @@ void sk_context_set_default(sk_context *context);
 
 sk_status sk_context_describe(sk_context *context, sk_device_info *device);
 
-/* Queues later work on `cuda_stream`, a CUstream or cudaStream_t, behind the work already queued.
- * NULL is CUDA's default stream, where a context starts. Leave a stream before destroying it. */
+/* Queues later work on `cuda_stream`, a CUstream or cudaStream_t, behind the context's earlier
+ * work. NULL is CUDA's default stream, where a context starts. Leave a stream before destroying it.
+ * While the stream is being captured, calls go into its graph. */
 sk_status sk_context_set_cuda_stream(sk_context *context, void *cuda_stream);
+
+/* Until it is cleared, this thread's calls use `cuda_stream` in place of their context's. */
+void sk_thread_set_cuda_stream(void *cuda_stream);
+void sk_thread_clear_cuda_stream(void);
 
 /* Returns pooled memory that no stream uses to the device. */
 sk_status sk_context_trim(sk_context *context);

@@ -70,9 +70,14 @@ typedef struct sk_kernel {
     /* If not, the OpenCL kernel finds its group and thread from its global id, and runs with any
      * work-group size that divides `threads`. */
     bool is_cooperative;
-    bool is_optional, uses_double;
+    bool is_optional, uses_double, uses_long_atomics;
     void **cache; /* one zeroed word for the runtime */
 } sk_kernel;
+
+/* What a file's kernels need of a device, for the choice of the default. Each file says so as it is
+ * loaded. `architecture` is the NN of the oldest sm_NN that runs its PTX. */
+enum { SK_NEEDS_DOUBLE = 1, SK_NEEDS_LONG_ATOMICS = 2 };
+void sk_announce_needs(int32_t architecture, int32_t features);
 
 /* Queues `groups` groups, of about `work` operations in all. Returns false, without failing the
  * call, if the kernel is optional and the device cannot hold it. */
@@ -212,6 +217,12 @@ sk_type sk_type_of(const sk_data_type *type);
 
 /* Reports a failure as the library's own, with a printf format, and returns `status`. */
 sk_status sk_report_error(sk_status status, const char *format, ...);
+
+/* Makes wrapped memory, which must be dense, read as zeros in the next sk_invoke, of which it must
+ * be an output. Zeros are stored only if the call needs them or leaves them. */
+void sk_stream_assume_zeros(sk_stream *stream);
+
+bool sk_streams_overlap(const sk_stream *a, const sk_stream *b);
 
 /* Device time between the two calls; the second waits for the device. */
 sk_status sk_timer_start(sk_context *context);

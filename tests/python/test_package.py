@@ -1,8 +1,13 @@
 """The Python package, installed from its wheel: calls, exceptions and the cache."""
 
 import concurrent.futures
+import copy
+import ctypes
 import importlib.util
 import os
+import pickle
+import pydoc
+import struct
 import sys
 import unittest
 from pathlib import Path
@@ -22,6 +27,39 @@ class OnlyDLPack:
 
     def __dlpack__(self, **options):
         return self.__array.__dlpack__(**options)
+
+
+class Unversioned:
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self):
+        return self.array.__dlpack__()
+
+
+class Immutable(Unversioned):
+    """As much of a JAX array as the package sees."""
+
+    __module__ = "jaxlib.xla_extension"
+    device = "there"
+    dtype = property(lambda self: self.array.dtype)
+
+    def __array_namespace__(self):
+        return mock.Mock(asarray=lambda array, device: Immutable(array))
+
+
+class Copying(Unversioned):
+    """Puts a versioned header, with the flag IS_COPIED, before the DLTensor."""
+
+    def __dlpack__(self, max_version):
+        name, python = b"dltensor_versioned", ctypes.pythonapi
+        python.PyCapsule_GetPointer.restype = ctypes.c_void_p
+        python.PyCapsule_New.restype = ctypes.py_object
+        plain = self.array.__dlpack__()
+        tensor = python.PyCapsule_GetPointer(ctypes.py_object(plain), b"dltensor")
+        header = struct.pack("IIQQQ", 1, 0, 0, 0, 2)
+        self.kept = plain, name, ctypes.create_string_buffer(header + ctypes.string_at(tensor, 48))
+        return python.PyCapsule_New(self.kept[2], name, None)
 
 
 class Calls(unittest.TestCase):
@@ -60,6 +98,65 @@ class Calls(unittest.TestCase):
         np.testing.assert_array_equal(running, X.cumsum(1))
         self.assertEqual(self.kernels.keep(X, 2.5).tolist(), [0, 1, 2])
 
+    def test_outputs_that_are_left_out_are_returned(self):
+        k = self.kernels
+        for backend in harness.backends():
+            sk.use_device(backend)
+            np.testing.assert_array_equal(k.saxpy(2, X, X[::-1]), 2 * X + X[::-1], strict=True)
+            for _ in range(2):  # the second gets the memory of the first
+                self.assertEqual(k.tally(np.int32([1, 3, 1]), 5).tolist(), [0, 2, 0, 1, 0])
+            for results in [k.split(X, 1), k.split(by=1, x=X)]:
+                self.assertEqual([np.sum(result) for result in results], [132, 132, 0])
+                self.assertEqual([np.shape(result) for result in results], [X.shape, (), (1,)])
+        twice = np.zeros_like(X)
+        total, first = k.split(X, twice, 2)
+        self.assertEqual((total, first.tolist(), twice.sum()), (198, [0], 198))
+        self.assertEqual(k.saxpy(1, X[:0], X[:0]).shape, (0, 4))
+        self.assertEqual(k.ramp((0, (2, 1), (1, 2))).tolist(), [[[0, 0], [1, 0]]])
+        self.assertEqual(k.shift(np.complex64([1j]), (1, 0)).tolist(), [1 + 1j])
+        self.assertEqual(k.saxpy(1, Immutable(X), X).array.tolist(), (2 * X).tolist())
+
+    def test_components_may_have_any_stride(self):
+        planar = np.arange(24, dtype="f4").reshape(2, 3, 4).transpose(1, 2, 0)
+        for backend in harness.backends():
+            sk.use_device(backend)
+            a, b = np.zeros((3, 4, 2), "f4"), np.ones((2, 3, 4), "f4").transpose(1, 2, 0)
+            self.kernels.both(planar, a[..., ::-1], b)
+            np.testing.assert_array_equal(a, planar[..., ::-1])
+            np.testing.assert_array_equal(b, planar + 1)
+            self.kernels.shift(a[..., ::-1], (0, 1), a)
+            np.testing.assert_array_equal(a, planar + [0, 1])
+
+    def test_an_unversioned_capsule_is_written(self):
+        out = np.zeros_like(X)
+        self.kernels.saxpy(1, X, X, Unversioned(out))
+        np.testing.assert_array_equal(out, 2 * X)
+
+    def test_entries_and_modules_are_pickled_and_copied(self):
+        for clone in [lambda it: pickle.loads(pickle.dumps(it)), copy.copy, copy.deepcopy]:
+            self.assertEqual(clone(self.kernels).add(X), 66)
+            self.assertEqual(clone(self.kernels.add)(X), 66)
+
+    def test_help_shows_signatures_and_comments(self):
+        for subject in [self.kernels, self.kernels.tally]:
+            text = pydoc.render_doc(subject, renderer=pydoc.plaintext)
+            self.assertRegex(text, r"tally\(int x<>, .*\)\s+Counts how often each value occurs")
+
+    def test_signal_handlers_run_during_a_call(self):
+        for backend in harness.backends():
+            script = HERE / "interrupted.py"
+            result = harness.run(sys.executable, script, env={"SK_BACKEND": backend}, timeout=120)
+            self.assertEqual(result.stdout, "interrupted\n" * 2)
+
+    @unittest.skipUnless(importlib.util.find_spec("torch"), "needs PyTorch")
+    def test_torch_is_not_misled(self):
+        harness.run(sys.executable, HERE / "torch_on_host.py", env={"SK_BACKEND": "cpu"})
+
+    @harness.needs_backend("cuda")
+    @unittest.skipUnless(importlib.util.find_spec("torch"), harness.NO_GPU)
+    def test_torch_graphs_streams_and_threads(self):
+        harness.run(sys.executable, HERE / "torch_on_gpu.py")
+
     def test_records(self):
         records = np.zeros(3, self.kernels.fill.dtype("y"))
         record = {"tag": -5, "weight": 0.1, "at": ((1, -2), (3, 4))}
@@ -69,6 +166,7 @@ class Calls(unittest.TestCase):
 
     def test_exceptions_name_the_argument(self):
         k, out, frozen = self.kernels, np.zeros_like(X), np.broadcast_to(X, X.shape)
+        repeating = np.lib.stride_tricks.as_strided(out, (3, 2), (4, 0))
         for message, entry, *arguments in [
             ("'x': its dtype is float64", k.saxpy, 1, X.astype("f8"), X, out),
             ("'x': it is big-endian", k.saxpy, 1, X.astype(">f4"), X, out),
@@ -78,7 +176,11 @@ class Calls(unittest.TestCase):
             ("'y'", k.saxpy, 1, X, X.T, out),
             (r"missing argument 'y' in saxpy\(float a", k.saxpy, 1, X),
             ("'v': .* last axis of 2", k.shift, X, 0, out),
-            ("'v': .* not contiguous", k.shift, X[:, ::2], 0, out[:, :2]),
+            ("'b': it shares elements with 'a'", k.both, X[:, :2], out[:, :2], out[:, 1::-1]),
+            ("'moved': it shares elements with 'moved'", k.shift, X[:, :2], 0, repeating),
+            ("'result': .* exported a copy", k.saxpy, 1, X, X, Copying(out)),
+            ("'result': .* immutable", k.saxpy, 1, X, X, Immutable(out)),
+            ("'y': no array gives it a shape", k.churn, 1),
             ("'by': expected 2 values", k.shift, X[:, :2], (1, 2, 3), out[:, :2]),
             ("'r': 300 is out of range", k.fill, (300, 0, (0, 0)), out),
             ("'y': its dtype is float32", k.fill, (1, 0, (0, 0)), out),

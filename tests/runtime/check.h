@@ -37,4 +37,22 @@
 #define BOX(stream, x0, y0, x1, y1)                                                                \
     sk_domain(&(sk_view_space){0}, stream, sk_make_int4(x0, y0, 0, 0), sk_make_int4(x1, y1, 0, 0))
 
+typedef struct {
+    const char *name;
+    void (*run)(void);
+} NamedTest;
+
+/* Runs the test that the program's argument names, of a list that ends with {0}. */
+static inline int run_named_test(const NamedTest *tests, int count, char **arguments)
+{
+    sk_set_error_handler(sk_return_errors, NULL);
+    for (; count == 2 && tests->name; tests++) {
+        if (strcmp(arguments[1], tests->name) == 0) {
+            tests->run();
+            return 0;
+        }
+    }
+    return 2;
+}
+
 #endif

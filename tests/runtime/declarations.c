@@ -15,6 +15,10 @@
                    #name " is renamed");
 CUDA_CONSTANTS(SAME_CONSTANT)
 CUDA_FUNCTIONS(SAME_FUNCTION)
+/* Newer headers declare only its _v3, which drivers before CUDA 12.3 lack. */
+CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *,
+                                   const CUgraphNode **, size_t *);
+CUDA_GRAPH_FUNCTIONS(SAME_FUNCTION)
 #elif defined(CL_VERSION_1_2)
 #include "runtime/opencl_api.h"
 #define SAME_FUNCTION(result, name, ...) SAME_TYPE(name, result (*)(__VA_ARGS__))

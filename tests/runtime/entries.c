@@ -71,7 +71,9 @@ static const sk_kernel ADD_KERNEL = {
     .cache = &add_cache,
 };
 
-static void launch_add(sk_call *call, const sk_view *src, float amount, const sk_view *dst)
+uintptr_t latest_temporary;
+
+static int64_t launch_add(sk_call *call, const sk_view *src, float amount, const sk_view *dst)
 {
     if (src->extent[0] != dst->extent[0] || src->extent[1] != dst->extent[1])
         sk_call_refuse(call, "add: 100%% of %S must fit %S (%d, %lld)", src, dst, -1, 1LL << 40);
@@ -82,6 +84,7 @@ static void launch_add(sk_call *call, const sk_view *src, float amount, const sk
                       .amount = amount};
     sk_call_launch(call, &ADD_KERNEL, (block.count + ADD_THREADS - 1) / ADD_THREADS,
                    8 * (int64_t)block.count, (const sk_view *[]){src, dst}, &block);
+    return block.source;
 }
 
 static void add_body(sk_call *call, void *const *arguments)
@@ -111,6 +114,23 @@ static void halve_body(sk_call *call, void *const *arguments)
         sk_call_refuse(call, "halve: the last element is negative");
 }
 
+static void count_up_body(sk_call *call, void *const *arguments)
+{
+    const sk_view *src = arguments[0];
+    sk_view count = sk_call_temporary(call, 1, src->extent, sizeof(float));
+    launch_add(call, src, 0, &count);
+    for (int64_t turn = 0; turn < *(const int64_t *)arguments[1] && call->status == SK_OK; turn++)
+        launch_add(call, &count, 1, &count);
+    latest_temporary = (uintptr_t)launch_add(call, &count, 0, arguments[2]);
+}
+
+static void set_pair_body(sk_call *call, void *const *arguments)
+{
+    float pair[] = {*(const float *)arguments[0], *(const float *)arguments[1]};
+    sk_view table = sk_call_upload(call, pair, 2, sizeof(float));
+    launch_add(call, &table, 1, arguments[2]);
+}
+
 static const sk_data_type FLOAT = {
     .kind = SK_DATA_NUMBER, .size = 4, .alignment = 4, .scalar = SK_FLOAT, .count = 1};
 
@@ -133,6 +153,12 @@ static const sk_entry ADD_TWICE_ENTRY =
 static const sk_entry HALVE_ENTRY =
     ENTRY("halve", halve_body, PARAMETER("src", INPUT, .needs_memory = true),
           PARAMETER("kept", VOUT, ), PARAMETER("last", RESULT, ));
+static const sk_entry COUNT_UP_ENTRY =
+    ENTRY("count_up", count_up_body, PARAMETER("src", INPUT, .needs_memory = true),
+          PARAMETER("turns", CONSTANT, ), PARAMETER("dst", OUTPUT, ));
+static const sk_entry SET_PAIR_ENTRY =
+    ENTRY("set_pair", set_pair_body, PARAMETER("first", CONSTANT, ),
+          PARAMETER("second", CONSTANT, ), PARAMETER("dst", OUTPUT, ));
 
 sk_status add(const sk_stream *src, float amount, sk_stream *dst)
 {
@@ -147,4 +173,14 @@ sk_status add_twice(const sk_stream *src, sk_stream *a, sk_stream *b)
 sk_status halve(const sk_stream *src, sk_stream *kept, float *last)
 {
     return sk_invoke(&HALVE_ENTRY, (void *[]){(void *)src, kept, last});
+}
+
+sk_status count_up(const sk_stream *src, int64_t turns, sk_stream *dst)
+{
+    return sk_invoke(&COUNT_UP_ENTRY, (void *[]){(void *)src, &turns, dst});
+}
+
+sk_status set_pair(float first, float second, sk_stream *dst)
+{
+    return sk_invoke(&SET_PAIR_ENTRY, (void *[]){&first, &second, dst});
 }

@@ -37,4 +37,11 @@ sk_status add_twice(const sk_stream *src, sk_stream *a, sk_stream *b);
  * both have been worked out, if that element is negative. */
 sk_status halve(const sk_stream *src, sk_stream *kept, float *last);
 
+/* dst = src + turns, through a temporary and a launch for each turn. */
+sk_status count_up(const sk_stream *src, int64_t turns, sk_stream *dst);
+extern uintptr_t latest_temporary; /* its address */
+
+/* dst, which has two elements, becomes first + 1 and second + 1, by way of an upload. */
+sk_status set_pair(float first, float second, sk_stream *dst);
+
 #endif

@@ -1,23 +1,16 @@
-/* A libcuda.so.1 with one GPU. With FAKE_STUB it is the toolkit's stub. With FAKE_PTX_FOLDER it
- * saves the PTX that it is given. */
-#include "fake_device.h"
-#include "runtime/cuda_api.h"
+/* A libcuda.so.1 with one GPU. The environment alters it:
+ *   FAKE_STUB          it is the toolkit's stub
+ *   FAKE_PTX_FOLDER    it saves the PTX that it is given there
+ *   FAKE_SM            its architecture, in place of 90
+ *   FAKE_STACK         the bytes of local memory that each kernel needs
+ *   FAKE_LOAD_ERROR, FAKE_LAUNCH_ERROR    what loading or launching any kernel answers */
+#include "fake_cuda.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define DECLARE(name, ...) CUresult name(__VA_ARGS__);
-CUDA_FUNCTIONS(DECLARE)
-
-enum { UNKNOWN_ERROR = 999, MOST_EVENTS = 64, MOST_PINNED = 16 };
-
-#define MAY_FAIL(result)                                                                           \
-    if (fake_fails())                                                                              \
-    return result
-#define IN_CONTEXT(result)                                                                         \
-    REQUIRE(depth > 0 && stack[depth - 1] == &primary);                                            \
-    MAY_FAIL(result)
+enum { MOST_PINNED = 16, LARGE_NUMBER = 1024 };
 
 struct CUctx_st {
     int unused;
@@ -29,16 +22,28 @@ struct CUfunc_st {
 struct CUmod_st {
     struct CUfunc_st function;
 };
-struct CUevent_st {
-    long work;
-};
 
 static struct CUctx_st primary;
 static _Thread_local CUcontext stack[8];
 static _Thread_local int depth;
-static struct CUevent_st events[MOST_EVENTS];
 static void *pinned[MOST_PINNED];
-static int event_count, pinned_count;
+static int pinned_count;
+
+static int setting(const char *name, int usual)
+{
+    return getenv(name) ? (int)strtol(getenv(name), NULL, 10) : usual;
+}
+
+bool is_in_context(void)
+{
+    return depth > 0 && stack[depth - 1] == &primary;
+}
+
+CUresult cuDriverGetVersion(int *version)
+{
+    *version = 11040;
+    return CUDA_SUCCESS;
+}
 
 CUresult cuInit(unsigned flags)
 {
@@ -77,7 +82,12 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device)
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
     MAY_FAIL(UNKNOWN_ERROR);
-    *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0 : 9;
+    switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = setting("FAKE_SM", 90) / 10; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = setting("FAKE_SM", 90) % 10; break;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = 100; break;
+    default: *value = LARGE_NUMBER;
+    }
     return CUDA_SUCCESS;
 }
 
@@ -116,15 +126,32 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context)
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetLimit(size_t *size, CUlimit limit)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    *size = fake_state.stack_size;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetLimit(CUlimit limit, size_t size)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    fake_run_through(fake_last_queued());
+    fake_state.stack_size = size;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
 {
     IN_CONTEXT(CUDA_ERROR_OUT_OF_MEMORY);
+    require_no_capture();
     *address = fake_allocate(size);
     return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult cuMemFree_v2(CUdeviceptr address)
 {
+    require_no_capture();
     fake_free(address);
     IN_CONTEXT(UNKNOWN_ERROR);
     return CUDA_SUCCESS;
@@ -133,6 +160,7 @@ CUresult cuMemFree_v2(CUdeviceptr address)
 CUresult cuMemHostAlloc(void **bytes, size_t size, unsigned flags)
 {
     IN_CONTEXT(CUDA_ERROR_OUT_OF_MEMORY);
+    require_no_capture();
     REQUIRE(pinned_count < MOST_PINNED);
     *bytes = pinned[pinned_count++] = malloc(size);
     return CUDA_SUCCESS;
@@ -150,32 +178,34 @@ CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char byte, size_t size, CU
 {
     IN_CONTEXT(UNKNOWN_ERROR);
     REQUIRE(byte == 0);
-    fake_queue_copy(fake_bytes(target, size), NULL, size);
-    return CUDA_SUCCESS;
+    begin_work(stream);
+    return end_work(stream, fake_queue_copy(fake_bytes(target, size), NULL, size));
 }
 
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr target, const void *source, size_t size, CUstream stream)
 {
     IN_CONTEXT(UNKNOWN_ERROR);
-    REQUIRE(is_pinned(source));
-    fake_queue_copy(fake_bytes(target, size), source, size);
-    return CUDA_SUCCESS;
+    begin_work(stream);
+    end_work(stream, fake_queue_copy(fake_bytes(target, size), source, size));
+    /* Ordinary memory is read at once. */
+    return is_pinned(source) ? CUDA_SUCCESS : cuStreamSynchronize(stream);
 }
 
 CUresult cuMemcpyDtoHAsync_v2(void *target, CUdeviceptr source, size_t size, CUstream stream)
 {
     IN_CONTEXT(UNKNOWN_ERROR);
     REQUIRE(is_pinned(target));
-    fake_queue_copy(target, fake_bytes(source, size), size);
-    return CUDA_SUCCESS;
+    begin_work(stream);
+    return end_work(stream, fake_queue_copy(target, fake_bytes(source, size), size));
 }
 
 CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream)
 {
     IN_CONTEXT(UNKNOWN_ERROR);
     REQUIRE(target + size <= source || source + size <= target);
-    fake_queue_copy(fake_bytes(target, size), fake_bytes(source, size), size);
-    return CUDA_SUCCESS;
+    begin_work(stream);
+    return end_work(stream,
+                    fake_queue_copy(fake_bytes(target, size), fake_bytes(source, size), size));
 }
 
 static void save_ptx(const char *name, const char *ptx)
@@ -192,6 +222,9 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *ptx, unsigned count,
                             CUjit_option *options, void **values)
 {
     IN_CONTEXT(UNKNOWN_ERROR);
+    require_no_capture();
+    if (getenv("FAKE_LOAD_ERROR"))
+        return setting("FAKE_LOAD_ERROR", 0);
     const char *entry = strstr(ptx, ".entry ");
     *module = calloc(1, sizeof **module);
     REQUIRE(entry && *module);
@@ -221,7 +254,8 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function)
 {
     IN_CONTEXT(UNKNOWN_ERROR);
-    *value = 1024;
+    *value =
+        attribute == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES ? setting("FAKE_STACK", 0) : LARGE_NUMBER;
     return CUDA_SUCCESS;
 }
 
@@ -232,60 +266,12 @@ CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned groups_y,
     IN_CONTEXT(UNKNOWN_ERROR);
     REQUIRE(!parameters && extra[0] == (void *)1 && extra[2] == (void *)2 && !extra[4]);
     REQUIRE(*(size_t *)extra[3] == function->block_size);
-    fake_queue_kernel(function->name, extra[1], function->block_size, (long)groups * threads);
+    if (getenv("FAKE_LAUNCH_ERROR"))
+        return setting("FAKE_LAUNCH_ERROR", 0);
+    if ((size_t)setting("FAKE_STACK", 0) > fake_state.stack_size)
+        fake_state.stack_size = (size_t)setting("FAKE_STACK", 0);
     fake_state.last_stream = stream;
-    return CUDA_SUCCESS;
-}
-
-static CUresult wait_through(long work)
-{
-    IN_CONTEXT(UNKNOWN_ERROR);
-    fake_run_through(work);
-    fake_state.waits++;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuStreamSynchronize(CUstream stream)
-{
-    return wait_through(fake_last_queued());
-}
-
-CUresult cuStreamQuery(CUstream stream)
-{
-    return wait_through(fake_last_queued());
-}
-
-CUresult cuEventSynchronize(CUevent event)
-{
-    return wait_through(event->work);
-}
-
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
-{
-    IN_CONTEXT(UNKNOWN_ERROR);
-    REQUIRE(event->work == fake_last_queued());
-    fake_state.awaiting_stream = stream;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuEventCreate(CUevent *event, unsigned flags)
-{
-    IN_CONTEXT(CUDA_ERROR_OUT_OF_MEMORY);
-    REQUIRE(event_count < MOST_EVENTS);
-    *event = &events[event_count++];
-    return CUDA_SUCCESS;
-}
-
-CUresult cuEventRecord(CUevent event, CUstream stream)
-{
-    IN_CONTEXT(UNKNOWN_ERROR);
-    event->work = fake_last_queued();
-    return CUDA_SUCCESS;
-}
-
-CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
-{
-    IN_CONTEXT(UNKNOWN_ERROR);
-    *milliseconds = (float)(end->work - start->work);
-    return CUDA_SUCCESS;
+    begin_work(stream);
+    return end_work(stream, fake_queue_kernel(function->name, extra[1], function->block_size,
+                                              (long)groups * threads));
 }

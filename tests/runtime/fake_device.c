@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_BUFFERS = 4096, QUEUE_LENGTH = 1024, BUFFER_SHIFT = 48 };
+enum { MOST_BUFFERS = 4096, QUEUE_LENGTH = 1024, LONGEST_RECORDING = 64, BUFFER_SHIFT = 48 };
 
 typedef struct {
     void *target;
@@ -22,6 +22,11 @@ typedef struct {
     } block;
 } Work;
 
+struct FakeRecording {
+    Work work[LONGEST_RECORDING];
+    int count;
+};
+
 FakeState fake_state;
 
 static struct {
@@ -31,6 +36,7 @@ static struct {
 static size_t allocated;
 static Work queue[QUEUE_LENGTH];
 static long queued, finished;
+static FakeRecording *recording;
 
 void fake_abort(const char *broken_rule)
 {
@@ -126,9 +132,23 @@ void fake_run_through(long number)
         run(&queue[finished++ % QUEUE_LENGTH]);
 }
 
+bool fake_has_passed(long number)
+{
+    if (!fake_state.is_stalled)
+        fake_run_through(number);
+    return finished >= number;
+}
+
 static long enqueue(const Work *work)
 {
+    if (recording) {
+        REQUIRE(recording->count < LONGEST_RECORDING);
+        recording->work[recording->count++] = *work;
+        return recording->count;
+    }
     fake_run_through(queued - QUEUE_LENGTH + 1);
+    if (queued - finished >= fake_state.longest_queue)
+        fake_state.longest_queue = queued - finished + 1;
     queue[queued % QUEUE_LENGTH] = *work;
     return ++queued;
 }
@@ -151,5 +171,29 @@ long fake_queue_kernel(const char *name, const void *block, size_t size, long th
 
 long fake_last_queued(void)
 {
+    return queued;
+}
+
+long fake_last_finished(void)
+{
+    return finished;
+}
+
+FakeRecording *fake_new_recording(void)
+{
+    FakeRecording *made = calloc(1, sizeof *made);
+    REQUIRE(made);
+    return made;
+}
+
+void fake_record_into(FakeRecording *target)
+{
+    recording = target;
+}
+
+long fake_replay(const FakeRecording *recorded)
+{
+    for (int i = 0; i < recorded->count; i++)
+        enqueue(&recorded->work[i]);
     return queued;
 }

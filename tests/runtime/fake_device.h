@@ -15,8 +15,11 @@
 typedef struct {
     long calls_until_failure; /* the call that counts this down to 0 fails */
     long buffers, programs;   /* that are alive */
-    long allocations, fills, waits;
-    void *last_stream, *awaiting_stream;
+    long allocations, fills, waits, marks;
+    bool is_stalled; /* so that asking after work does not make it run */
+    long longest_queue;
+    size_t stack_size;
+    void *last_stream;
 } FakeState;
 
 extern FakeState fake_state;
@@ -37,6 +40,14 @@ long fake_queue_copy(void *target, const void *source, size_t size);
 long fake_queue_kernel(const char *name, const void *block, size_t size, long threads);
 
 long fake_last_queued(void);
+long fake_last_finished(void);
 void fake_run_through(long number);
+bool fake_has_passed(long number);
+
+/* Work that is kept rather than queued. Free it with free. */
+typedef struct FakeRecording FakeRecording;
+FakeRecording *fake_new_recording(void);
+void fake_record_into(FakeRecording *recording); /* NULL goes back to queueing */
+long fake_replay(const FakeRecording *recording);
 
 #endif

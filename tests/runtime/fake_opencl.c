@@ -1,5 +1,6 @@
 /* A libOpenCL.so.1 whose first platform has a CPU and whose second has a GPU. Kernels run only in
- * groups smaller than the device's limit. With FAKE_INEXACT, neither has subnormals or double. */
+ * groups smaller than the device's limit. With FAKE_INEXACT, neither has subnormals or double; with
+ * FAKE_NO_EXTENSIONS, neither has 64-bit atomics. */
 #include "fake_device.h"
 #include "runtime/opencl_api.h"
 
@@ -65,6 +66,13 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_uint name, size_t size, void *val
     switch (name) {
     case CL_DEVICE_NAME: snprintf(value, size, "Fake device"); return CL_SUCCESS;
     case CL_DEVICE_VERSION: snprintf(value, size, "OpenCL 1.2 fake"); return CL_SUCCESS;
+    case CL_DEVICE_EXTENSIONS: {
+        int length = snprintf(value, size, "%s",
+                              getenv("FAKE_NO_EXTENSIONS") ? "" : "cl_khr_int64_base_atomics");
+        if (used)
+            *used = (size_t)length + 1;
+        return CL_SUCCESS;
+    }
     case CL_DEVICE_TYPE: number = (uintptr_t)device; break;
     case CL_DEVICE_MAX_WORK_GROUP_SIZE: number = 128; break;
     case CL_DEVICE_LOCAL_MEM_SIZE: number = 32768; break;
@@ -189,6 +197,15 @@ cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *
     return CL_SUCCESS;
 }
 
+static cl_int mark(long work, cl_event *event)
+{
+    if (event) {
+        *event = new_object(sizeof **event);
+        (*event)->work = work;
+    }
+    return CL_SUCCESS;
+}
+
 cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank,
                               const size_t *origin, const size_t *total, const size_t *group,
                               EVENTS)
@@ -200,18 +217,24 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
     struct OpenclKernel call = *kernel;
     call.block[0] += call.buffers[0];
     call.block[1] += call.buffers[1];
-    fake_queue_kernel(call.name, call.block, call.block_size, (long)*total);
-    return CL_SUCCESS;
+    return mark(fake_queue_kernel(call.name, call.block, call.block_size, (long)*total), event);
 }
 
 static cl_int queue_copy(void *target, const void *source, size_t size, cl_event *event)
 {
     MAY_FAIL();
-    long work = fake_queue_copy(target, source, size);
-    if (event) {
-        *event = new_object(sizeof **event);
-        (*event)->work = work;
-    }
+    return mark(fake_queue_copy(target, source, size), event);
+}
+
+cl_int clEnqueueMarkerWithWaitList(cl_command_queue queue, EVENTS)
+{
+    MAY_FAIL();
+    return mark(fake_last_queued(), event);
+}
+
+cl_int clGetEventInfo(cl_event event, cl_uint name, size_t size, void *value, size_t *used)
+{
+    *(cl_int *)value = fake_has_passed(event->work) ? CL_COMPLETE : CL_RUNNING;
     return CL_SUCCESS;
 }
 

@@ -118,12 +118,9 @@ static void check_that_warm_calls_only_launch(void)
     CHECK(allocations_until_failure == 1);
     allocations_until_failure = 0;
     CHECK(fake->allocations == before.allocations && fake->waits == before.waits);
-    if (sk_context_set_cuda_stream(NULL, data) == SK_OK) {
-        OK(add(a, 1, b));
-        CHECK(fake->awaiting_stream == data && fake->last_stream == data);
-    } else {
-        CHECK(strcmp(getenv("SK_BACKEND"), "cuda") != 0);
-    }
+    CHECK(fake->marks == before.marks);
+    CHECK((sk_context_set_cuda_stream(NULL, NULL) == SK_OK) ==
+          !strcmp(getenv("SK_BACKEND"), "cuda"));
     sk_stream_release(a);
     sk_stream_release(b);
 }

@@ -1,8 +1,11 @@
 /* The runtime inside unusual programs. The argument names the test. */
 #include "check.h"
 #include "entries.h"
+#include "fake_device.h"
 #include "runtime/float_mode.h"
 
+#include <dirent.h>
+#include <dlfcn.h>
 #include <locale.h>
 #include <pthread.h>
 #include <sys/resource.h>
@@ -128,6 +131,105 @@ static void test_workers_sleep(void)
     CHECK(voluntary_switches() - before > NAPS);
 }
 
+static FakeState *find_fake(void)
+{
+    static FakeState of_a_real_driver;
+    bool is_cuda = strcmp(getenv("SK_BACKEND"), "cuda") == 0;
+    void *driver = dlopen(is_cuda ? "libcuda.so.1" : "libOpenCL.so.1", RTLD_NOW);
+    FakeState *fake = driver ? dlsym(driver, "fake_state") : NULL;
+    return fake ? fake : &of_a_real_driver;
+}
+
+static bool stop_at_second_check(void *checks)
+{
+    check_sum(100);
+    return ++*(int *)checks == 2;
+}
+
+static bool stop_at_once(void *unused)
+{
+    return true;
+}
+
+/* Its own call takes the buffers through which the waiting one is to read. */
+static bool resume_device(void *fake)
+{
+    ((FakeState *)fake)->is_stalled = false;
+    check_sum(LARGE);
+    return false;
+}
+
+static void test_interrupt(void)
+{
+    sk_stream *stream;
+    int checks = 0;
+    OK(sk_stream_create(&stream, NULL, SK_FLOAT, SHAPE(100)));
+    check_sum(100);
+    sk_thread_set_interrupt_check(stop_at_second_check, &checks);
+    CHECK(count_up(stream, INT64_MAX, stream) == SK_ERROR_INTERRUPTED && checks == 2);
+    sk_thread_set_interrupt_check(NULL, NULL);
+    check_sum(100);
+    sk_stream_release(stream);
+}
+
+static void test_interrupt_while_waiting(void)
+{
+    FakeState *fake = find_fake();
+    for (int count = 1; count < LARGE; count *= 1000) {
+        fake->is_stalled = true;
+        sk_thread_set_interrupt_check(resume_device, fake);
+        CHECK(sum_bits(count, 2, 3) == 0x40a00000 && !fake->is_stalled);
+    }
+    sk_stream *stream;
+    float value;
+    OK(sk_stream_create(&stream, NULL, SK_FLOAT, SHAPE(1)));
+    fake->is_stalled = true;
+    sk_thread_set_interrupt_check(stop_at_once, NULL);
+    CHECK(sk_stream_write(stream, &value) == SK_ERROR_INTERRUPTED);
+    sk_stream_release(stream);
+}
+
+static void print_longest_queue(void)
+{
+    sk_stream *stream;
+    float value;
+    OK(sk_stream_create(&stream, NULL, SK_FLOAT, SHAPE(1)));
+    OK(count_up(stream, 2000, stream));
+    for (int i = 0; i < 2000; i++)
+        OK(add(stream, 1, stream));
+    OK(sk_stream_write(stream, &value));
+    CHECK(value == 4000);
+    sk_stream_release(stream);
+    printf("%ld\n", find_fake()->longest_queue);
+}
+
+/* After one call, after a run of them, and after trimming. */
+static void print_kept_stack(void)
+{
+    check_sum(100);
+    printf("%zu ", find_fake()->stack_size);
+    for (int turn = 0; turn < 1000 && !find_fake()->stack_size; turn++)
+        check_sum(100);
+    printf("%zu ", find_fake()->stack_size);
+    OK(sk_context_trim(NULL));
+    printf("%zu", find_fake()->stack_size);
+}
+
+/* How many processors each thread may use, the main one first. */
+static void print_affinities(void)
+{
+    check_sum(20 * LARGE);
+    DIR *tasks = opendir("/proc/self/task");
+    CHECK(tasks);
+    for (const struct dirent *task; (task = readdir(tasks));) {
+        cpu_set_t allowed;
+        pid_t thread = (pid_t)strtol(task->d_name, NULL, 10);
+        if (thread && sched_getaffinity(thread, sizeof allowed, &allowed) == 0)
+            printf("%d\n", CPU_COUNT(&allowed));
+    }
+    closedir(tasks);
+}
+
 static void list_devices(void)
 {
     sk_device_info devices[8];
@@ -150,18 +252,13 @@ static void run_plainly(void)
 
 int main(int count, char **arguments)
 {
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } tests[] = {{"threads", test_threads},     {"fork", test_fork},
-                 {"flush", test_flush_to_zero}, {"sleep", test_workers_sleep},
-                 {"devices", list_devices},     {"plain", run_plainly}};
-    sk_set_error_handler(sk_return_errors, NULL);
-    for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) {
-        if (count == 2 && strcmp(arguments[1], tests[i].name) == 0) {
-            tests[i].run();
-            return 0;
-        }
-    }
-    return 2;
+    static const NamedTest TESTS[] = {
+        {"threads", test_threads},        {"fork", test_fork},
+        {"flush", test_flush_to_zero},    {"sleep", test_workers_sleep},
+        {"interrupt", test_interrupt},    {"waiting", test_interrupt_while_waiting},
+        {"queue", print_longest_queue},   {"stack", print_kept_stack},
+        {"affinities", print_affinities}, {"devices", list_devices},
+        {"plain", run_plainly},           {0},
+    };
+    return run_named_test(TESTS, count, arguments);
 }

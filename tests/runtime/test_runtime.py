@@ -22,6 +22,7 @@ ASAN = "address,undefined"
 # Real drivers keep memory until exit, map it where ASan leaves a gap, and replace signal stacks.
 ASAN_BESIDE_A_DRIVER = {"ASAN_OPTIONS": "detect_leaks=0:protect_shadow_gap=0:use_sigaltstack=0"}
 FAKES = {"cuda": "libcuda.so.1", "opencl": "libOpenCL.so.1"}
+GRAPH_TESTS = "cold warm memory constants refusals blocking branches threads switch".split()
 ALLOCATORS = ["malloc", "calloc", "aligned_alloc", "posix_memalign", "mmap", "pthread_create"]
 
 
@@ -66,7 +67,7 @@ def program(name, sanitizers=""):
 def fake_drivers():
     """The environment in which the fakes stand in for both drivers."""
     for backend, name in FAKES.items():
-        sources = [HERE / f"fake_{backend}.c", HERE / "fake_device.c"]
+        sources = [*HERE.glob(f"fake_{backend}*.c"), HERE / "fake_device.c"]
         harness.run(*CC, "-shared", "-fPIC", "-Wl,-Bsymbolic", *sources, "-o", WORK / name)
     return {"LD_LIBRARY_PATH": WORK}
 
@@ -80,7 +81,7 @@ class RealDevices(harness.TestCase):
 
     def test_threads_fork_and_flush_to_zero(self):
         for backend in harness.backends():
-            for test in ("threads", "fork", "flush"):
+            for test in ("threads", "fork", "flush", "interrupt"):
                 with self.subTest(backend=backend, test=test):
                     self.command(program("hosts"), test, backend=backend, env={"SK_THREADS": 3})
 
@@ -92,6 +93,39 @@ class RealDevices(harness.TestCase):
 
     def test_idle_workers_sleep(self):
         self.command(program("hosts"), "sleep", backend="cpu", env={"SK_THREADS": 4})
+
+    @harness.needs_backend("cuda")
+    def test_streams_and_graphs(self):
+        for test in GRAPH_TESTS:
+            with self.subTest(test):
+                self.command(program("graphs"), test, backend="cuda", timeout=30)
+
+    def test_workers_have_the_processors_that_openmp_took_from_the_main_thread(self):
+        def affinities(**env):
+            result = self.command(program("hosts"), "affinities", backend="cpu", env=env)
+            return result.stdout.split()
+
+        free = affinities()
+        bound = affinities(LD_PRELOAD="libgomp.so.1", OMP_PROC_BIND="true")
+        self.assertEqual(bound, ["1", *free[1:]])
+
+    def test_quotas_of_control_groups(self):
+        self.command(*CC, HERE / "quota.c", ROOT / "runtime/processors.c", *LIBS, "-o", "quota")
+        self.write("membership", "5:cpuset:/other\n4:cpuacct,cpu:/job/step\n0::/pod/box\n")
+        for group in ["", "other", "job/step"]:
+            self.write(f"groups/cpu/{group}/cpu.cfs_period_us", "50000\n")
+        for name, text, quota in [
+            ("cpu.max", "max 100000", 0),
+            ("cpu/cpu.cfs_quota_us", "-1", 0),
+            ("cpu/other/cpu.cfs_quota_us", "50000", 0),
+            ("cpu/cpu.cfs_quota_us", "450000", 9),
+            ("cpu/job/step/cpu.cfs_quota_us", "350001", 8),
+            ("cpu.max", "700000 100000", 7),
+            ("pod/cpu.max", "250000 100000", 3),
+            ("pod/box/cpu.max", "500000 100000", 3),
+        ]:
+            self.write(f"groups/{name}", f"{text}\n")
+            self.assertEqual(self.command("./quota").stdout, f"{quota}\n", name)
 
     def test_unusable_settings_are_errors(self):
         for name, value, words in [
@@ -174,6 +208,63 @@ class FakeDrivers(harness.TestCase):
                     *prefix, program("hosts", "thread"), "threads", backend=backend, env=env
                 )
         self.command(*prefix, program("generated", "thread"), "threads", backend="cpu", env=env)
+
+    def on_fakes(self, *command, backend="cuda", status=0, **env):
+        result = self.command(*command, backend=backend, env=fake_drivers() | env, status=status)
+        return result.stderr if status else result.stdout
+
+    def test_streams_and_graphs(self):
+        for test in [*GRAPH_TESTS, "faults"]:
+            with self.subTest(test):
+                self.on_fakes(program("graphs", ASAN), test)
+        self.on_fakes(program("graphs", ASAN), "cold", SK_PROFILE=1)
+
+    def test_a_wait_for_the_device_is_interrupted_or_resumed(self):
+        for backend in FAKES:
+            self.on_fakes(program("hosts"), "waiting", backend=backend)
+
+    def test_the_opencl_queue_is_bounded(self):
+        self.assertLess(int(self.on_fakes(program("hosts"), "queue", backend="opencl")), 300)
+
+    def test_only_a_large_stack_is_given_back(self):
+        for needed, kept in [(4096, "4096 4096 4096"), (60000, "0 60000 0")]:
+            self.assertEqual(self.on_fakes(program("hosts"), "stack", FAKE_STACK=needed), kept)
+
+    def test_cuda_errors_say_what_follows(self):
+        plain = functools.partial(self.on_fakes, program("hosts"), "plain", status=1)
+        for code in [700, 701, 702, 710, 714, 715, 716, 717, 718, 719, 720]:
+            is_lost = "can no longer use CUDA" in plain(FAKE_LAUNCH_ERROR=code)
+            self.assertEqual(is_lost, code not in (701, 720), code)
+        self.assertRegex(plain(FAKE_LOAD_ERROR=222), r"PTX 6\.3, .* CUDA 11\.4")
+
+    def build(self, element, *options):
+        source = f"""#include <stdio.h>
+            kernel void tally({element} v<>, out {element} total[1]) {{ total[0] += v; }}
+            int main(int count, char **words) {{
+                sk_device_info device;
+                {element} total<1>;
+                sk_context_describe(NULL, &device);
+                printf("%s", sk_backend_name(device.backend));
+                if (count > 1) tally(total, total);
+            }}"""
+        self.skc("build", "-O0", *options, self.write("tally.sk", source), "-o", "tally")
+        return functools.partial(self.on_fakes, "./tally", backend=None, SK_BACKEND="")
+
+    def test_default_can_run_the_program(self):
+        run = self.build("double")
+        self.assertEqual(run(), "cuda")
+        self.assertEqual(run(FAKE_SM=70), "opencl")
+        self.assertEqual(run("call", FAKE_SM=70, FAKE_INEXACT=1), "cpu")
+        self.assertIn("it is sm_70", run(status=1, SK_BACKEND="cuda", FAKE_SM=70))
+
+        run = self.build("long", "--arch=sm_86")
+        self.assertEqual(run(FAKE_SM=86), "cuda")
+        self.assertEqual(run(FAKE_SM=80, FAKE_INEXACT=1), "opencl")
+        self.assertEqual(run("call", FAKE_SM=80, FAKE_NO_EXTENSIONS=1), "cpu")
+        refusal = run("call", status=1, SK_BACKEND="cuda", FAKE_SM=80, FAKE_LOAD_ERROR=209)
+        self.assertIn("it is for sm_86, but this GPU is sm_80", refusal)
+        refusal = run("call", status=1, SK_BACKEND="opencl", FAKE_NO_EXTENSIONS=1)
+        self.assertIn("lacks cl_khr_int64_base_atomics", refusal)
 
     def devices(self, **env):
         env = fake_drivers() | {"SK_BACKEND": ""} | env
