@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-enum { CALL_SIZE = 16 }; /* moving arguments and saving registers */
+/* Calls make a body too heavy to copy freely, but no number of them is too many to vectorise. */
+enum { CALL_SIZE = 16, MOST_FOR_CALLS = 1024 };
 
 const OpcodeInfo OPCODES[OPCODE_COUNT] = {
 #define OP(name, text, operands, flags) {text, operands, flags},
@@ -129,12 +130,13 @@ bool is_defined_in(const Value *value, const Region *region)
 
 int region_size(const Region *region)
 {
-    int size = 0;
-    REGION_WALK (op, region)
-        size += is_call(op)
-                    ? 1 + CALL_SIZE / (op->code == OP_CALL ? 1 : op->as.call.callee->results.count)
-                    : 1;
-    return size;
+    int size = 0, for_calls = 0;
+    REGION_WALK (op, region) {
+        size++;
+        if (is_call(op))
+            for_calls += CALL_SIZE / (op->code == OP_CALL ? 1 : op->as.call.callee->results.count);
+    }
+    return size + (for_calls < MOST_FOR_CALLS ? for_calls : MOST_FOR_CALLS);
 }
 
 static void cover_ids(int *first, int *end, Value *const *values, int count)
