@@ -211,7 +211,7 @@ static bool read_frame(Reader *r)
     Header header = {0};
     if (!read_header(r, &header))
         return false;
-    if (file->size && header.width / 8 * header.height > file->size)
+    if (file->size && (header.width + 7) / 8 * header.height > file->size)
         return data_fault(file,
                           "it is a truncated PNM image: its header claims %zu x %zu pixels in %zu "
                           "bytes",

@@ -195,6 +195,15 @@ static bool read_block(TIFF *tiff, const Block *block)
     return TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, y, plane), block->bytes, -1) >= 0;
 }
 
+/* Blank pages compress almost without bound, so this stops only what is absurd. */
+static bool check_claimed_size(DataFile *file, double size)
+{
+    enum { BEST_RATIO = 1 << 15, ALWAYS_ALLOWED = 1 << 24 };
+    return size <= ALWAYS_ALLOWED + (double)file->size * BEST_RATIO ||
+           data_fault(file, "it is a truncated TIFF: its header claims %.0f bytes of pixels in %zu",
+                      size, file->size);
+}
+
 static bool read_blocks(DataFile *file, TIFF *tiff, const Page *page, const Image *image)
 {
     bool is_tiled = TIFFIsTiled(tiff);
@@ -258,6 +267,8 @@ static bool read_page(DataFile *file, TIFF *tiff, const Page *page, size_t index
 {
     Image image = file->image;
     image.pixels.bytes = image_row(&image, index * image.height);
+    if (TIFFIsTiled(tiff) && !check_claimed_size(file, (double)TIFFTileSize64(tiff)))
+        return false;
     if (is_grey_or_rgb(page) ? !read_blocks(file, tiff, page, &image)
                              : !read_as_rgba(file, tiff, &image))
         return data_fault(file, "it is a damaged or unsupported TIFF");
@@ -281,16 +292,6 @@ static bool check_imagej_stack(DataFile *file, TIFF *tiff, size_t pages)
                                         "it is an ImageJ stack of %zu images with only %zu TIFF "
                                         "pages; save it as a BigTIFF or an OME-TIFF",
                                         count, pages);
-}
-
-/* Blank pages compress almost without bound, so this stops only what is absurd. */
-static bool check_claimed_size(DataFile *file, const Page *page, size_t pages)
-{
-    enum { BEST_RATIO = 1 << 15, ALWAYS_ALLOWED = 1 << 28 };
-    double size = (double)page->width * page->height * page->samples * page->bits / 8;
-    return size * (double)pages <= ALWAYS_ALLOWED + (double)file->size * BEST_RATIO ||
-           data_fault(file, "it is a truncated TIFF: its header claims %u x %u pixels in %zu bytes",
-                      page->width, page->height, file->size);
 }
 
 /* Finds the first page and the number of them. A file of nothing but a thumbnail has that one. */
@@ -324,12 +325,13 @@ static bool decode(DataFile *file, TIFF *tiff)
     if (!survey(file, tiff, &first, &pages) || !TIFFSetDirectory(tiff, first))
         return false;
     Page page = describe_page(tiff);
+    double page_size = (double)page.width * page.height * page.samples * page.bits / 8;
     int orientation = short_field(tiff, TIFFTAG_ORIENTATION);
     uint32_t size = 0;
     void *profile = NULL;
     if (TIFFGetField(tiff, TIFFTAG_ICCPROFILE, &size, &profile))
         file->image.profile = (Profile){arena_copy(file->arena, profile, size), size};
-    if (!check_imagej_stack(file, tiff, pages) || !check_claimed_size(file, &page, pages) ||
+    if (!check_imagej_stack(file, tiff, pages) || !check_claimed_size(file, page_size * (double)pages) ||
         !choose_pixels(file, tiff, &page, &pixels) ||
         !allocate_image(file, page.width, page.height, pages, pixels))
         return false;

@@ -174,6 +174,7 @@ class Pnm(RunCase):
             (b"P6\n3 2\n255\nabc", "truncated"),
             (b"P6\n3 2", "truncated"),
             (b"P6\n99999 99999\n255\nabc", "claims 99999 x 99999"),
+            (b"P2 2 2147483647 1\n", "claims 2 x 2147483647"),
             (b"P5\n-3 2\n255\n", "the width is '-3'"),
             (b"P5\n3 2\n65536\n", "the largest sample is '65536'"),
             (b"P5 1 1 9\na", "a sample is 97"),

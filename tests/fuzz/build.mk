@@ -2,7 +2,7 @@
 # corpora start from the tests and examples, and are kept with any findings in $(BUILD)/fuzz.
 FUZZ_SECONDS ?= 120
 SOURCE_FUZZERS := preprocessor parser checker host_text
-DATA_FUZZERS := npy pnm
+DATA_FUZZERS := npy pnm tiff
 FUZZERS := $(SOURCE_FUZZERS) $(DATA_FUZZERS)
 FUZZ_BUILD := $(BUILD)/fuzz
 FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -24,7 +24,7 @@ $(SOURCE_FUZZERS:%=$(FUZZ_BUILD)/%): $(FUZZ_BUILD)/%: fuzz-library
 
 $(DATA_FUZZERS:%=$(FUZZ_BUILD)/%): $(FUZZ_BUILD)/%: fuzz-library $(LIBSK_STATIC)
 	$(FUZZ_LINK) tests/fuzz/$*.c $(wildcard driver/data/*.c) driver/paths.c driver/threads.c \
-	    $(FUZZ_BUILD)/libskc.a $(LIBSK_STATIC) $(LIBSK_LIBS)
+	    $(IMAGE_FLAGS) $(FUZZ_BUILD)/libskc.a $(LIBSK_STATIC) $(IMAGE_LIBS) $(LIBSK_LIBS)
 	@mkdir -p $(FUZZ_BUILD)/corpus/$*
 	tests/fuzz/$*_seeds.py $(FUZZ_BUILD)/corpus/$*
 
