@@ -331,7 +331,8 @@ static bool decode(DataFile *file, TIFF *tiff)
     void *profile = NULL;
     if (TIFFGetField(tiff, TIFFTAG_ICCPROFILE, &size, &profile))
         file->image.profile = (Profile){arena_copy(file->arena, profile, size), size};
-    if (!check_imagej_stack(file, tiff, pages) || !check_claimed_size(file, page_size * (double)pages) ||
+    if (!check_imagej_stack(file, tiff, pages) ||
+        !check_claimed_size(file, page_size * (double)pages) ||
         !choose_pixels(file, tiff, &page, &pixels) ||
         !allocate_image(file, page.width, page.height, pages, pixels))
         return false;

@@ -64,7 +64,10 @@ class Templates(RunCase):
             self.skc("run", "-O0", *words, f"dst={target}.npy", backend="cpu", env=QUICK)
             return self.load(target)
 
+        colour = blur("in/1.png", "colour")
+        self.assert_same(blur(self.save("rgb.npy", self.rgb), "array"), colour)
         green = blur(self.save("green.npy", self.rgb[..., 1].astype("f4")), "plane")
         self.assertLess(green.std(), self.rgb.std() / 2)
+        self.assertLess(abs(colour[..., 1] - green).max(), 1)
         for words, message in [("image gausian_blur", "'gaussian_blur'"), ("images x", "such as")]:
             self.assertIn(message, self.skc("run", "--library", *words.split(), status=2).stderr)

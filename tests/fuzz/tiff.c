@@ -1,5 +1,5 @@
-/* libFuzzer target: reads the input as a TIFF, for the code that places and unpacks libtiff's strips
- * and tiles. */
+/* libFuzzer target: reads the input as a TIFF, for the code that places and unpacks libtiff's
+ * strips and tiles. */
 #include "driver/data/image.h"
 
 #include <stdlib.h>

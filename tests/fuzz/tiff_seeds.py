@@ -12,7 +12,11 @@ SEEDS = [
     ((3, 9), "?", {}),
     ((2, 5, 5), "f4", {"rowsperstrip": 2, "byteorder": ">"}),
     ((3, 2, 4), "u2", {**RGB, "extrasamples": [1], "extratags": [(0x112, "H", 1, 6, True)]}),
-    ((3, 5, 18), "u1", {**RGB, "planarconfig": "separate", "tile": (16, 16), "compression": "zlib"}),
+    (
+        (3, 5, 18),
+        "u1",
+        {**RGB, "planarconfig": "separate", "tile": (16, 16), "compression": "zlib"},
+    ),
     ((2, 2, 4), "u1", {"photometric": "separated", "bigtiff": True}),
 ]
 

@@ -120,6 +120,7 @@ class Editing(harness.TestCase, unittest.IsolatedAsyncioTestCase):
             ("knots[0].a|t", ["float2 at", "in pixels"]),
             ("pull(Kn|ot", ["One sample of a curve."]),
             ("le|rp", ["a + t * (b - a)"]),
+            ("ext|ent(src)", ["`extent("]),
             ("GAIN| *", ["#define GAIN 2"]),
             ("b = s|um", ["T sum"]),
             ("gaussian_|weights", ["gaussian_weights(", "Gaussian"]),
