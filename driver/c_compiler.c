@@ -135,11 +135,13 @@ const char *compile_object(Toolchain *toolchain, const char *code, const char *s
     LIST_EACH (other, command->c_inputs)
         if (**other != '-')
             add_folder(&cc, "-idirafter", path_folder(cc.arena, *other));
-    if (command->header_rule) {
-        add(&cc, "-MD");
-        add_folder(&cc, "-MF", command->header_rule);
-    }
     const char *object = add_compilation(toolchain, &cc, code);
+    if (command->lists_headers) {
+        add(&cc, "-MD");
+        add(&cc, "-MF");
+        add(&cc, scratch_file(cc.arena, toolchain->folder,
+                              arena_format(cc.arena, "%s.d", path_base(object))));
+    }
     return execute(&cc, log) ? object : NULL;
 }
 

@@ -9,6 +9,7 @@
 #include "driver/scratch.h"
 #include "driver/toolchain.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <sys/stat.h>
@@ -105,23 +106,35 @@ static bool is_unchanged_since(const char *path, struct timespec start)
                                                  : facts.st_ctim.tv_nsec < start.tv_nsec);
 }
 
-/* Those that skc generated are left out. False if one may not be what the product was made from. */
-static bool list_headers(const Command *command, const char *product, struct timespec start,
-                         Strings *headers)
+/* Those that skc generated, beside the rule, are left out. */
+static bool add_headers(Arena *arena, const char *path, Strings *headers)
 {
-    Arena *arena = command->arena;
-    const char *generated = resolve_path(arena, path_folder(arena, product));
-    FILE *rule = fopen(command->header_rule, "re");
-    bool is_certain = rule && next_word(arena, rule);
-    for (const char *path; is_certain && (path = next_word(arena, rule));) {
-        if (strcmp(resolve_path(arena, path_folder(arena, path)), generated) == 0)
-            continue;
-        is_certain = is_unchanged_since(path, start);
-        LIST_PUSH(arena, *headers, path);
-    }
-    if (rule)
-        fclose(rule);
-    return is_certain;
+    const char *generated = resolve_path(arena, path_folder(arena, path));
+    FILE *rule = fopen(path, "re");
+    if (!rule)
+        return false;
+    bool has_target = next_word(arena, rule);
+    for (const char *header; (header = next_word(arena, rule));)
+        if (strcmp(resolve_path(arena, path_folder(arena, header)), generated) != 0)
+            LIST_PUSH(arena, *headers, header);
+    fclose(rule);
+    return has_target;
+}
+
+/* False if they are unknown, or one may not be what the product was made from. */
+static bool list_headers(Arena *arena, const char *folder, struct timespec start, Strings *headers)
+{
+    DIR *listing = opendir(folder);
+    bool is_certain = listing;
+    for (struct dirent *entry; is_certain && (entry = readdir(listing));)
+        if (has_extension(entry->d_name, ".d"))
+            is_certain =
+                add_headers(arena, arena_format(arena, "%s/%s", folder, entry->d_name), headers);
+    if (listing)
+        closedir(listing);
+    LIST_EACH (header, *headers)
+        is_certain = is_certain && is_unchanged_since(*header, start);
+    return is_certain && headers->count;
 }
 
 const char *find_cached_program(Compilation *first)
@@ -133,13 +146,14 @@ const char *find_cached_program(Compilation *first)
     const char *path = cache_find(&slot, &command, key_of(first));
     if (path)
         return path;
-    const char *folder = slot.path ? scratch_folder(command.arena) : NULL;
-    command.header_rule = folder ? scratch_file(command.arena, folder, "rule") : NULL;
+    command.lists_headers = slot.path;
     struct timespec start;
     clock_gettime(CLOCK_REALTIME, &start);
     Strings headers = {0};
-    path = folder || !slot.path ? link_product(&command, first) : NULL;
-    bool is_certain = path && folder && list_headers(&command, path, start, &headers);
+    path = link_product(&command, first);
+    bool is_certain =
+        path && slot.path &&
+        list_headers(command.arena, path_folder(command.arena, path), start, &headers);
     cache_keep(&slot, is_certain ? path : NULL, headers);
     return path;
 }

@@ -35,13 +35,13 @@ typedef struct {
     Emit emit;
     Options options; /* `prefix` is NULL unless it was given */
     Strings sources;
-    Strings c_inputs;        /* C sources, objects and libraries, and options for the linker */
-    Strings words;           /* run: the entry and its name=value arguments */
-    Strings program_args;    /* run: what follows -- */
-    Strings shapes;          /* run: each --shape */
-    Strings build_words;     /* the options that bear on what is built, and their values */
-    const char *header_rule; /* where the C compiler lists the files that it reads, or NULL */
-    const char *library;     /* run: the part of the standard library that is the source, or NULL */
+    Strings c_inputs;     /* C sources, objects and libraries, and options for the linker */
+    Strings words;        /* run: the entry and its name=value arguments */
+    Strings program_args; /* run: what follows -- */
+    Strings shapes;       /* run: each --shape */
+    Strings build_words;  /* the options that bear on what is built, and their values */
+    bool lists_headers;   /* the C compiler leaves a .d file beside each object */
+    const char *library;  /* run: the part of the standard library that is the source, or NULL */
     const char *output, *output_folder, *dependency_file;
     const char *colour; /* "always", "never", or NULL to ask the terminal */
     bool writes_dependencies, warnings_are_errors, syntax_only, omits_host_code;

@@ -42,11 +42,13 @@ class Cache(harness.TestCase):
         self.assertEqual(self.entry("first"), ("1", False))
 
     def test_a_program_follows_the_headers_that_only_the_c_compiler_reads(self):
-        self.write("p.sk", "#include <a b$.h>\nint main(void) { return STATUS; }\n")
-        for status in [3, 4]:
-            self.write("a b$.h", f"#define STATUS {status}\n")
-            self.assertEqual(self.run_skc("p.sk", status=status), ("", True))
-            self.assertEqual(self.run_skc("p.sk", status=status), ("", False))
+        only_cpp = "#ifdef __cplusplus\n#include <a b$.h>\n#endif\n"  # so it is several objects
+        for name, include in [("p.sk", "#include <a b$.h>\n"), ("p.br", only_cpp)]:
+            self.write(name, include + "int main(void) { return STATUS; }\n")
+            for status in [3, 4]:
+                self.write("a b$.h", f"#define STATUS {status}\n")
+                self.assertEqual(self.run_skc(name, status=status), ("", True))
+                self.assertEqual(self.run_skc(name, status=status), ("", False))
 
     def test_the_least_recently_used_builds_go_first(self):
         self.entry("first")
