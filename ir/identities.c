@@ -263,6 +263,10 @@ static Value *simplify_query(Builder *b, Value *stream, StreamFact fact, int axi
         return NULL;
     if (op->code == OP_SNAPSHOT)
         return ir_query(b, op->operands[0], fact, axis);
+    if (op->code == OP_TRANSPOSE)
+        return fact == STREAM_RANK
+                   ? op->operands[1]
+                   : ir_extent(b, op->operands[0], (int)op->operands[2 + axis]->facts.low);
     if (is_made || op->code == OP_RESHAPE) {
         Value *const *shape = op->operands + !is_made;
         return fact == STREAM_RANK ? shape[0] : ir_assume(b, shape[1 + axis], 0, INT32_MAX);

@@ -53,6 +53,7 @@ enum {
     STRETCHES = 128,  /* from a position in the output to one in an input of another extent */
     COOPERATES = 256, /* threads meet at it */
     HOST = 512,       /* never in device code */
+    VIEW = 1024,      /* gives another name to elements of its first operand */
 };
 
 typedef struct {

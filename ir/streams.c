@@ -2,7 +2,7 @@
 
 Value *stream_root(Value *stream)
 {
-    while (defined_by(stream, OP_DOMAIN) || defined_by(stream, OP_RESHAPE))
+    while (stream->op && op_has(stream->op, VIEW))
         stream = stream->op->operands[0];
     return stream;
 }

@@ -81,7 +81,11 @@ typedef enum {
     EXPR_SCAN,        /* the same for streamScan, with arguments in the routine's order */
     EXPR_DOMAIN,      /* left.domain(arguments) */
     EXPR_RESHAPE,     /* left.reshape(arguments) */
-    EXPR_SHAPEOF,     /* all the extents of left */
+    EXPR_TRANSPOSE,   /* left.transpose(arguments), which are constants */
+    EXPR_SLICE,       /* left[right], of a stream */
+    EXPR_ELEMENT,     /* of the stream `left`; only until its stream expression becomes a kernel */
+    EXPR_COMPUTED, /* a stream whose elements are `left`; then the output of routine(arguments) */
+    EXPR_SHAPEOF,  /* all the extents of left */
 } ExprKind;
 
 typedef enum {
@@ -100,6 +104,7 @@ struct Expr {
     bool is_cheap;    /* no effects, calls or reads of memory: it may run when it is not needed */
     bool is_explicit; /* a conversion that the user wrote */
     bool is_parenthesised;
+    bool is_per_element;      /* it holds an EXPR_ELEMENT */
     bool is_step, is_postfix; /* ++ and -- */
     bool is_update; /* it may be atomic (updates.c); `integer` says which argument of a min or max
                      * is the target */

@@ -7,7 +7,7 @@ static bool check_number_arguments(Checker *c, Expr *call, int count)
 {
     bool is_sound = true;
     for (int i = 0; i < count; i++) {
-        call->arguments.items[i] = check_number(c, call->arguments.items[i]);
+        call->arguments.items[i] = require_number(c, check_operand(c, call->arguments.items[i]));
         is_sound &= is_valid(call->arguments.items[i]);
     }
     return is_sound;

@@ -47,7 +47,7 @@ static Expr *check_constructor(Checker *c, Expr *call, const DataType *type)
                       type_text(c->types, type), type_text(c->types, type));
     bool is_sound = true;
     LIST_EACH (argument, call->arguments) {
-        *argument = check_number(c, *argument);
+        *argument = require_number(c, check_operand(c, *argument));
         is_sound &= is_valid(*argument);
     }
     return is_sound ? construct_vector(c, call, type) : invalid(call);
@@ -161,6 +161,11 @@ static Expr *check_routine_call(Checker *c, Expr *call, Routine *routine)
     if (!has_argument_count(c, call, call->left->text, routine->parameters.count)) {
         report_note(c->diagnostics, routine->location, "'%s' is declared here", routine->name);
         return invalid(call);
+    }
+    for (int i = 0; routine->is_helper && i < call->arguments.count; i++) {
+        const Symbol *parameter = routine->parameters.items[i];
+        if (!parameter->brackets && !is_written_role(parameter->role))
+            call->arguments.items[i] = as_element(c, call->arguments.items[i]);
     }
     routine = is_sound ? instantiate_for_call(c, routine, call->left, call->arguments) : NULL;
     call->left = NULL;

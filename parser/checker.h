@@ -151,6 +151,7 @@ Expr *check_expression(Checker *c, Expr *expr);
 Expr *check_value(Checker *c, Expr *expr);
 Expr *check_number(Checker *c, Expr *expr); /* a scalar or vector */
 Expr *check_condition(Checker *c, Expr *expr);
+Expr *require_number(Checker *c, Expr *checked);
 Expr *require_value(Checker *c, Expr *checked);
 
 /* places.c */
@@ -165,7 +166,7 @@ bool is_valid(const Expr *expr);
 bool is_number(const Expr *expr);
 Expr *refuse(Checker *c, Expr *expr, const char *format, ...) PRINTF_LIKE(3);
 Expr *invalid(Expr *expr);
-Expr *typed(Expr *expr, const DataType *type); /* also sets is_cheap from the operands */
+Expr *typed(Expr *expr, const DataType *type); /* also sets the flags that follow the operands */
 const char *type_name_of(Checker *c, const Expr *expr);
 Expr *convert_to(Checker *c, Expr *expr, const DataType *type);
 Expr *cast_to(Checker *c, Expr *expr, const DataType *type, Location at);
@@ -203,10 +204,24 @@ bool in_pipeline(const Checker *c);
 bool check_extents(Checker *c, Exprs *extents, Location at);
 Expr *check_stream_parameter(Checker *c, Expr *expr, const char *function);
 void check_stream_declaration(Checker *c, Declarator *declarator, Specified specified);
-Expr *check_view(Checker *c, Expr *call);
+void declare_computed_stream(Checker *c, Declarator *declarator, Specified specified);
+bool require_stream(Checker *c, Expr *argument, const DataType *type, bool is_written);
+void warn_about_repeated_rows(Checker *c, const Expr *call);
 Expr *check_launch(Checker *c, Expr *call, Routine *routine);     /* the arguments are checked */
 int scan_argument_index(const Routine *reduction, int parameter); /* the source is 0 */
 Expr *check_stream_operation(Checker *c, Expr *call);
+
+/* views.c */
+Expr *check_view(Checker *c, Expr *call);
+Expr *check_slice(Checker *c, Expr *index, Expr *stream);
+Expr *require_stored(Checker *c, Expr *stream); /* refuses a choice or an expression */
+
+/* stream_expressions.c. The first two leave other expressions alone. */
+Expr *as_element(Checker *c, Expr *checked);
+Expr *as_stream(Checker *c, Expr *checked);
+Expr *check_operand(Checker *c, Expr *expr); /* a value, or the element of a stream */
+Expr *compute_stream(Checker *c, Expr *stream, const DataType *type);
+Expr *assign_to_stream(Checker *c, Expr *assignment); /* checked as if of elements */
 
 /* updates.c */
 void note_unused_value(Expr *checked);

@@ -32,8 +32,13 @@ Expr *typed(Expr *expr, const DataType *type)
     expr->category = type ? CATEGORY_VALUE : CATEGORY_VOID;
     expr->is_cheap =
         type && (!expr->left || expr->left->is_cheap) && (!expr->right || expr->right->is_cheap);
-    LIST_EACH (argument, expr->arguments)
+    expr->is_per_element = (expr->left && expr->left->is_per_element) ||
+                           (expr->right && expr->right->is_per_element) ||
+                           (expr->kind == EXPR_CONDITIONAL && expr->condition->is_per_element);
+    LIST_EACH (argument, expr->arguments) {
         expr->is_cheap &= (*argument)->is_cheap;
+        expr->is_per_element |= (*argument)->is_per_element;
+    }
     return expr;
 }
 

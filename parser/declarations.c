@@ -464,14 +464,19 @@ static void check_auto(Checker *c, Declarator *declarator, Specified base)
                      declarator->name);
         value = NULL;
     } else {
-        value = declarator->initialiser = check_value(c, value);
+        value = check_expression(c, value);
+        declarator->initialiser =
+            value->category == CATEGORY_STREAM ? value : require_value(c, value);
     }
     if (!value || !is_valid(value)) {
         declare_symbol(c, SYMBOL_INVALID, declarator->name, declarator->location);
         return;
     }
     base.type = loaded_type(c->types, value->type);
-    check_variable(c, declarator, base);
+    if (value->category == CATEGORY_STREAM)
+        declare_computed_stream(c, declarator, base);
+    else
+        check_variable(c, declarator, base);
 }
 
 void check_declaration(Checker *c, Stmt *declaration)

@@ -11,9 +11,9 @@ Expr *require_value(Checker *c, Expr *expr)
                       expr->symbol->brackets, expr->symbol->brackets == 1 ? "" : "s, or a vector,");
     case CATEGORY_STREAM:
         return refuse(c, expr,
-                      "'%s' is a whole stream: a pipeline reaches its elements only by "
-                      "calling a kernel",
-                      root_symbol(expr)->name);
+                      "'%s' is a whole stream, not one value; assign it to a stream, reduce it, or "
+                      "pass it to a kernel",
+                      source_on_one_line(c->arena, expr->location));
     default: return expr;
     }
 }
@@ -23,7 +23,7 @@ Expr *check_value(Checker *c, Expr *expr)
     return require_value(c, check_expression(c, expr));
 }
 
-static Expr *require_number(Checker *c, Expr *expr)
+Expr *require_number(Checker *c, Expr *expr)
 {
     expr = require_value(c, expr);
     if (is_valid(expr) && !is_number(expr))
@@ -52,7 +52,7 @@ static Expr *check_unary(Checker *c, Expr *expr)
 {
     if (expr->op >= OPERATOR_ADDRESS)
         return refuse(c, expr, "pointers are not supported in device code");
-    Expr *operand = check_number(c, expr->left);
+    Expr *operand = require_number(c, check_operand(c, expr->left));
     if (!is_valid(operand))
         return invalid(expr);
     Scalar scalar = expr->op == OPERATOR_NOT ? SCALAR_BOOL : promoted_scalar(operand->type->scalar);
@@ -90,6 +90,7 @@ static const DataType *computed_type(Checker *c, Expr *expr, int width)
 
 static Expr *check_comma(Checker *c, Expr *expr)
 {
+    expr->left = as_stream(c, expr->left);
     note_unused_value(expr->left);
     if (expr->left->category > CATEGORY_VOID)
         expr->left = require_value(c, expr->left);
@@ -115,8 +116,8 @@ static Expr *finish_binary(Checker *c, Expr *expr)
     expr->right = check_arm(c, expr->right, is_decided);
     if (expr->op == OPERATOR_COMMA)
         return check_comma(c, expr);
-    expr->left = require_number(c, expr->left);
-    expr->right = require_number(c, expr->right);
+    expr->left = require_number(c, as_element(c, expr->left));
+    expr->right = require_number(c, as_element(c, expr->right));
     if (!is_valid(expr->left) || !is_valid(expr->right))
         return invalid(expr);
     int width = common_width(c, expr->location, (Expr *[]){expr->left, expr->right}, 2);
@@ -153,9 +154,12 @@ static Expr *check_binary(Checker *c, Expr *expr)
 static Expr *check_assignment(Checker *c, Expr *expr)
 {
     expr->left = check_target(c, expr->left, expr->op > OPERATOR_SUBTRACT);
-    expr->right = expr->op ? check_number(c, expr->right) : check_value(c, expr->right);
-    if (expr->op)
+    bool is_of_streams = expr->left->is_per_element || !is_valid(expr->left);
+    expr->right = is_of_streams ? check_operand(c, expr->right) : check_value(c, expr->right);
+    if (expr->op) {
+        expr->right = require_number(c, expr->right);
         expr->left = require_number(c, expr->left);
+    }
     if (!is_valid(expr->left) || !is_valid(expr->right))
         return invalid(expr);
     const DataType *type = expr->left->type;
@@ -171,7 +175,7 @@ static Expr *check_assignment(Checker *c, Expr *expr)
     if (expr->op ? !expr->computed : !is_valid(expr->right))
         return invalid(expr);
     typed(expr, type)->is_cheap = false;
-    return expr;
+    return is_of_streams ? assign_to_stream(c, expr) : expr;
 }
 
 /* The type that both arms of a conditional take, or NULL after an error. */
@@ -195,6 +199,11 @@ static const DataType *arms_type(Checker *c, Expr *expr)
     return NULL;
 }
 
+static bool is_stored_stream(const Expr *expr)
+{
+    return expr->category == CATEGORY_STREAM && expr->kind != EXPR_COMPUTED;
+}
+
 static Expr *check_stream_choice(Checker *c, Expr *expr)
 {
     if (!is_valid(expr->condition))
@@ -215,17 +224,18 @@ static Expr *check_conditional(Checker *c, Expr *expr)
     if (expr->condition->kind == EXPR_ASSIGN && expr->condition->right->kind == EXPR_NUMBER)
         expr->condition->is_parenthesised = false;
     warn_if_assigned_condition(c, expr->condition);
-    expr->condition = check_number(c, expr->condition);
+    expr->condition = require_number(c, check_operand(c, expr->condition));
     expr->left = check_arm(c, expr->left, is_known_to_be(expr->condition, false));
     expr->right = check_arm(c, expr->right, is_known_to_be(expr->condition, true));
     if (expr->left->category == CATEGORY_VOID && expr->right->category == CATEGORY_VOID) {
         expr->condition = convert_to(c, expr->condition, number_type(c->types, SCALAR_BOOL, 1));
         return is_valid(expr->condition) ? typed(expr, NULL) : invalid(expr);
     }
-    if (expr->left->category == CATEGORY_STREAM && expr->right->category == CATEGORY_STREAM)
+    if (is_stored_stream(expr->left) && is_stored_stream(expr->right) &&
+        !expr->condition->is_per_element)
         return check_stream_choice(c, expr);
-    expr->left = require_value(c, expr->left);
-    expr->right = require_value(c, expr->right);
+    expr->left = require_value(c, as_element(c, expr->left));
+    expr->right = require_value(c, as_element(c, expr->right));
     if (!is_valid(expr->condition) || !is_valid(expr->left) || !is_valid(expr->right))
         return invalid(expr);
     const DataType *type = arms_type(c, expr);
@@ -295,7 +305,7 @@ static Expr *check_cast(Checker *c, Expr *expr)
     if (is_comma(expr->left) && target.type->kind == DATA_NUMBER)
         return check_cast_of_list(c, expr, target.type);
     Expr *operand =
-        is_braced ? check_initialiser(c, expr->left, target.type) : check_value(c, expr->left);
+        is_braced ? check_initialiser(c, expr->left, target.type) : check_operand(c, expr->left);
     return cast_to(c, operand, target.type, expr->location);
 }
 
@@ -348,7 +358,7 @@ Expr *check_expression(Checker *c, Expr *expr)
 {
     if (!descend(c, expr->location))
         return invalid(expr);
-    expr = check_by_kind(c, expr);
+    expr = as_stream(c, check_by_kind(c, expr));
     warn_if_comma_discards(c, expr);
     c->depth--;
     return expr;

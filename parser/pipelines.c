@@ -1,4 +1,4 @@
-/* Whole streams: extents, and a pipeline's declarations, views, launches and stream operations. */
+/* Whole streams: extents, and a pipeline's declarations, launches and stream operations. */
 #include "parser/checker.h"
 
 #include <string.h>
@@ -13,16 +13,6 @@ static bool is_call_of(const Expr *expr, const char *name)
 {
     return expr->kind == EXPR_CALL && expr->left->kind == EXPR_NAME &&
            strcmp(expr->left->text, name) == 0;
-}
-
-/* `c ? a : b` on streams stands for two calls, so it has no meaning outside one. */
-static Expr *refuse_choice(Checker *c, Expr *stream)
-{
-    if (stream->kind != EXPR_CONDITIONAL || !is_valid(stream))
-        return stream;
-    return refuse(c, stream,
-                  "'?:' can choose a stream only as a whole argument of a kernel, a pipeline or a "
-                  "stream operation");
 }
 
 Expr *check_stream_parameter(Checker *c, Expr *expr, const char *function)
@@ -42,7 +32,7 @@ Expr *check_stream_parameter(Checker *c, Expr *expr, const char *function)
     expr = check_expression(c, expr);
     if (is_valid(expr) && expr->category != CATEGORY_STREAM)
         return refuse(c, expr, "'%s' needs the name of a stream", function);
-    return refuse_choice(c, expr);
+    return require_stored(c, expr);
 }
 
 static Expr *check_extent(Checker *c, Expr *expr)
@@ -118,7 +108,8 @@ void check_stream_declaration(Checker *c, Declarator *declarator, Specified spec
     else if (!declarator->extents.count)
         fault = "this stream needs extents, such as <n> or <shapeof(s)>";
     else if (declarator->initialiser && !is_iterator)
-        fault = "a stream starts as zeros and takes no initialiser";
+        fault =
+            "a stream with extents starts as zeros; assign to it afterwards, or declare it 'auto'";
     if (fault)
         report_error(c->diagnostics, declarator->location, "%s", fault);
     bool is_sound = !fault && require_complete(c, specified.type, declarator) &&
@@ -133,52 +124,36 @@ void check_stream_declaration(Checker *c, Declarator *declarator, Specified spec
     declarator->symbol = symbol;
 }
 
-static bool check_corners(Checker *c, Expr *call)
+void declare_computed_stream(Checker *c, Declarator *declarator, Specified specified)
 {
-    bool is_sound = has_argument_count(c, call, "domain", 2);
-    LIST_EACH (corner, call->arguments) {
-        *corner = check_number(c, *corner);
-        if (is_valid(*corner) && is_real_scalar((*corner)->type->scalar))
-            refuse(c, *corner, "a corner must be int or intN, not '%s'", type_name_of(c, *corner));
-        is_sound &= is_valid(*corner);
-    }
-    int width = is_sound ? common_width(c, call->location, call->arguments.items, 2) : 0;
-    for (int i = 0; width && i < 2; i++)
-        call->arguments.items[i] =
-            convert_to(c, call->arguments.items[i], number_type(c->types, SCALAR_INT, width));
-    return width > 0;
+    Expr *value = declarator->initialiser;
+    if (specified.words & (WORD_STATIC | WORD_ITER))
+        refuse(c, value, "a stream that is computed cannot be static, or an iterator");
+    else
+        value = compute_stream(c, value, specified.type);
+    Symbol *symbol = declare_symbol(c, is_valid(value) ? SYMBOL_STREAM : SYMBOL_INVALID,
+                                    declarator->name, declarator->location);
+    symbol->type = specified.type;
+    symbol->role = PARAMETER_OUTPUT;
+    symbol->initialiser = value;
+    symbol->declaration = declarator->location;
+    declarator->symbol = symbol;
+    declarator->is_stream = true;
 }
 
-Expr *check_view(Checker *c, Expr *call)
-{
-    const char *name = call->left->text;
-    Expr *stream = check_expression(c, call->left->left);
-    if (!is_valid(stream))
-        return invalid(call);
-    if (stream->category != CATEGORY_STREAM)
-        return refuse(c, call->left, "only a whole stream, in a pipeline or host code, has '.%s()'",
-                      name);
-    if (!is_valid(refuse_choice(c, stream)))
-        return invalid(call);
-    if (strcmp(name, "domain") != 0 && strcmp(name, "reshape") != 0)
-        return refuse(c, call->left, "a stream has '.domain()' and '.reshape()', but no '.%s()'",
-                      name);
-    call->kind = name[0] == 'd' ? EXPR_DOMAIN : EXPR_RESHAPE;
-    call->left = stream;
-    if (call->kind == EXPR_RESHAPE && !call->arguments.count)
-        return refuse(c, call, "'reshape' needs one to four extents");
-    if (call->kind == EXPR_DOMAIN ? !check_corners(c, call)
-                                  : !check_extents(c, &call->arguments, call->location))
-        return invalid(call);
-    typed(call, stream->type)->category = CATEGORY_STREAM;
-    return call;
-}
-
-/* `type` is NULL if any element will do. */
-static bool require_stream(Checker *c, Expr *argument, const DataType *type, bool is_written)
+/* `type` is NULL if any element will do. An expression is converted to it. */
+bool require_stream(Checker *c, Expr *argument, const DataType *type, bool is_written)
 {
     if (!is_valid(argument))
         return false;
+    if (argument->kind == EXPR_COMPUTED) {
+        if (is_written)
+            refuse(c, argument, "an expression of streams can only be read");
+        else
+            *argument = *compute_stream(c, arena_copy(c->arena, argument, sizeof *argument),
+                                        type ? type : argument->type);
+        return is_valid(argument);
+    }
     if (is_stream_choice(argument))
         return require_stream(c, argument->left, type, is_written) &&
                require_stream(c, argument->right, type, is_written);
@@ -282,7 +257,7 @@ static bool runs_over_rows_of(const Expr *call, const Symbol *source)
 }
 
 /* <r> as a target holds one value for each row, but as an input one for each column. */
-static void warn_about_repeated_rows(Checker *c, const Expr *call)
+void warn_about_repeated_rows(Checker *c, const Expr *call)
 {
     const Routine *routine = call->routine;
     Symbol *source = NULL;

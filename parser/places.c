@@ -16,7 +16,8 @@ bool is_stream_choice(const Expr *expr)
 Symbol *root_symbol(const Expr *expr)
 {
     while (expr->kind == EXPR_MEMBER || expr->kind == EXPR_INDEX || expr->kind == EXPR_SWIZZLE ||
-           expr->kind == EXPR_DOMAIN || expr->kind == EXPR_RESHAPE || is_stream_choice(expr))
+           expr->kind == EXPR_DOMAIN || expr->kind == EXPR_RESHAPE ||
+           expr->kind == EXPR_TRANSPOSE || expr->kind == EXPR_SLICE || is_stream_choice(expr))
         expr = expr->left;
     return expr->kind == EXPR_NAME || expr->kind == EXPR_GATHER ? expr->symbol : NULL;
 }
@@ -90,7 +91,7 @@ static Expr *check_swizzle(Checker *c, Expr *expr)
 
 Expr *check_member(Checker *c, Expr *expr)
 {
-    expr->left = check_value(c, expr->left);
+    expr->left = check_operand(c, expr->left);
     if (!is_valid(expr->left))
         return invalid(expr);
     if (is_number(expr->left))
@@ -150,10 +151,8 @@ Expr *check_index(Checker *c, Expr *expr)
 {
     Expr *base = check_expression(c, expr->left);
     if (base->category == CATEGORY_STREAM)
-        return refuse(c, expr,
-                      "a pipeline cannot index a stream; pass '%s' to a kernel as a gather",
-                      root_symbol(base)->name);
-    Expr *subscript = check_number(c, expr->right);
+        return check_slice(c, expr, base);
+    Expr *subscript = require_number(c, check_operand(c, expr->right));
     if (base->category == CATEGORY_GATHER && is_valid(subscript))
         return add_gather_subscript(c, base, subscript, expr->location);
     if (!is_valid(subscript) || !is_valid(require_value(c, base)))
@@ -227,7 +226,9 @@ Expr *check_target(Checker *c, Expr *expr, bool is_also_read)
     expr = check_expression(c, expr);
     if (symbol && symbol->kind == SYMBOL_GATHER && !is_also_read)
         symbol->read_count--;
+    if (expr->category == CATEGORY_STREAM && repeats_component(as_element(c, expr)))
+        return refuse(c, expr, "cannot assign to a swizzle that repeats a component");
     if (expr->category == CATEGORY_STREAM)
-        return refuse(c, expr, "a stream cannot be assigned; use streamCopy or streamSwap");
+        return as_element(c, expr);
     return is_valid(require_value(c, expr)) && require_writable(c, expr) ? expr : invalid(expr);
 }

@@ -163,8 +163,8 @@ static void check_cases(Checker *c, Stmt *body, Stmts items, Scalar scalar, Labe
             check_cases(c, body, (*item)->items, scalar, labels);
             continue;
         } else {
-            refuse_streams(c, *item);
             check_item(c, body, *item);
+            refuse_streams(c, *item);
         }
         LIST_PUSH(c->arena, body->items, *item);
     }

@@ -304,7 +304,9 @@ static Clue clue_from(Checker *c, const Symbol *parameter, const Expr *argument)
     for (int i = 0; i < parameter->brackets && type->kind == DATA_ARRAY; i++)
         type = type->element;
     if (argument->category == CATEGORY_STREAM)
-        return (Clue){CLUE_EXACT, type, argument};
+        return (Clue){argument->kind == EXPR_COMPUTED ? CLUE_COMPUTED_STREAM : CLUE_EXACT,
+                      argument->kind == EXPR_COMPUTED ? loaded_type(c->types, type) : type,
+                      argument};
     /* Inside a kernel a storage type is just float, so all those share an instance. */
     bool is_exact = parameter->brackets || parameter->role == PARAMETER_OUTPUT ||
                     parameter->role == PARAMETER_VOUT;

@@ -98,6 +98,12 @@ sk_view sk_call_domain(sk_call *call, const sk_view *view, const int32_t lo[4], 
     return call->status == SK_OK ? view_domain(view, lo, hi) : EMPTY_VIEW;
 }
 
+sk_view sk_call_transpose(sk_call *call, const sk_view *view, int32_t rank, const int32_t from[4])
+{
+    sk_view memory = view->storage ? *view : call_duplicate((Call *)call, view);
+    return call->status == SK_OK ? view_transpose(&memory, rank, from) : EMPTY_VIEW;
+}
+
 sk_view sk_call_reshape(sk_call *call, const sk_view *view, int32_t rank, const int32_t extent[4],
                         const char *where)
 {

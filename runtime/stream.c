@@ -227,20 +227,73 @@ static sk_status take_domain(Stream *view, const sk_stream *stream, sk_int4 lo, 
     return SK_OK;
 }
 
+/* An iterator's components follow its axes, so a view that moves those is one of its elements as
+ * they are when written out. */
+static void view_as_written_out(Stream *stream)
+{
+    sk_view *view = &stream->view;
+    if (view->storage)
+        return;
+    sk_view dense = dense_view(NULL, view->rank, view->extent, view->element_size);
+    view->storage = &unwritten_iterator;
+    stream->iterator_rank = view->rank;
+    for (int axis = 0; axis < AXES; axis++) {
+        stream->iterator_extent[axis] = view->extent[axis];
+        view->stride[axis] = dense.stride[axis];
+    }
+}
+
+static sk_status reshape_in_place(Stream *view, int rank, const int32_t extent[AXES])
+{
+    view_as_written_out(view);
+    sk_view whole = view->view;
+    return view_reshape(&whole, rank, extent, &view->view);
+}
+
 static sk_status take_reshape(Stream *view, const sk_stream *stream, int rank,
                               const int64_t *extents)
 {
     int32_t extent[AXES];
     TRY(start_view(view, stream));
     TRY(read_extents(rank, extents, extent));
-    TRY(view_reshape(&stream->is.view, rank, extent, &view->view));
-    if (!view->view.storage) {
-        view->view.storage = &unwritten_iterator;
-        view->iterator_rank = stream->is.view.rank;
-        for (int axis = 0; axis < AXES; axis++)
-            view->iterator_extent[axis] = stream->is.view.extent[axis];
+    return reshape_in_place(view, rank, extent);
+}
+
+static sk_status take_transpose(Stream *view, const sk_stream *stream, int count, const int *axes)
+{
+    int32_t from[AXES] = {!count, count > 0, 2, 3}, listed = 0;
+    TRY(start_view(view, stream));
+    int rank = view->view.rank;
+    if (count && (count != rank || !axes))
+        return fail(SK_ERROR_ARGUMENT, "%d axes are listed, but the stream has shape %s",
+                    axes ? count : 0, shape_phrase(&view->view).text);
+    for (int i = 0; i < count; i++) {
+        if (axes[i] < 0 || axes[i] >= count || listed >> axes[i] & 1)
+            return fail(SK_ERROR_ARGUMENT, "the list must have each axis from 0 to %d once",
+                        count - 1);
+        listed |= 1 << axes[i];
+        from[count - 1 - i] = count - 1 - axes[i];
     }
+    view_as_written_out(view);
+    view->view = view_transpose(&view->view, count || rank > 2 ? rank : 2, from);
     return SK_OK;
+}
+
+static sk_status take_slice(Stream *view, const sk_stream *stream, int64_t position)
+{
+    TRY(start_view(view, stream));
+    const sk_view *whole = &stream->is.view;
+    int slowest = whole->rank - 1;
+    if (position < 0 || position >= whole->extent[slowest])
+        return fail(SK_ERROR_ARGUMENT, "position %lld is outside the stream %s",
+                    (long long)position, shape_phrase(whole).text);
+    int32_t lo[AXES] = {0},
+            hi[AXES] = {whole->extent[0], whole->extent[1], whole->extent[2], whole->extent[3]};
+    lo[slowest] = (int32_t)position;
+    hi[slowest] = lo[slowest] + 1;
+    view->view = view_domain(whole, lo, hi);
+    hi[slowest] = 1;
+    return reshape_in_place(view, slowest ? slowest : 1, hi);
 }
 
 sk_status sk_stream_domain(sk_stream **handle, const sk_stream *stream, sk_int4 lo, sk_int4 hi)
@@ -258,6 +311,23 @@ sk_status sk_stream_reshape(sk_stream **handle, const sk_stream *stream, int ran
     sk_status status = take_reshape(&view, stream, rank, extents);
     *handle = NULL;
     return report(status == SK_OK ? new_handle(handle, &view) : status, "reshape");
+}
+
+sk_status sk_stream_transpose(sk_stream **handle, const sk_stream *stream, int count,
+                              const int *axes)
+{
+    Stream view;
+    sk_status status = take_transpose(&view, stream, count, axes);
+    *handle = NULL;
+    return report(status == SK_OK ? new_handle(handle, &view) : status, "transpose");
+}
+
+sk_status sk_stream_slice(sk_stream **handle, const sk_stream *stream, int64_t position)
+{
+    Stream view;
+    sk_status status = take_slice(&view, stream, position);
+    *handle = NULL;
+    return report(status == SK_OK ? new_handle(handle, &view) : status, "slice");
 }
 
 static sk_stream *place_in(sk_view_space *space, const Stream *view)
@@ -280,6 +350,20 @@ sk_stream *sk_reshape(sk_view_space *space, const sk_stream *stream, int rank,
 {
     Stream view;
     sk_status status = report(take_reshape(&view, stream, rank, extents), "reshape");
+    return status == SK_OK ? place_in(space, &view) : NULL;
+}
+
+sk_stream *sk_transpose(sk_view_space *space, const sk_stream *stream, int count, const int *axes)
+{
+    Stream view;
+    sk_status status = report(take_transpose(&view, stream, count, axes), "transpose");
+    return status == SK_OK ? place_in(space, &view) : NULL;
+}
+
+sk_stream *sk_slice(sk_view_space *space, const sk_stream *stream, int64_t position)
+{
+    Stream view;
+    sk_status status = report(take_slice(&view, stream, position), "slice");
     return status == SK_OK ? place_in(space, &view) : NULL;
 }
 

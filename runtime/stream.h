@@ -10,8 +10,9 @@ typedef struct {
     sk_type type;
     uint32_t generation; /* of the storage, when the view was taken */
     bool is_whole;       /* and its memory is the library's */
-    /* A reshaped iterator is a view of the elements that the iterator has when written out. Its
-     * storage is a placeholder, and these are the iterator's own shape; otherwise the rank is 0. */
+    /* A reshaped or turned iterator is a view of the elements that the iterator has when written
+     * out. Its storage is a placeholder, and these are the iterator's own shape; otherwise the rank
+     * is 0. */
     int32_t iterator_rank, iterator_extent[AXES];
 } Stream;
 

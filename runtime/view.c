@@ -96,6 +96,17 @@ sk_view view_domain(const sk_view *view, const int32_t lo[AXES], const int32_t h
     return part;
 }
 
+sk_view view_transpose(const sk_view *view, int rank, const int32_t from[AXES])
+{
+    sk_view turned = *view;
+    turned.rank = rank;
+    for (int axis = 0; axis < AXES; axis++) {
+        turned.extent[axis] = view->extent[from[axis]];
+        turned.stride[axis] = view->stride[from[axis]];
+    }
+    return turned;
+}
+
 bool view_is_dense(const sk_view *view)
 {
     uint64_t stride = (uint64_t)view->element_size;

@@ -23,6 +23,9 @@ sk_view view_domain(const sk_view *view, const int32_t lo[AXES], const int32_t h
 /* Fails unless the counts match and the elements can be walked in the new shape. */
 sk_status view_reshape(const sk_view *view, int rank, const int32_t extent[AXES], sk_view *result);
 
+/* Axis a of the result is axis from[a] of the view, which must not be an iterator. */
+sk_view view_transpose(const sk_view *view, int rank, const int32_t from[AXES]);
+
 /* Call after changing the storage or the offset. */
 void update_alignment(sk_view *view);
 

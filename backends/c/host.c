@@ -199,6 +199,9 @@ void print_host_op(Printer *p, const Op *op)
              array_of(p, "int32_t", operands + 1, AXES),
              array_of(p, "int32_t", operands + 1 + AXES, AXES));
         break;
+    case OP_TRANSPOSE:
+        CALL("transpose", "%s, %s", view(p, operands[0]), rank_and_extents(p, operands + 1));
+        break;
     case OP_RESHAPE:
         CALL("reshape", "%s, %s, %s", view(p, operands[0]), rank_and_extents(p, operands + 1),
              quoted(p, op->as.text ? op->as.text : ""));

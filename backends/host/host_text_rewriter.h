@@ -41,6 +41,7 @@ typedef struct Variable {
     int name, value, end; /* of the declarator, as token numbers; `value` is 0 if there is none */
     Place place;
     bool is_static, is_assigned;
+    int stream_depth; /* 1 for a stream or its typedef, plus 1 for each `*` or `[]`; else 0 */
     struct Variable *hidden;
 } Variable;
 
@@ -68,7 +69,7 @@ typedef struct {
     LIST(Assignment) assignments;
 } Rewriter;
 
-enum { MOST_ARGUMENTS = 257 };
+enum { MOST_ARGUMENTS = 257, MOST_AXES = 4 };
 
 /* Argument i lies between the tokens marks[i] and marks[i + 1]. */
 typedef struct {
@@ -106,11 +107,15 @@ void rewrite_tokens(Rewriter *r, int first, int end, ScopeKind scope);
 
 /* host_text_streams.c; returns the first stream that the declaration at `at` owns, or -1. */
 int rewrite_declaration(Rewriter *r, int at);
+
+/* host_text_views.c */
 void rewrite_view(Rewriter *r, int dot);
+void rewrite_slice(Rewriter *r, int bracket);
 
 /* host_text_variables.c */
 void declare_variable(Rewriter *r, Variable variable); /* sets its place */
 bool names_stream(Rewriter *r, int at);
+int stream_depth_of(const Rewriter *r, int name); /* as in Variable; 0 where it is declared */
 void follow_stream_name(Rewriter *r, int at);
 void hold_assigned_streams(Text *globals, Rewriter *r); /* after all other rewriting */
 

@@ -1,4 +1,4 @@
-/* Stream declarations and views. Types may come from headers that skc never reads, but none need be
+/* Stream declarations. Types may come from headers that skc never reads, but none need be
  * known: neither `word word <` nor `<>` occurs in C. Extents and bounds stay where they were
  * written, with the call that makes the stream built around them:
  *
@@ -7,7 +7,7 @@
  */
 #include "backends/host/host_text_rewriter.h"
 
-enum { MOST_SPECIFIERS = 16, MOST_AXES = 4, LONGEST_POSTFIX = 256 };
+enum { MOST_SPECIFIERS = 16 };
 
 static const char qualifiers[] =
     " const volatile static extern register auto typedef restrict _Thread_local __thread iter out ";
@@ -259,6 +259,16 @@ static VariableKind variable_kind(const Rewriter *r, const Specifiers *s, const 
     return owns_stream(s, d) ? VARIABLE_OWNER : VARIABLE_HANDLE;
 }
 
+static int declared_stream_depth(const Rewriter *r, const Specifiers *s, const Declarator *d)
+{
+    int depth = d->closing ? 1 : stream_depth_of(r, s->end - 1);
+    for (int at = d->first; depth && at < (d->value ? d->value : d->end);) {
+        depth += is_at(r, at, "[") || (at < d->name && is_at(r, at, "*"));
+        at = at == d->opening ? d->closing + 1 : at < d->name ? at + 1 : step_over(r, at);
+    }
+    return depth;
+}
+
 static void note_name(Rewriter *r, const Specifiers *s, const Declarator *d)
 {
     if (d->name < 0 || (is_at(r, d->name + 1, "(") && s->scope != SCOPE_PARAMETERS))
@@ -268,6 +278,7 @@ static void note_name(Rewriter *r, const Specifiers *s, const Declarator *d)
     declare_variable(r,
                      (Variable){.kind = variable_kind(r, s, d),
                                 .is_static = s->scope == SCOPE_FILE || s->is_static || s->is_extern,
+                                .stream_depth = declared_stream_depth(r, s, d),
                                 .name = d->name,
                                 .value = d->value,
                                 .end = d->end});
@@ -331,61 +342,4 @@ int rewrite_declaration(Rewriter *r, int at)
         if (!is_at(r, at, ",") || scope == SCOPE_PARAMETERS)
             return owner;
     }
-}
-
-/* The first token of the postfix expression that ends at `at`, or -1. */
-static int postfix_start(const Rewriter *r, int at)
-{
-    for (int length = 0; length < LONGEST_POSTFIX; length++) {
-        bool is_bracket = is_among_at(r, at, " ) ] ");
-        if (is_bracket)
-            at = r->run.partners[at];
-        if (at >= r->run.count || !(is_bracket || token_is_name(token_at(r, at))))
-            return -1;
-        if (!is_bracket && is_among_at(r, at - 1, " . -> "))
-            at -= 2;
-        else if (is_bracket && (is_at(r, at, "[") || token_is_name(token_at(r, at - 1))))
-            at--;
-        else
-            return at;
-    }
-    return -1;
-}
-
-/* A view lasts until the end of its block, which in C++ no temporary does. */
-static const char *view_space(Rewriter *r, int dot)
-{
-    if (!r->is_cpp || r->place.block < 0)
-        return "SK_HOST_SPACE";
-    insert_after(r, r->place.block, " sk_view_space sk_space_%d;", dot);
-    return arena_format(r->arena, "&sk_space_%d", dot);
-}
-
-void rewrite_view(Rewriter *r, int dot)
-{
-    const Token *method = token_at(r, dot + 1);
-    Arguments arguments;
-    int start = postfix_start(r, dot - 1);
-    if (start < 0 || !split_arguments(r, dot + 2, &arguments))
-        return;
-    /* A struct may hold a function pointer of the same name, and a class a method. */
-    if ((r->is_cpp || map_get(&r->variables, method->text)) &&
-        !map_get(&r->streams, token_at(r, start)->text) &&
-        !(is_at(r, start, "(") && map_get(&r->streams, token_at(r, start + 2)->text)))
-        return;
-    bool is_domain = token_is(method, "domain");
-    if (is_domain ? arguments.count != 2 : arguments.count < 1 || arguments.count > MOST_AXES) {
-        report_error(r->diagnostics, method->location, "'%s' takes %s", method->text,
-                     is_domain ? "two corners" : "1 to 4 extents");
-        return;
-    }
-    replace_token(r, start, "sk_host_%s(%s, %s", method->text, view_space(r, dot),
-                  printed_text(r, start));
-    replace_token(r, dot, ", ");
-    replace_token(r, dot + 1, is_domain ? "SK_HOST_VALUE" : "SK_HOST_EXTENTS");
-    if (is_domain)
-        replace_token(r, arguments.marks[1], "), SK_HOST_VALUE(");
-    else
-        replace_token(r, dot + 2, "(%d, ", arguments.count);
-    replace_token(r, arguments.marks[arguments.count], "))");
 }

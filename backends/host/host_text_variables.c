@@ -35,7 +35,7 @@ static Place place_of_declaration(const Rewriter *r)
 void declare_variable(Rewriter *r, Variable variable)
 {
     variable.hidden = find_variable(r, variable.name);
-    if (variable.kind == VARIABLE_OTHER && !variable.hidden)
+    if (variable.kind == VARIABLE_OTHER && !variable.hidden && !variable.stream_depth)
         return;
     variable.place = place_of_declaration(r);
     Variable *added = arena_copy(r->arena, &variable, sizeof variable);
@@ -48,6 +48,12 @@ bool names_stream(Rewriter *r, int at)
 {
     const Variable *variable = find_variable(r, at);
     return variable && variable->kind != VARIABLE_OTHER;
+}
+
+int stream_depth_of(const Rewriter *r, int name)
+{
+    const Variable *variable = find_variable(r, name);
+    return variable && variable->name < name ? variable->stream_depth : 0;
 }
 
 /* For declarations whose type the rewriter cannot read, such as `vector<int> a` or `auto &a`. */

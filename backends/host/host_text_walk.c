@@ -244,7 +244,7 @@ static void rewrite_word(Walk *w, int at)
         for (w->static_end = at;
              w->static_end < current(w)->place.end && !is_at(r, w->static_end, ";");)
             w->static_end = step_over(r, w->static_end);
-    if (is_at(r, at - 1, ".") && is_among_at(r, at, " domain reshape "))
+    if (is_at(r, at - 1, ".") && is_among_at(r, at, " domain reshape transpose "))
         rewrite_view(r, at - 1);
     if (r->run.replacements[at] || is_member_name(r, at))
         return;
@@ -275,6 +275,8 @@ void rewrite_tokens(Rewriter *r, int first, int end, ScopeKind scope)
                       .innermost.name = -1});
     for (int at = first; at < end; at++) {
         const Token *token = token_at(r, at);
+        if (token_is(token, "["))
+            rewrite_slice(r, at);
         if (bracket_step(token) > 0) {
             open_scope(&w, at);
         } else if (bracket_step(token) < 0) {

@@ -41,8 +41,8 @@ Map find_uses(Arena *arena, const Function *function)
 {
     Map map = {0};
     REGION_WALK (op, function->body) {
-        bool renames = op->code == OP_DOMAIN || op->code == OP_RESHAPE || op->code == OP_SET ||
-                       op->code == OP_SELECT || op->code == OP_SNAPSHOT || is_loop(op);
+        bool renames = op_has(op, VIEW) || op->code == OP_SET || op->code == OP_SELECT ||
+                       op->code == OP_SNAPSHOT || is_loop(op);
         if (!only_asks_about_streams(op))
             note_uses(arena, &map, op, (Values){op->operands, op->operand_count, 0}, renames);
         for (int i = 0; i < op->region_count; i++)

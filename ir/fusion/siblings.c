@@ -80,7 +80,7 @@ static bool can_move_past(Arena *arena, const Op *operation, const Op *other)
 {
     if (other->code == OP_RELEASE || other->code == OP_CLOSE_LOG)
         return other->code == OP_RELEASE && defined_by(other->operands[0], OP_TEMPORARY);
-    if (other->code == OP_DOMAIN || other->code == OP_RESHAPE)
+    if (op_has(other, VIEW))
         return true;
     return !may_release(other, used_streams(arena, operation)) &&
            !any_alias(written_streams(arena, operation), used_streams(arena, other)) &&

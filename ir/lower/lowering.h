@@ -237,10 +237,15 @@ Reference refer_to_stream(Lowering *l, Value *handle, Value *const at[AXES], con
 Role input_role(const Symbol *parameter);
 void set_result(Lowering *l, int parameter, Value *value, Leaf leaf);
 
-Stream lower_stream(Lowering *l, const Expr *expr);
+/* Makes the messages that follow name the line, and gives their earlier beginning. */
+const char *speak_of(Lowering *l, Location at);
 void declare_stream(Lowering *l, const Declarator *declarator);
 void release_stream(Lowering *l, const Binding *binding);
 void lower_launch(Lowering *l, const Expr *call);
 void lower_stream_operation(Lowering *l, const Expr *call);
+
+/* views.c */
+Stream lower_stream(Lowering *l, const Expr *expr); /* one that is named, chosen or viewed */
+Place untransposed(Place place);
 
 #endif

@@ -1,8 +1,7 @@
-/* A pipeline's body is host code: streams, views and calls, one after another. */
+/* A pipeline's body is host code: streams and calls, one after another. */
 #include "ir/lower/lowering.h"
 
-/* Makes the messages that follow name the line, and gives their earlier beginning. */
-static const char *speak_of(Lowering *l, Location at)
+const char *speak_of(Lowering *l, Location at)
 {
     const char *outer = l->where;
     set_location(l, at);
@@ -12,61 +11,6 @@ static const char *speak_of(Lowering *l, Location at)
             arena_format(l->module->arena, "%s:%d: ", literal_format(l->scratch, at.file->path),
                          location_line(at));
     return outer;
-}
-
-static Stream lower_domain(Lowering *l, const Expr *view)
-{
-    Builder *b = l->b;
-    Stream stream = lower_stream(l, view->left);
-    Scalars lo = lower_expression(l, view->arguments.items[0]);
-    Scalars hi = lower_expression(l, view->arguments.items[1]);
-    Value *operands[1 + 2 * AXES] = {stream.handle};
-    const char *outer = speak_of(l, view->location);
-    for (int axis = 0; axis < AXES; axis++) {
-        Value *first = ir_i32(b, 0), *end = stream.extent[axis];
-        if (axis < view->arguments.items[0]->type->count) {
-            Value *is_used = axis ? ir_lt(b, ir_i32(b, axis), stream.rank) : ir_bool(b, true);
-            first = ir_select(b, is_used, lo[axis], first);
-            end = ir_select(b, is_used, hi[axis], end);
-            Value *is_ordered = ir_binary(b, OP_ULE, first, end);
-            Value *is_inside = ir_binary(b, OP_ULE, end, stream.extent[axis]);
-            require_that(l, ir_and(b, is_ordered, is_inside), VALUES(first, end, stream.handle),
-                         "domain: the corners %%d and %%d along %c are reversed or outside '%s' of "
-                         "shape %%S",
-                         "xyzw"[axis], root_symbol(view) -> name);
-        }
-        operands[1 + axis] = first;
-        operands[1 + AXES + axis] = end;
-    }
-    l->where = outer;
-    Stream part = stream_of(
-        l, ir_op(b, OP_DOMAIN, IR_STREAM, (Values){operands, COUNT_OF(operands), 0}, NULL));
-    part.rank = stream.rank;
-    return part;
-}
-
-static Stream lower_reshape(Lowering *l, const Expr *view)
-{
-    Value *handle = lower_stream(l, view->left).handle;
-    const char *outer = speak_of(l, view->location);
-    Stream shape = lower_shape(l, view->arguments, true);
-    Location at = l->b->location;
-    Attributes as = {0};
-    as.text =
-        at.file ? arena_format(l->module->arena, "%s:%d", at.file->path, location_line(at)) : "";
-    Values operands = VALUES(handle, shape.rank, shape.extent[0], shape.extent[1], shape.extent[2],
-                             shape.extent[3]);
-    shape.handle = ir_emit(l->b, OP_RESHAPE, operands, &as, 1, IR_STREAM, 0)->results[0];
-    l->where = outer;
-    return shape;
-}
-
-Stream lower_stream(Lowering *l, const Expr *expr)
-{
-    if (expr->kind == EXPR_DOMAIN)
-        return lower_domain(l, expr);
-    return expr->kind == EXPR_RESHAPE ? lower_reshape(l, expr)
-                                      : bound_stream(l, binding_of(l, expr->symbol));
 }
 
 static Value *new_iterator(Lowering *l, const Stream *shape, const DataType *type,
@@ -85,7 +29,9 @@ static Value *new_iterator(Lowering *l, const Stream *shape, const DataType *typ
     return ir_op(l->b, OP_ITERATOR, IR_STREAM, (Values){operands, COUNT_OF(operands), 0}, &as);
 }
 
-void declare_stream(Lowering *l, const Declarator *declarator)
+static Stream compute_stream(Lowering *l, const Expr *expr);
+
+static Stream new_stream(Lowering *l, const Declarator *declarator)
 {
     const Symbol *symbol = declarator->symbol;
     const char *outer = speak_of(l, declarator->location);
@@ -95,6 +41,14 @@ void declare_stream(Lowering *l, const Declarator *declarator)
         stream.handle = new_iterator(l, &stream, symbol->type, declarator->initialiser);
     else
         stream.handle = ir_temporary(l->b, stream.rank, stream.extent, symbol->type->size);
+    return stream;
+}
+
+void declare_stream(Lowering *l, const Declarator *declarator)
+{
+    const Symbol *symbol = declarator->symbol;
+    Stream stream =
+        symbol->initialiser ? compute_stream(l, symbol->initialiser) : new_stream(l, declarator);
     Binding *binding = binding_of(l, symbol);
     binding->stream = stream;
     ir_name(stream.handle, symbol->name);
@@ -161,6 +115,18 @@ void run_pipeline(Lowering *l, Frame *frame)
         ir_effect(l->b, OP_RELEASE, VALUES(*snapshot), NULL);
 }
 
+static Stream lower_stream_argument(Lowering *l, const Expr *argument)
+{
+    return argument->kind == EXPR_COMPUTED ? compute_stream(l, argument)
+                                           : lower_stream(l, argument);
+}
+
+static void release_if_computed(Lowering *l, const Expr *argument, Value *handle)
+{
+    if (argument->kind == EXPR_COMPUTED)
+        ir_effect(l->b, OP_RELEASE, VALUES(handle), NULL);
+}
+
 static void bind_launch_argument(Lowering *l, Binding *binding, const Symbol *parameter,
                                  const Expr *argument)
 {
@@ -169,7 +135,7 @@ static void bind_launch_argument(Lowering *l, Binding *binding, const Symbol *pa
     } else if (argument->category == CATEGORY_VALUE) {
         binding->variable = lower_reference(l, argument);
     } else {
-        binding->stream = lower_stream(l, argument);
+        binding->stream = lower_stream_argument(l, argument);
         binding->origin = root_symbol(argument);
     }
     if (parameter->role == PARAMETER_VOUT) {
@@ -226,18 +192,50 @@ static void run_nested_pipeline(Lowering *l, Frame *frame)
     l->open_pipelines--;
 }
 
+static Frame *bind_launch(Lowering *l, const Expr *call)
+{
+    Frame *frame = new_frame(l, call->routine);
+    for (int i = 0; i < call->arguments.count; i++) {
+        const Symbol *parameter = call->routine->parameters.items[i];
+        bind_launch_argument(l, &frame->bindings[parameter->index], parameter,
+                             call->arguments.items[i]);
+    }
+    return frame;
+}
+
+/* Runs a stream expression into a new temporary. Each extent is the first that is not 1; the
+ * launch then checks the others. */
+static Stream compute_stream(Lowering *l, const Expr *expr)
+{
+    Builder *b = l->b;
+    note_call(l, expr);
+    Frame *frame = bind_launch(l, expr);
+    Value *one = ir_i32(b, 1);
+    Stream result = {.rank = one, .extent = {one, one, one, one}};
+    int output = expr->routine->symbol_count - 1;
+    for (int i = 0; i < output; i++) {
+        const Stream *input = &frame->bindings[i].stream;
+        for (int axis = 0; input->handle && axis < AXES; axis++) {
+            Value *so_far = result.extent[axis];
+            result.extent[axis] = ir_select(b, ir_eq(b, so_far, one), input->extent[axis], so_far);
+        }
+        result.rank = input->handle ? ir_max(b, result.rank, input->rank) : result.rank;
+    }
+    const char *outer = speak_of(l, expr->location);
+    result.handle = ir_temporary(b, result.rank, result.extent, expr->type->size);
+    frame->bindings[output].stream = result;
+    launch_kernel(l, frame);
+    l->where = outer;
+    return result;
+}
+
 void lower_launch(Lowering *l, const Expr *call)
 {
     note_call(l, call);
     if (lower_choice(l, call, lower_launch))
         return;
     const Routine *routine = call->routine;
-    Frame *frame = new_frame(l, routine);
-    for (int i = 0; i < routine->parameters.count; i++) {
-        const Symbol *parameter = routine->parameters.items[i];
-        bind_launch_argument(l, &frame->bindings[parameter->index], parameter,
-                             call->arguments.items[i]);
-    }
+    Frame *frame = bind_launch(l, call);
     const char *outer = speak_of(l, call->location);
     if (routine->kind == ROUTINE_PIPELINE)
         run_nested_pipeline(l, frame);
@@ -246,6 +244,9 @@ void lower_launch(Lowering *l, const Expr *call)
     else
         launch_reduction(l, frame, call->kind == EXPR_SCAN);
     l->where = outer;
+    for (int i = 0; i < call->arguments.count; i++)
+        release_if_computed(l, call->arguments.items[i],
+                            frame->bindings[routine->parameters.items[i]->index].stream.handle);
 }
 
 static void lower_sort(Lowering *l, const Expr *call, const Stream *streams)
@@ -279,7 +280,7 @@ void lower_stream_operation(Lowering *l, const Expr *call)
     Builder *b = l->b;
     Stream streams[2] = {0};
     for (int i = 0; i < call->arguments.count; i++)
-        streams[i] = lower_stream(l, call->arguments.items[i]);
+        streams[i] = lower_stream_argument(l, call->arguments.items[i]);
     const char *outer = speak_of(l, call->location);
     Values handles = VALUES(streams[0].handle, streams[1].handle);
     if (call->builtin->code == BUILTIN_STREAM_SORT) {
@@ -292,6 +293,7 @@ void lower_stream_operation(Lowering *l, const Expr *call)
         require_that(l, are_equal_shapes(b, &streams[0], &streams[1]), handles,
                      "streamCopy: the target has shape %%S, but the source has %%S");
         ir_effect(b, OP_COPY, handles, NULL);
+        release_if_computed(l, call->arguments.items[1], streams[1].handle);
     }
     l->where = outer;
 }

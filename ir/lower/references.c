@@ -128,6 +128,8 @@ static Value *load_component(Lowering *l, const Reference *vector, Value *compon
     if (vector->kind == REFERENCE_STREAM) {
         Place place = scalar_place(b, vector, component);
         bool is_current = place.access.role == ROLE_SCATTER || !l->on_device;
+        if (!is_current && place.access.role != ROLE_OUTPUT)
+            place = untransposed(place);
         return from_stored(b, is_current ? ir_read(b, place) : ir_load(b, place),
                            vector->type->scalar);
     }

@@ -7,8 +7,7 @@
 static bool describes_streams(const Op *op)
 {
     return op_has(op, PURE) || op->code == OP_TEMPORARY || op->code == OP_ITERATOR ||
-           op->code == OP_DOMAIN || op->code == OP_RESHAPE || op->code == OP_REQUIRE ||
-           op->code == OP_ASSERT;
+           op_has(op, VIEW) || op->code == OP_REQUIRE || op->code == OP_ASSERT;
 }
 
 static bool are_early(const Map *is_early, Value *const *values, int count)

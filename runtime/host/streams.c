@@ -104,6 +104,14 @@ sk_stream *sk_host_reshape(sk_view_space *space, const sk_stream *stream, const 
     return sk_reshape(space, stream, (int)extents[0], extents + 1);
 }
 
+sk_stream *sk_host_transpose(sk_view_space *space, const sk_stream *stream, const int64_t *axes)
+{
+    int order[4];
+    for (int i = 0; i < axes[0]; i++)
+        order[i] = axes[1 + i] == (int)axes[1 + i] ? (int)axes[1 + i] : -1;
+    return sk_transpose(space, stream, (int)axes[0], order);
+}
+
 /* A result on its way to a variable of another number type. */
 typedef struct {
     const sk_host_place *place;

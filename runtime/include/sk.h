@@ -228,6 +228,13 @@ sk_status sk_stream_domain(sk_stream **view, const sk_stream *stream, sk_int4 lo
 sk_status sk_stream_reshape(sk_stream **view, const sk_stream *stream, int rank,
                             const int64_t *extents);
 
+/* More views. `axes` lists the old axes in their new order, slowest first and counting the slowest
+ * as 0; with a `count` of 0, the last two are exchanged. A slice is what lies at one position of
+ * the slowest axis. */
+sk_status sk_stream_transpose(sk_stream **view, const sk_stream *stream, int count,
+                              const int *axes);
+sk_status sk_stream_slice(sk_stream **view, const sk_stream *stream, int64_t position);
+
 /* The same views, built in the caller's `space` for use inside an expression:
  *
  *     lens_blur(sk_domain(&(sk_view_space){0}, image, lo, hi), out);
@@ -239,6 +246,8 @@ typedef struct sk_view_space {
 sk_stream *sk_domain(sk_view_space *space, const sk_stream *stream, sk_int4 lo, sk_int4 hi);
 sk_stream *sk_reshape(sk_view_space *space, const sk_stream *stream, int rank,
                       const int64_t *extents);
+sk_stream *sk_transpose(sk_view_space *space, const sk_stream *stream, int count, const int *axes);
+sk_stream *sk_slice(sk_view_space *space, const sk_stream *stream, int64_t position);
 
 /* A handle ends when it has been released once more than retained. Both accept NULL. */
 sk_stream *sk_stream_retain(sk_stream *stream);

@@ -98,6 +98,7 @@ sk_view sk_call_domain(sk_call *call, const sk_view *view, const int32_t lo[4],
                        const int32_t hi[4]);
 sk_view sk_call_reshape(sk_call *call, const sk_view *view, int32_t rank, const int32_t extent[4],
                         const char *where);
+sk_view sk_call_transpose(sk_call *call, const sk_view *view, int32_t rank, const int32_t from[4]);
 void sk_call_copy(sk_call *call, const sk_view *target, const sk_view *source);
 bool sk_views_overlap(const sk_view *a, const sk_view *b);
 

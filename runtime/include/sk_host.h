@@ -44,6 +44,7 @@ sk_stream *sk_host_hold(sk_stream **slot, const sk_stream *stream);
 
 sk_stream *sk_host_domain(sk_view_space *space, const sk_stream *stream, sk_host_value lo,
                           sk_host_value hi);
+sk_stream *sk_host_transpose(sk_view_space *space, const sk_stream *stream, const int64_t *axes);
 sk_stream *sk_host_reshape(sk_view_space *space, const sk_stream *stream, const int64_t *extents);
 
 /* Constructors that do not have one argument for each component. */
