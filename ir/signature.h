@@ -46,6 +46,7 @@ struct DataType {
     int slot_count;   /* the same, taking each array as one element */
     int depth;        /* of the arrays and structs within each other */
     bool has_array;
+    bool is_matrix; /* a struct whose fields are its rows; it has a `scalar` too */
 };
 
 typedef enum {

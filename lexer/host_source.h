@@ -51,6 +51,7 @@ typedef struct HostText {
     LIST(const char *) given_macros;  /* "N 5", from -D */
     LIST(const char *) feature_tests; /* "_GNU_SOURCE 1": definitions that must precede headers */
     Map mentioned;                    /* identifiers in host code */
+    Map device_mentions;              /* and in device code, or in what that uses */
     Map declared;                     /* the names that host code declares at file scope */
     Map macros;                       /* the names that the source gives to #define */
     Map tested_macros;                /* and those that it asks about in conditions */

@@ -10,7 +10,6 @@ typedef struct {
     Unit *unit;
     HostText *host;
     LIST(Outline) outlines; /* parallel to the host's spans */
-    Map device_mentions;
     Map shared_names;
 } Splitter;
 
@@ -162,7 +161,7 @@ static void deal(Splitter *s, const Outline *outline)
     LIST_EACH (name, outline->names)
         map_set(s->arena, &s->shared_names, *name, s);
     if (outline->kind == OUTLINE_DEVICE)
-        mention(s->arena, &s->device_mentions, outline->first, outline->end);
+        mention(s->arena, &s->host->device_mentions, outline->first, outline->end);
     if (outline->kind == OUTLINE_HOST)
         check_first_word(s, outline);
     else if (outline->kind != OUTLINE_EMPTY && outline->kind != OUTLINE_SUPPLIED)
@@ -197,7 +196,7 @@ static bool is_alias(const Splitter *s, const Outline *outline)
         map_get(&s->shared_names, first->text))
         return false;
     return !s->unit->is_brook || is_from_library(outline) ||
-           (token_is(first + 4, "<") && map_get(&s->device_mentions, first[3].text));
+           (token_is(first + 4, "<") && map_get(&s->host->device_mentions, first[3].text));
 }
 
 static bool is_for_host(const Splitter *s, const Outline *outline)
@@ -207,7 +206,7 @@ static bool is_for_host(const Splitter *s, const Outline *outline)
     if (is_from_library(outline))
         return has_any(&s->host->mentioned, outline) && !has_any(&s->host->declared, outline);
     return outline->kind != OUTLINE_CONSTANT || has_any(&s->host->mentioned, outline) ||
-           !has_any(&s->device_mentions, outline);
+           !has_any(&s->host->device_mentions, outline);
 }
 
 /* Brook programs redeclare supplied functions as `extern void f();`, which claims no name. */
@@ -223,8 +222,8 @@ static void choose_host_spans(Splitter *s)
 {
     for (int i = s->outlines.count - 1; i >= 0; i--) {
         const Outline *outline = &s->outlines.items[i];
-        if (has_any(&s->device_mentions, outline))
-            mention(s->arena, &s->device_mentions, outline->first, outline->end);
+        if (has_any(&s->host->device_mentions, outline))
+            mention(s->arena, &s->host->device_mentions, outline->first, outline->end);
         /* The semicolon may end a macro that skc does not know. */
         bool is_kept = outline->kind == OUTLINE_EMPTY ? !i || outline[-1].kind != OUTLINE_DEVICE
                                                       : is_for_host(s, outline);
@@ -275,7 +274,7 @@ static void find_device_macros(Splitter *s)
         while (i < s->outlines.count && s->host->spans.items[i].end <= use->position)
             i++;
         if (i < s->outlines.count && (s->outlines.items[i].kind == OUTLINE_DEVICE ||
-                                      has_any(&s->device_mentions, &s->outlines.items[i])))
+                                      has_any(&s->host->device_mentions, &s->outlines.items[i])))
             map_set(s->arena, &s->host->device_macros, use->name, s);
     }
 }
@@ -283,7 +282,7 @@ static void find_device_macros(Splitter *s)
 static const char *name_used_on_device(const Splitter *s, const Outline *outline)
 {
     LIST_EACH (name, outline->names)
-        if (map_get(&s->device_mentions, *name))
+        if (map_get(&s->host->device_mentions, *name))
             return *name;
     return NULL;
 }

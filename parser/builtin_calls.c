@@ -183,6 +183,10 @@ static Expr *check_special(Checker *c, Expr *call, bool is_single)
     case BUILTIN_MODF: return check_mixed(c, call, is_single);
     case BUILTIN_AS: return check_reinterpretation(c, call);
     case BUILTIN_DOT: return check_by_form(c, call, FORM_NUMBER);
+    case BUILTIN_MUL:
+    case BUILTIN_TRANSPOSE:
+    case BUILTIN_DETERMINANT:
+    case BUILTIN_INVERSE: return check_matrix_function(c, call);
     case BUILTIN_ANY:
     case BUILTIN_ALL:
         if (!check_number_arguments(c, call, 1))

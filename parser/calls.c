@@ -42,15 +42,19 @@ Expr *construct_vector(Checker *c, Expr *call, const DataType *type)
 
 static Expr *check_constructor(Checker *c, Expr *call, const DataType *type)
 {
-    if (type->kind != DATA_NUMBER)
+    if (type->kind != DATA_NUMBER && !type->is_matrix)
         return refuse(c, call, "'%s' has no constructor; write (%s){...}",
                       type_text(c->types, type), type_text(c->types, type));
     bool is_sound = true;
     LIST_EACH (argument, call->arguments) {
-        *argument = require_number(c, check_operand(c, *argument));
+        *argument = check_operand(c, *argument);
+        if (!type->is_matrix)
+            *argument = require_number(c, *argument);
         is_sound &= is_valid(*argument);
     }
-    return is_sound ? construct_vector(c, call, type) : invalid(call);
+    if (!is_sound)
+        return invalid(call);
+    return type->is_matrix ? construct_matrix(c, call, type) : construct_vector(c, call, type);
 }
 
 /* A gather parameter takes a gather, a scatter, a local array, or a row of one. */

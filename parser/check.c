@@ -112,7 +112,8 @@ Checker *checker_create(Names *names, Diagnostics *diagnostics, Types *types, co
         }
         /* Brook's host code declares the vector types as structs. */
         LIST_EACH (name, declaration->names)
-            if (!unit->is_brook || !predefined_type(types, *name))
+            if (!unit->is_brook || !predefined_type(types, *name) ||
+                predefined_type(types, *name)->is_matrix)
                 index_name(c, declaration, *name);
     }
     return c;

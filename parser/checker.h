@@ -211,6 +211,14 @@ Expr *check_launch(Checker *c, Expr *call, Routine *routine);     /* the argumen
 int scan_argument_index(const Routine *reduction, int parameter); /* the source is 0 */
 Expr *check_stream_operation(Checker *c, Expr *call);
 
+/* matrices.c. Only the last checks the operands itself. */
+bool is_matrix(const Expr *expr);
+bool are_same_size(const DataType *x, const DataType *y); /* and both matrices */
+Expr *construct_matrix(Checker *c, Expr *call, const DataType *type);
+const DataType *matrix_operation_type(Checker *c, Expr *expr); /* converts the right operand */
+Expr *widen_to_matrix(Checker *c, Expr *operand, const DataType *type);
+Expr *check_matrix_function(Checker *c, Expr *call);
+
 /* views.c */
 Expr *check_view(Checker *c, Expr *call);
 Expr *check_slice(Checker *c, Expr *index, Expr *stream);

@@ -86,6 +86,8 @@ static Expr *convert(Checker *c, Expr *expr, const DataType *type, bool is_expli
         return expr;
     if (type->kind != DATA_NUMBER && loads_alike(expr->type, type))
         return expr;
+    if (are_same_size(expr->type, type))
+        return new_conversion(c, expr, type, true);
     int from = expr->type->count, to = type->count;
     if (type->kind != DATA_NUMBER || !is_number(expr) ||
         (from > 1 && from < to && !c->context->is_brook))

@@ -201,9 +201,12 @@ static const DataType *named_type(Checker *c, const Token *word)
     const Symbol *symbol = look_up(c, text);
     const DataType *type =
         symbol && symbol->kind == SYMBOL_TYPE ? symbol->type : predefined_type(c->types, text);
-    if (type || (symbol && symbol->kind == SYMBOL_INVALID))
+    bool may_be_tag = !type || (type->is_matrix && !symbol && c->context->is_brook);
+    if (!may_be_tag || (symbol && symbol->kind == SYMBOL_INVALID))
         return type;
     const Symbol *tag = look_up_tag(c, text, tag_key(c, text));
+    if (type && !tag)
+        return type;
     if (tag && c->context->is_brook)
         return tag->kind == SYMBOL_TYPE ? tag->type : NULL;
     if (tag)

@@ -52,7 +52,10 @@ static Expr *check_unary(Checker *c, Expr *expr)
 {
     if (expr->op >= OPERATOR_ADDRESS)
         return refuse(c, expr, "pointers are not supported in device code");
-    Expr *operand = require_number(c, check_operand(c, expr->left));
+    Expr *operand = expr->left = check_operand(c, expr->left);
+    if (is_matrix(operand) && expr->op <= OPERATOR_PLUS)
+        return typed(expr, operand->type);
+    operand = require_number(c, operand);
     if (!is_valid(operand))
         return invalid(expr);
     Scalar scalar = expr->op == OPERATOR_NOT ? SCALAR_BOOL : promoted_scalar(operand->type->scalar);
@@ -108,6 +111,20 @@ static Expr *check_arm(Checker *c, Expr *arm, bool is_dead)
     return arm;
 }
 
+static Expr *require_arithmetic(Checker *c, Expr *expr)
+{
+    return is_matrix(expr) ? expr : require_number(c, expr);
+}
+
+static Expr *finish_matrix_binary(Checker *c, Expr *expr)
+{
+    const DataType *type = matrix_operation_type(c, expr);
+    if (!type)
+        return invalid(expr);
+    expr->left = widen_to_matrix(c, expr->left, type);
+    return typed(expr, type);
+}
+
 /* The left operand has been checked. */
 static Expr *finish_binary(Checker *c, Expr *expr)
 {
@@ -116,10 +133,12 @@ static Expr *finish_binary(Checker *c, Expr *expr)
     expr->right = check_arm(c, expr->right, is_decided);
     if (expr->op == OPERATOR_COMMA)
         return check_comma(c, expr);
-    expr->left = require_number(c, as_element(c, expr->left));
-    expr->right = require_number(c, as_element(c, expr->right));
+    expr->left = require_arithmetic(c, as_element(c, expr->left));
+    expr->right = require_arithmetic(c, as_element(c, expr->right));
     if (!is_valid(expr->left) || !is_valid(expr->right))
         return invalid(expr);
+    if (is_matrix(expr->left) || is_matrix(expr->right))
+        return finish_matrix_binary(c, expr);
     int width = common_width(c, expr->location, (Expr *[]){expr->left, expr->right}, 2);
     const DataType *type = width ? computed_type(c, expr, width) : NULL;
     if (!type)
@@ -157,8 +176,8 @@ static Expr *check_assignment(Checker *c, Expr *expr)
     bool is_of_streams = expr->left->is_per_element || !is_valid(expr->left);
     expr->right = is_of_streams ? check_operand(c, expr->right) : check_value(c, expr->right);
     if (expr->op) {
-        expr->right = require_number(c, expr->right);
-        expr->left = require_number(c, expr->left);
+        expr->right = require_arithmetic(c, expr->right);
+        expr->left = require_arithmetic(c, expr->left);
     }
     if (!is_valid(expr->left) || !is_valid(expr->right))
         return invalid(expr);
@@ -168,7 +187,9 @@ static Expr *check_assignment(Checker *c, Expr *expr)
     /* In Brook, an operator on unequal widths gives the narrower. */
     int given = expr->right->type->count;
     bool is_narrowed = c->context->is_brook && given > 1 && given < type->count;
-    if (expr->op)
+    if (expr->op && (type->is_matrix || is_matrix(expr->right)))
+        expr->computed = matrix_operation_type(c, expr);
+    else if (expr->op)
         expr->computed = computed_type(c, expr, is_narrowed ? given : type->count);
     else
         expr->right = convert_to(c, expr->right, type);

@@ -42,6 +42,11 @@ static const Translation SYNONYMS[] = {
     {" native_rsqrt ", "fast_rsqrt"},
     {" tex1D tex2D tex3D texture texture2D read_imagef ", "sample"},
     {" __half float16 ", "half"},
+    {" mat2 ", "float2x2"},
+    {" mat3 ", "float3x3"},
+    {" mat4 ", "float4x4"},
+    {" det ", "determinant"},
+    {" inv ", "inverse"},
     {" float32 ", "float"},
     {" float64 ", "double"},
 };

@@ -97,6 +97,8 @@ Expr *check_member(Checker *c, Expr *expr)
     if (is_number(expr->left))
         return check_swizzle(c, expr);
     const DataType *type = expr->left->type;
+    if (type->is_matrix)
+        return refuse(c, expr, "a matrix has no members; write 'm[row]' or 'm[row][column]'");
     for (int i = 0; i < type->fields.count; i++)
         if (type->fields.items[i].name == expr->text) {
             expr->integer = i;
@@ -158,7 +160,8 @@ Expr *check_index(Checker *c, Expr *expr)
     if (!is_valid(subscript) || !is_valid(require_value(c, base)))
         return invalid(expr);
     const DataType *type = base->type;
-    if (type->kind == DATA_STRUCT || (type->kind == DATA_NUMBER && type->count == 1)) {
+    if ((type->kind == DATA_STRUCT && !type->is_matrix) ||
+        (type->kind == DATA_NUMBER && type->count == 1)) {
         const Symbol *symbol = root_symbol(base);
         refuse(c, expr, "'%s' cannot be subscripted", type_name_of(c, base));
         if (base->kind == EXPR_GATHER)
@@ -170,13 +173,16 @@ Expr *check_index(Checker *c, Expr *expr)
                         symbol->name);
         return expr;
     }
-    warn_if_out_of_bounds(c, subscript, type->count);
+    int count = subscript_count(type);
+    warn_if_out_of_bounds(c, subscript, count);
     expr->left = base;
     expr->right = scalar_subscript(c, subscript);
-    typed(expr, type->kind == DATA_ARRAY ? type->element : number_type(c->types, type->scalar, 1));
+    typed(expr, type->kind == DATA_ARRAY ? type->element
+                                         : number_type(c->types, type->scalar,
+                                                       type->is_matrix ? column_count(type) : 1));
     expr->is_cheap &= subscript->kind == EXPR_CONSTANT &&
                       !is_real_scalar(subscript->type->scalar) && subscript->integer >= 0 &&
-                      subscript->integer < type->count;
+                      subscript->integer < count;
     return expr;
 }
 

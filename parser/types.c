@@ -14,6 +14,20 @@ static const struct {
     {"fixed", "", 1},        {"shortfixed", "", 2},
 };
 
+static void define_matrix(Types *types, Scalar scalar, int rows, int columns)
+{
+    static const char *const ROWS[] = {"row0", "row1", "row2", "row3"};
+    DataType *matrix = (DataType *)matrix_type(types, scalar, rows, columns);
+    *matrix = (DataType){
+        .kind = DATA_STRUCT,
+        .scalar = scalar,
+        .name = arena_format(types->arena, "%s%dx%d", SCALARS[scalar].name, rows, columns),
+        .is_matrix = true};
+    for (int row = 0; row < rows && row < COUNT_OF(ROWS); row++)
+        add_field(types, matrix, ROWS[row], number_type(types, scalar, columns));
+    finish_struct(matrix);
+}
+
 Types *types_create(Arena *arena)
 {
     Types *types = NEW(arena, Types);
@@ -32,7 +46,32 @@ Types *types_create(Arena *arena)
                 .slot_count = width,
             };
         }
+    for (int rows = 2; rows <= WIDTH_LIMIT; rows++)
+        for (int columns = 2; columns <= WIDTH_LIMIT; columns++) {
+            define_matrix(types, SCALAR_FLOAT, rows, columns);
+            define_matrix(types, SCALAR_DOUBLE, rows, columns);
+        }
     return types;
+}
+
+const DataType *matrix_type(const Types *types, Scalar scalar, int rows, int columns)
+{
+    return &types->matrices[scalar == SCALAR_DOUBLE][rows - 2][columns - 2];
+}
+
+int row_count(const DataType *matrix)
+{
+    return matrix->fields.count;
+}
+
+int column_count(const DataType *matrix)
+{
+    return matrix->fields.items[0].type->count;
+}
+
+int subscript_count(const DataType *type)
+{
+    return type->is_matrix ? row_count(type) : type->count;
 }
 
 const DataType *number_type(const Types *types, Scalar scalar, int width)
@@ -102,6 +141,11 @@ void finish_struct(DataType *record)
     record->size = round_up(record->size, record->alignment);
 }
 
+static bool is_width(char digit)
+{
+    return digit >= '2' && digit <= '4';
+}
+
 const DataType *predefined_type(const Types *types, const char *name)
 {
     if (strcmp(name, "size_t") == 0)
@@ -114,8 +158,11 @@ const DataType *predefined_type(const Types *types, const char *name)
         if (strncmp(short_name, SCALARS[scalar].name, length) != 0)
             continue;
         const char *width = short_name + length;
-        if (!width[0] || (width[0] >= '2' && width[0] <= '4' && !width[1]))
+        if (!width[0] || (is_width(width[0]) && !width[1]))
             return number_type(types, (Scalar)scalar, width[0] ? width[0] - '0' : 1);
+        if ((scalar == SCALAR_FLOAT || scalar == SCALAR_DOUBLE) && is_width(width[0]) &&
+            width[1] == 'x' && is_width(width[2]) && !width[3])
+            return matrix_type(types, (Scalar)scalar, width[0] - '0', width[2] - '0');
     }
     return NULL;
 }

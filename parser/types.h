@@ -10,11 +10,17 @@ enum { SCALAR_KINDS = SCALAR_SHORTFIXED + 1, WIDTH_LIMIT = 4 };
 typedef struct {
     Arena *arena;
     DataType numbers[SCALAR_KINDS][WIDTH_LIMIT];
+    DataType matrices[2][WIDTH_LIMIT - 1][WIDTH_LIMIT - 1]; /* float, double; rows; columns */
     Map arrays; /* an element type to a map from counts to array types */
 } Types;
 
 Types *types_create(Arena *arena);
 const DataType *number_type(const Types *types, Scalar scalar, int width);
+
+const DataType *matrix_type(const Types *types, Scalar scalar, int rows, int columns);
+int row_count(const DataType *matrix);
+int column_count(const DataType *matrix);
+int subscript_count(const DataType *type); /* of an array, vector or matrix */
 
 /* The caller sees to it that the size fits an int. */
 const DataType *array_type(Types *types, const DataType *element, int count);

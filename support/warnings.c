@@ -10,6 +10,7 @@ const char *warning_name(Warning warning)
         [WARNING_DIRECTIVE] = "directive",
         [WARNING_FORMAT] = "format",
         [WARNING_MACRO_REDEFINED] = "macro-redefined",
+        [WARNING_MATRIX_PRODUCT] = "matrix-product",
         [WARNING_MISSING_INCLUDE] = "missing-include",
         [WARNING_MISSING_RETURN] = "missing-return",
         [WARNING_NAME_CLASH] = "name-clash",

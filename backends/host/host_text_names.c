@@ -121,6 +121,24 @@ static void print_predefined_macros(Text *out, const Rewriter *r)
         text_put(out, "#include <float.h>\n#include <limits.h>\n");
 }
 
+/* Only those that device code uses, since a header that skc does not read may have its own. */
+static void print_matrix_names(Text *out, const Rewriter *r)
+{
+    HostText *host = r->unit->host;
+    for (int i = 0; i < 2 * 3 * 3; i++) {
+        const char *scalar = i < 9 ? "float" : "double";
+        int rows = 2 + i / 3 % 3, columns = 2 + i % 3;
+        const char *name = arena_format(r->arena, "%s%dx%d", scalar, rows, columns);
+        name = intern(host->names, name, strlen(name));
+        if (!map_get(&host->device_mentions, name) || is_taken(r, name))
+            continue;
+        text_format(out, "typedef struct { sk_%s%d row0", scalar, columns);
+        for (int row = 1; row < rows; row++)
+            text_format(out, ", row%d", row);
+        text_format(out, "; } %s;\n#define %s(...) ((%s){__VA_ARGS__})\n", name, name, name);
+    }
+}
+
 void print_short_names(Text *out, const Rewriter *r)
 {
     if (r->unit->is_brook)
@@ -128,6 +146,7 @@ void print_short_names(Text *out, const Rewriter *r)
     text_put(out, "#define SK_HAS_SHORT_NAMES\n");
     print_predefined_macros(out, r);
     print_vector_names(out, r);
+    print_matrix_names(out, r);
     for (int i = 0; i < COUNT_OF(short_types); i++)
         if (is_wanted(r, short_types[i][0]))
             text_format(out, "typedef %s %s;\n", short_types[i][1], short_types[i][0]);

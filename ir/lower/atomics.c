@@ -21,7 +21,7 @@ static Scalars lower_sum(Lowering *l, const Expr *expr)
 {
     Builder *b = l->b;
     const DataType *type = expr->type;
-    if (type->scalar == SCALAR_BOOL || type->scalar > SCALAR_DOUBLE) {
+    if (type->scalar == SCALAR_BOOL || type->scalar > SCALAR_DOUBLE || type->is_matrix) {
         lowering_error(l, expr->location, "a scatter of '%s' has no atomic addition", type->name);
         return zero_value(l, type);
     }

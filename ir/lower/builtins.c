@@ -133,7 +133,7 @@ static Value *lower_component(Lowering *l, const Expr *call, Value **x)
     }
 }
 
-static Value *dot_product(Builder *b, Scalars x, Scalars y, int width)
+Value *dot_product(Builder *b, Scalars x, Scalars y, int width)
 {
     Value *sum = ir_mul(b, x[0], y[0]);
     for (int i = 1; i < width; i++)
@@ -301,6 +301,10 @@ Scalars lower_builtin(Lowering *l, const Expr *call)
     case BUILTIN_INDEXOF:
     case BUILTIN_EXTENT:
     case BUILTIN_STREAM_SIZE: return lower_position(l, call);
+    case BUILTIN_MUL:
+    case BUILTIN_TRANSPOSE:
+    case BUILTIN_DETERMINANT:
+    case BUILTIN_INVERSE: return lower_matrix_function(l, call);
     case BUILTIN_SAMPLE: return lower_sample(l, call);
     case BUILTIN_PUSH: lower_push(l, call); return NULL;
     case BUILTIN_PRINTF:

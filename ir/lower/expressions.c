@@ -66,7 +66,7 @@ static Term lower_product(Lowering *l, const Expr *expr)
         term.value = convert_value(l, term.value, expr->left->type, expr->type);
         term.factor = convert_value(l, term.factor, expr->left->type, expr->type);
     } else if (expr->op == OPERATOR_NEGATE) {
-        term.value = apply_to_each(l, OP_NEG, term.value, expr->type->count);
+        term.value = apply_to_each(l, OP_NEG, term.value, expr->type->scalar_count);
     }
     return term;
 }
@@ -81,8 +81,8 @@ static Term lower_right_operand(Lowering *l, const Expr *expr)
 static Scalars combine(Lowering *l, Operator op, const DataType *type, Term left, Term right)
 {
     Builder *b = l->b;
-    Scalars result = new_scalars(l, type->count);
-    for (int i = 0; i < type->count; i++) {
+    Scalars result = new_scalars(l, type->scalar_count);
+    for (int i = 0; i < type->scalar_count; i++) {
         Value *x = left.value[i], *y = right.value[i];
         if (!left.factor && !right.factor) {
             result[i] = apply_operator(l, op, type->scalar, x, y);
@@ -218,7 +218,7 @@ static Scalars lower_by_kind(Lowering *l, const Expr *expr)
         if (expr->op == OPERATOR_PLUS)
             return operand;
         return apply_to_each(l, expr->op == OPERATOR_NEGATE ? OP_NEG : OP_NOT, operand,
-                             expr->type->count);
+                             expr->type->scalar_count);
     }
     case EXPR_BINARY: return lower_binary(l, expr);
     case EXPR_ASSIGN: return lower_assignment(l, expr);

@@ -28,7 +28,7 @@ static void weigh_builtin(Lowering *l, const Expr *call, InlinedSize *size)
     case BUILTIN_INDEXOF:
     case BUILTIN_PRINTF:
     case BUILTIN_ASSERT: size->needs_kernel = true; break;
-    default: size->ops += call->type ? call->type->count : 1;
+    default: size->ops += call->type ? call->type->scalar_count : 1;
     }
 }
 

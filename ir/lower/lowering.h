@@ -207,7 +207,11 @@ InlinedSize inlined_size(Lowering *l, const Routine *routine);
 
 /* builtins.c */
 Scalars lower_builtin(Lowering *l, const Expr *call);
+Value *dot_product(Builder *b, Scalars x, Scalars y, int width);
 Value *interpolate(Builder *b, Value *from, Value *to, Value *t);
+
+/* matrices.c */
+Scalars lower_matrix_function(Lowering *l, const Expr *call);
 
 /* shapes.c */
 Stream stream_of(Lowering *l, Value *handle);

@@ -89,12 +89,13 @@ Value *convert_scalar(Builder *b, Value *x, Scalar from, Scalar to)
 /* A shorter value repeats its last component. */
 Scalars convert_value(Lowering *l, Scalars value, const DataType *from, const DataType *to)
 {
-    if (to->kind != DATA_NUMBER || from == to)
+    if ((to->kind != DATA_NUMBER && !to->is_matrix) || from == to)
         return value;
-    Scalars result = new_scalars(l, to->count);
-    for (int i = 0; i < to->count; i++)
-        result[i] = i < from->count ? convert_scalar(l->b, value[i], from->scalar, to->scalar)
-                                    : result[i - 1];
+    Scalars result = new_scalars(l, to->scalar_count);
+    for (int i = 0; i < to->scalar_count; i++)
+        result[i] = i < from->scalar_count
+                        ? convert_scalar(l->b, value[i], from->scalar, to->scalar)
+                        : result[i - 1];
     return result;
 }
 

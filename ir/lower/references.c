@@ -51,10 +51,26 @@ static void step_in_layout(Builder *b, Reference *array, Value *index)
     array->varying_offset = array->varying_offset ? ir_add(b, array->varying_offset, bytes) : bytes;
 }
 
+/* The matrix is seen as one long vector, of which the row picks some components. */
+static Reference refer_to_row(Lowering *l, Reference matrix, Value *row)
+{
+    DataType *flat = arena_copy(l->scratch, matrix.type->fields.items[0].type, sizeof *flat);
+    Value *first = ir_with(l->b, OP_MUL, row, flat->count);
+    matrix.selected = flat->count;
+    for (int column = 0; column < flat->count; column++)
+        matrix.components[column] = ir_with(l->b, OP_ADD, first, column);
+    flat->count = flat->scalar_count = matrix.type->scalar_count;
+    matrix.type = flat;
+    return matrix;
+}
+
 Reference refer_to_element(Lowering *l, Reference whole, Value *index)
 {
     Builder *b = l->b;
     const DataType *type = whole.type;
+    if (type->is_matrix)
+        return is_constant(index) ? refer_to_member(whole, (int)index->facts.low)
+                                  : refer_to_row(l, whole, index);
     if (type->kind == DATA_NUMBER) {
         whole.components[0] =
             whole.selected ? pick(b, whole.components, whole.selected, index) : index;
@@ -133,7 +149,7 @@ static Value *load_component(Lowering *l, const Reference *vector, Value *compon
         return from_stored(b, is_current ? ir_read(b, place) : ir_load(b, place),
                            vector->type->scalar);
     }
-    Value *slots[WIDTH_LIMIT] = {0};
+    Value *slots[WIDTH_LIMIT * WIDTH_LIMIT] = {0};
     for (int i = 0; i < vector->type->count; i++)
         if (!is_constant(component) || is_integer_constant(component, i))
             slots[i] = load_slot(l, vector, i);

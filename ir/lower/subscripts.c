@@ -77,7 +77,7 @@ Reference lower_index(Lowering *l, const Expr *index)
 {
     Reference whole = lower_reference(l, index->left);
     Subscript subscript = {lower_scalar(l, index->right), index->right->type->scalar};
-    Value *extent = ir_i32(l->b, index->left->type->count);
+    Value *extent = ir_i32(l->b, subscript_count(index->left->type));
     const Symbol *root = root_symbol(index);
     if (is_checked_at(l, index->location))
         check_subscript(l, subscript, extent, root ? root->name : "a value", index->location);
