@@ -77,6 +77,8 @@ python-package: $(BUILD)/skc $(LIBSK_SHARED) $(LIBSK_HEADERS)
 	cp python/sk/lsp/*.py docs/language.md "$(PYTHON_PACKAGE)/lsp"
 	cp -R python/sk/*.py python/sk/py.typed $(BUILD)/include "$(PYTHON_PACKAGE)"
 	cp $(BUILD)/skc "$(PYTHON_PACKAGE)/bin"
+	mkdir "$(PYTHON_PACKAGE)/libraries"
+	for file in $(notdir $(wildcard stdlib/*.sk)); do echo "#include <$$file>" > "$(PYTHON_PACKAGE)/libraries/$$file"; done
 	cp -L $(LIBSK_STATIC) $(BUILD)/lib/$(LIBSK_SONAME) "$(PYTHON_PACKAGE)/lib"
 	$(CC) $(C_STANDARD) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC \
 	    -fvisibility=hidden -I. -Iruntime/include -isystem "$(call PYTHON_SETTING,get_path("include"))" \

@@ -1,53 +1,85 @@
 """Calls SK kernels on NumPy arrays and DLPack tensors.
 
 lens = sk.load("lens.sk")
-lens.undistort(src, (-0.2, 0.05), dst)
+dst = lens.undistort(src, (-0.2, 0.05))
+soft = sk.library("image").gaussian_blur(dst, 2.0)
 """
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sk import _native, cache, manual  # type: ignore[attr-defined]
+from sk import _native, manual  # type: ignore[attr-defined]
 from sk.errors import ArgumentError, CompileError, Error
+from sk.sources import Source
+from sk.templates import Routine
 
-__all__ = ["ArgumentError", "CompileError", "Error", "Module", "device", "load", "use_device"]
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "Error",
+    "Module",
+    "device",
+    "library",
+    "load",
+    "use_device",
+]
 __version__: str = _native.version()
 
 _BACKENDS = {"cuda": 1, "opencl": 2, "cpu": 3}
-
-_Reload = Callable[[], "Module"]
 
 
 class Module:
     """A compiled file. Each kernel, reduction and pipeline is an attribute."""
 
-    def __init__(
-        self, path: Path, entries: Mapping[str, Any], reload: _Reload | None = None
-    ) -> None:
-        vars(self).update(entries)
-        self.__file__ = str(path)
-        self.__doc__ = manual.contents(entries.values())
-        self.__names = list(entries)
-        self.__reload = reload
+    def __init__(self, source: Source) -> None:
+        self.__source = source
+        self.__file__ = str(source.path)
+        self.__routines = {} if source.is_library else source.entries()
+        self.__is_complete = False
+        vars(self).update(self.__routines)
+
+    def __all_routines(self) -> dict[str, Any]:
+        """Listing the templates runs the compiler again, which most programs do not need."""
+        if not self.__is_complete:
+            for listing in self.__source.routines_on_demand():
+                self.__routines.setdefault(listing["name"], Routine(self.__source, listing))
+            vars(self).update(self.__routines)
+            self.__is_complete = True
+        return self.__routines
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"no entry '{name}'; the entries are: {', '.join(self.__names)}")
+        try:
+            routines = self.__routines if name.startswith("__") else self.__all_routines()
+        except (OSError, CompileError) as error:
+            raise AttributeError(f"no entry '{name}', unless it is a template: {error}") from None
+        if name not in routines:
+            raise AttributeError(f"no entry '{name}'; the entries are: {', '.join(routines)}")
+        return routines[name]
+
+    def __dir__(self) -> list[str]:
+        return list(self.__all_routines())
+
+    @property
+    def __doc__(self) -> str:  # type: ignore[override]
+        return manual.contents(self.__all_routines().values())
 
     def __reduce__(self) -> tuple[object, ...]:
-        return self.__reload, ()
+        return Module, (self.__source,)
 
     def __deepcopy__(self, memo: object) -> "Module":
         return self
 
     def __repr__(self) -> str:
-        return f"<sk.Module {self.__file__!r}>"
+        return f"<sk.Module {self.__source.name!r}>"
 
 
-def _load_entry(reload: _Reload, name: str) -> Any:
-    return getattr(reload(), name)
+def _words(options: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(options, str):
+        raise TypeError("options are a list")
+    return tuple(options)
 
 
 def load(
@@ -61,16 +93,21 @@ def load(
 
     `defines` and `include` are skc's -D and -I; `options` are any others, such as "--check".
     """
-    if isinstance(include, (str, os.PathLike)) or isinstance(options, str):
-        raise TypeError("include and options are lists")
+    if isinstance(include, (str, os.PathLike)):
+        raise TypeError("include is a list")
     words = [f"-D{name}={value}" for name, value in (defines or {}).items()]
     words += [f"-I{os.path.abspath(folder)}" for folder in include]
-    words += options
-    source = Path(path).absolute()
-    reload = functools.partial(load, source, options=words)
-    with cache.library(source, words) as built:
-        entries = _native.load(built, cache.DESCRIPTOR, functools.partial(_load_entry, reload))
-    return Module(source, entries, reload)
+    return Module(Source(str(Path(path).absolute()), (*words, *_words(options))))
+
+
+def library(name: str, *, options: Iterable[str] = ()) -> Module:
+    """A part of the standard library, such as "image". Its routines are compiled as they are used."""
+    return _library(name, _words(options))
+
+
+@functools.cache
+def _library(name: str, options: tuple[str, ...]) -> Module:
+    return Module(Source(name, options, is_library=True))
 
 
 def use_device(backend: str, index: int = 0) -> None:

@@ -66,6 +66,23 @@ def dtype(description: Any) -> Any:
     return numpy.dtype(description)
 
 
+def dtype_name(kind: Any) -> str:
+    """NumPy's name for any library's dtype."""
+    return getattr(kind, "name", None) or str(kind).removeprefix("torch.")
+
+
+def as_numpy(array: Any) -> Any:
+    """A view of an array that has no dtype of its own, or None if it is no array."""
+    import numpy
+
+    try:
+        if hasattr(array, "__dlpack__"):
+            return numpy.from_dlpack(array)
+        return numpy.asarray(memoryview(array))
+    except (TypeError, BufferError, RuntimeError):
+        return None
+
+
 def _layout(kind: Any) -> object:
     base = kind.base
     fields = [(name, base.fields[name][1], _layout(base[name])) for name in base.names or ()]

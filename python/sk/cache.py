@@ -21,25 +21,29 @@ def _environment() -> dict[str, str] | None:
     return os.environ | {n: os.path.abspath(os.environ[n]) for n in names} if names else None
 
 
+def run_skc(source: Path, words: list[str]) -> subprocess.CompletedProcess[str]:
+    source.open("rb").close()  # a missing file is an OSError, not a CompileError
+    result = subprocess.run(
+        [str(SKC), *words, "--", source.name],
+        cwd=source.parent,
+        env=_environment(),
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if result.returncode:
+        raise CompileError(f"cannot compile {source}:\n{result.stderr.rstrip()}")
+    return result
+
+
 @contextlib.contextmanager
 def library(source: Path, options: list[str]) -> Iterator[Path]:
     """The shared library compiled from `source`, which exists until the block ends."""
-    source.open("rb").close()  # a missing file is an OSError, not a CompileError
     with tempfile.TemporaryDirectory(prefix="sk-") as folder:
         link = Path(folder, "library.so")
-        command = [str(SKC), "build", "--shared", "--no-host-code", "--cached", *options]
-        command += [f"--prefix={PREFIX}", "-o", str(link), "--", source.name]
-        result = subprocess.run(
-            command,
-            cwd=source.parent,
-            env=_environment(),
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
-        if result.returncode:
-            raise CompileError(f"cannot compile {source}:\n{result.stderr.rstrip()}")
+        words = ["build", "--shared", "--no-host-code", "--cached", *options]
+        result = run_skc(source, [*words, f"--prefix={PREFIX}", "-o", str(link)])
         print(result.stdout, end="")
         if result.stderr:
-            warnings.warn(result.stderr.rstrip(), stacklevel=4)
+            warnings.warn(result.stderr.rstrip(), stacklevel=6)
         yield link.resolve()

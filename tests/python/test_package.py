@@ -203,6 +203,70 @@ class Calls(unittest.TestCase):
             harness.run(sys.executable, HERE / "with_torch.py", first)
 
 
+class Templates(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.generic = sk.load(HERE / "templates.sk", options=["-O0"])
+
+    def setUp(self):
+        sk.use_device("cpu")
+
+    def assert_same(self, got, expected):
+        np.testing.assert_array_equal(got, expected, strict=True)
+
+    def test_the_arrays_pick_the_instance(self):
+        square, pixels = self.generic.square, np.uint8([[[128, 255, 3]]])
+        self.assert_same(square(X.astype("f8")), X.astype("f8") ** 2)
+        self.assert_same(square(x=OnlyDLPack(pixels)), np.uint8([[[64, 255, 0]]]))
+        self.assert_same(square["uchar3"](pixels), pixels * pixels)
+        self.assertEqual(square["uchar3"].dtype("y"), np.dtype(("u1", 3)))
+        self.assertEqual(self.generic.total(np.int64([2**40, 1])), 2**40 + 1)
+
+    def test_constants_decide_only_without_arrays(self):
+        steps, given = self.generic.steps, np.zeros(2, "f8")
+        self.assert_same(steps[2](1, 0.5), np.float32([1, 1.5]))
+        steps[2](1, given, 2)
+        self.assertEqual(given.tolist(), [1, 3])
+
+    def test_an_instance_is_compiled_once(self):
+        self.generic.square(X.astype("f8"))
+        with mock.patch("subprocess.run", side_effect=AssertionError):
+            self.assert_same(self.generic.square(x=np.float64([3])), np.float64([9]))
+
+    def test_faults_name_their_cause(self):
+        square, wide = self.generic.square, X.astype("f8")
+        for message, call in [
+            ("'y': its dtype is float32, but double", lambda: square(wide, X.copy())),
+            ("'x': expected a NumPy array", lambda: square([1])),
+            (r"'x': its dtype, .* name one", lambda: square(np.zeros(1, "f4,f4"))),
+            ("missing argument 'x'", square),
+            ("too many template arguments", lambda: square["int", 2]),
+            ("the library is one of .*image", lambda: sk.library("images")),
+        ]:
+            self.assertRaisesRegex(sk.ArgumentError, message, call)
+        self.assertRaisesRegex(sk.CompileError, "flaot", square["flaot"], X)
+        self.assertRaisesRegex(AttributeError, "square, total", getattr, self.generic, "cube")
+
+    def test_the_library_takes_images_and_batches(self):
+        image, photo = sk.library("image", options=["-O0"]), np.zeros((5, 6, 3), "u1")
+        photo[2, 2, 1] = 200
+        expected = np.zeros_like(photo)
+        expected[1:4, 1:4, 1] = 200
+        self.assert_same(image.dilate(photo, 1), expected)
+        self.assert_same(pickle.loads(pickle.dumps(image.dilate))(photo, 1), expected)
+        batch = np.arange(18.0).reshape(2, 3, 3)
+        blas = sk.library("blas", options=["-O0"])
+        self.assert_same(blas.gemm_batched(1, batch, batch, 0), batch @ batch)
+
+    def test_help_shows_templates_and_the_library(self):
+        for subject, words in [
+            (self.generic, r"square<T>\(T x<>, out T y<>\)\s+Each element times itself"),
+            (self.generic.square["int"], r"square<int>\(.*\)\s+Each element times itself"),
+            (sk.library("image"), r"gaussian_blur<T = float>\(.*\)\s+.*Gaussian"),
+        ]:
+            self.assertRegex(pydoc.render_doc(subject, renderer=pydoc.plaintext), words)
+
+
 class Cache(harness.TestCase):
     def setUp(self):
         super().setUp()
