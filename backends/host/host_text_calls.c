@@ -201,6 +201,8 @@ void rewrite_call(Rewriter *r, int at)
     bool is_call = split_arguments(r, at + use.token_count, &arguments);
     if (callee && callee->call >= 0) {
         const Entry *entry = entry_at(r, callee->call);
+        if (entry->location.file && entry->location.file->is_library && names_local_function(r, at))
+            return;
         if (!is_call && use.token_count == 1 && !is_function_pointer(r, at, entry))
             return;
         callee->is_called = true;

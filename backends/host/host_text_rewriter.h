@@ -31,9 +31,10 @@ typedef struct {
 } Place;
 
 typedef enum {
-    VARIABLE_OTHER,  /* not one stream: it only hides an outer name */
-    VARIABLE_OWNER,  /* declared with extents */
-    VARIABLE_HANDLE, /* declared with <> */
+    VARIABLE_OTHER,    /* not one stream: it only hides an outer name */
+    VARIABLE_OWNER,    /* declared with extents */
+    VARIABLE_HANDLE,   /* declared with <> */
+    VARIABLE_FUNCTION, /* a local prototype or function pointer */
 } VariableKind;
 
 typedef struct Variable {
@@ -114,7 +115,8 @@ void rewrite_slice(Rewriter *r, int bracket);
 
 /* host_text_variables.c */
 void declare_variable(Rewriter *r, Variable variable); /* sets its place */
-bool names_stream(Rewriter *r, int at);
+bool names_stream(const Rewriter *r, int at);
+bool names_local_function(const Rewriter *r, int at);
 int stream_depth_of(const Rewriter *r, int name); /* as in Variable; 0 where it is declared */
 void follow_stream_name(Rewriter *r, int at);
 void hold_assigned_streams(Text *globals, Rewriter *r); /* after all other rewriting */

@@ -271,17 +271,22 @@ static int declared_stream_depth(const Rewriter *r, const Specifiers *s, const D
 
 static void note_name(Rewriter *r, const Specifiers *s, const Declarator *d)
 {
+    int after = d->name + 1 + is_at(r, d->name + 1, ")");
+    bool is_function = d->name >= 0 && is_at(r, after, "(") && s->scope != SCOPE_MEMBERS;
+    if (is_function && s->scope != SCOPE_FILE && s->is_certain)
+        declare_variable(r, (Variable){.kind = VARIABLE_FUNCTION, .name = d->name});
     if (d->name < 0 || (is_at(r, d->name + 1, "(") && s->scope != SCOPE_PARAMETERS))
         return;
     const char *name = token_at(r, d->name)->text;
     map_set(r->arena, &r->variables, name, r);
-    declare_variable(r,
-                     (Variable){.kind = variable_kind(r, s, d),
-                                .is_static = s->scope == SCOPE_FILE || s->is_static || s->is_extern,
-                                .stream_depth = declared_stream_depth(r, s, d),
-                                .name = d->name,
-                                .value = d->value,
-                                .end = d->end});
+    if (!is_function)
+        declare_variable(
+            r, (Variable){.kind = variable_kind(r, s, d),
+                          .is_static = s->scope == SCOPE_FILE || s->is_static || s->is_extern,
+                          .stream_depth = declared_stream_depth(r, s, d),
+                          .name = d->name,
+                          .value = d->value,
+                          .end = d->end});
     if (d->closing)
         map_set(r->arena, &r->streams, name, r);
     if (s->is_typedef && d->end == d->first + 1)

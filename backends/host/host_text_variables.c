@@ -14,6 +14,11 @@ static Variable *find_variable(const Rewriter *r, int at)
     return variable;
 }
 
+static bool is_stream(const Variable *variable)
+{
+    return variable && (variable->kind == VARIABLE_OWNER || variable->kind == VARIABLE_HANDLE);
+}
+
 /* What parentheses declare lasts through the body or statement that follows them. */
 static Place place_of_declaration(const Rewriter *r)
 {
@@ -40,14 +45,19 @@ void declare_variable(Rewriter *r, Variable variable)
     variable.place = place_of_declaration(r);
     Variable *added = arena_copy(r->arena, &variable, sizeof variable);
     map_set(r->arena, &r->visible, token_at(r, variable.name)->text, added);
-    if (variable.kind != VARIABLE_OTHER)
+    if (is_stream(added))
         LIST_PUSH(r->arena, r->stream_variables, added);
 }
 
-bool names_stream(Rewriter *r, int at)
+bool names_stream(const Rewriter *r, int at)
+{
+    return is_stream(find_variable(r, at));
+}
+
+bool names_local_function(const Rewriter *r, int at)
 {
     const Variable *variable = find_variable(r, at);
-    return variable && variable->kind != VARIABLE_OTHER;
+    return variable && variable->kind == VARIABLE_FUNCTION;
 }
 
 int stream_depth_of(const Rewriter *r, int name)
@@ -68,7 +78,7 @@ static bool is_being_declared(const Rewriter *r, int at)
 void follow_stream_name(Rewriter *r, int at)
 {
     Variable *variable = find_variable(r, at);
-    if (!variable || variable->kind == VARIABLE_OTHER || variable->name >= at)
+    if (!is_stream(variable) || variable->name >= at)
         return;
     if (is_being_declared(r, at)) {
         declare_variable(r, (Variable){.kind = VARIABLE_OTHER, .name = at});

@@ -5,6 +5,7 @@ import os
 
 import harness
 import numpy as np
+from harness.execution import QUICK_POCL
 
 # Optimising every routine adds minutes of compiling, so SK_TEST_OPTIMISED=1 asks for that.
 LEVEL = [] if os.environ.get("SK_TEST_OPTIMISED") == "1" else ["-O0"]
@@ -112,7 +113,7 @@ class LibraryTest(harness.TestCase):
     def verify(self, program, backends=None):
         self.build(program)
         for backend in backends or harness.backends():
-            self.command("./test", backend=backend)
+            self.command("./test", backend=backend, env=QUICK_POCL if LEVEL else {})
             with open(self.folder / "outputs", "rb") as outputs:
                 for call, like, expected, tolerance, select in program.checks:
                     actual = np.frombuffer(outputs.read(like.nbytes), like.dtype)

@@ -16,10 +16,11 @@ static int fft(int x) { return x + 1; }
 int main(void) {
     float x<3>, y<3>;
     float sobel;
+    int (*remap)(int) = fft;
     saxpy(x);
     twice(x, y);
     sdot(x, y, sobel);
-    printf("%g %d\\n", sobel, fft(1));
+    printf("%g %d\\n", sobel, remap(fft(0)));
 }
 """
 
