@@ -130,17 +130,19 @@ bool note_call(Checker *c, Expr *call, Routine *routine)
     /* An instance that is never run is not checked, which lets a recursive template end. */
     bool may_run = !context->typeof_depth && !(context->cause && context->dead_depth);
     call->routine = routine;
-    if (may_run)
-        LIST_PUSH(c->arena, context->routine->calls, call);
     if (may_run || routine->has_auto_result)
         queue_body(c, routine);
-    if (!routine->has_auto_result)
-        return true;
-    check_body_now(c, routine);
-    if (!routine->result && routine->progress == BODY_BEGUN)
-        refuse(c, call, "this call to '%s' is recursive, which device code does not allow",
-               routine->name);
-    return routine->result != NULL;
+    if (routine->has_auto_result)
+        check_body_now(c, routine);
+    if (routine->has_auto_result && !routine->result) {
+        if (routine->progress == BODY_BEGUN)
+            refuse(c, call, "this call to '%s' is recursive, which device code does not allow",
+                   routine->name);
+        return false;
+    }
+    if (may_run)
+        LIST_PUSH(c->arena, context->routine->calls, call);
+    return true;
 }
 
 static Expr *check_routine_call(Checker *c, Expr *call, Routine *routine)

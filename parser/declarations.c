@@ -251,7 +251,7 @@ const DataType *check_type(Checker *c, const Expr *type)
     Specified specified = check_specifiers(c, type->specifiers, WORD_CONST);
     return specified.is_valid &&
                    require_complete(c, specified.type,
-                                    &(Declarator){.name = "this", .location = type->location})
+                                    &(Declarator){.name = "a value", .location = type->location})
                ? specified.type
                : NULL;
 }

@@ -77,6 +77,7 @@ file_declaration
     | routine                                       { parser->routine = $1; }
     | TEMPLATE '<' template_parameters '>' routine  { parser->routine = $5; $5->template_syntax = $3; }
     | USING NAME '=' postfix ';'                    { parser->alias = new_declarator(ARENA, @2, $2, $4); }
+    | USING NAME '=' specifiers ';'                 { parser->alias = new_declarator(ARENA, @2, $2, new_typed(ARENA, EXPR_TYPE, @4, $4, NULL)); }
     ;
 
 routine

@@ -334,7 +334,8 @@ Routine *find_routine(Checker *c, Expr *name)
     if (symbol && symbol->kind == SYMBOL_INVALID)
         return NULL;
     if (!is_name)
-        refuse(c, name, "the name of a kernel, reduction or pipeline is needed here");
+        refuse(c, name, "the name of a kernel, reduction or pipeline is needed here%s",
+               name->kind == EXPR_TYPE ? "; a type gets a name from 'typedef'" : "");
     else if (!symbol && !is_predefined)
         report_unknown_name(c, name->location, name->text, WANT_FUNCTION);
     else if (!symbol || symbol->kind != SYMBOL_ROUTINE)

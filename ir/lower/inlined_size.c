@@ -6,6 +6,7 @@ static void add_callee(Lowering *l, const Routine *routine, int copies, InlinedS
     InlinedSize callee = inlined_size(l, routine);
     size->ops += copies * callee.ops;
     size->needs_kernel |= callee.needs_kernel;
+    size->reports |= callee.reports;
 }
 
 static void add_math(Lowering *l, const char *name, const DataType *type, InlinedSize *size)
@@ -25,9 +26,9 @@ static void weigh_builtin(Lowering *l, const Expr *call, InlinedSize *size)
         size->needs_kernel |= call->arguments.items[0]->category != CATEGORY_GATHER;
         break;
     case BUILTIN_INSTANCE:
-    case BUILTIN_INDEXOF:
+    case BUILTIN_INDEXOF: size->needs_kernel = true; break;
     case BUILTIN_PRINTF:
-    case BUILTIN_ASSERT: size->needs_kernel = true; break;
+    case BUILTIN_ASSERT: size->needs_kernel = size->reports = true; break;
     default: size->ops += call->type ? call->type->scalar_count : 1;
     }
 }

@@ -101,8 +101,11 @@ void bind_on_device(Lowering *l, Binding *binding, const Symbol *parameter)
 
 static Reference refer_to_own_element(Lowering *l, const Binding *binding, const Symbol *parameter)
 {
-    return refer_to_stream(l, binding->stream.handle, binding->position, parameter->type,
-                           is_input(parameter) ? input_role(parameter) : ROLE_OUTPUT);
+    Reference element =
+        refer_to_stream(l, binding->stream.handle, binding->position, parameter->type,
+                        is_input(parameter) ? input_role(parameter) : ROLE_OUTPUT);
+    return l->kernel->turn ? refer_to_place(l, untransposed(*element.place), parameter->type)
+                           : element;
 }
 
 static void bind_element(Lowering *l, Binding *binding, const Symbol *parameter)
@@ -149,6 +152,38 @@ static void store_outputs(Lowering *l, const Frame *frame)
     }
 }
 
+/* Where every output is transposed alike, the map can run in the order of their memory; unless the
+ * order shows, in a filter or a report. */
+static const Op *common_turn(Lowering *l, const Frame *frame)
+{
+    const Op *turn = NULL;
+    LIST_EACH (item, frame->routine->parameters) {
+        if ((*item)->role == PARAMETER_VOUT)
+            return NULL;
+        if ((*item)->role != PARAMETER_OUTPUT)
+            continue;
+        const Op *own = defined_by(frame->bindings[(*item)->index].stream.handle, OP_TRANSPOSE);
+        for (int axis = 0; axis < AXES; axis++)
+            if (!own || (turn && source_axis(turn, axis) != source_axis(own, axis)))
+                return NULL;
+        turn = own;
+    }
+    return turn && !l->options->check && !inlined_size(l, frame->routine).reports ? turn : NULL;
+}
+
+static int map_axis(const Kernel *kernel, int axis)
+{
+    return kernel->turn ? source_axis(kernel->turn, axis) : axis;
+}
+
+static Stream map_shape(const Kernel *kernel)
+{
+    Stream shape = kernel->domain;
+    for (int axis = 0; axis < AXES; axis++)
+        shape.extent[map_axis(kernel, axis)] = kernel->domain.extent[axis];
+    return shape;
+}
+
 static void lower_element(Lowering *l, Frame *frame, Kernel *kernel)
 {
     int array_bytes = l->array_bytes, vout_count = 0;
@@ -156,7 +191,11 @@ static void lower_element(Lowering *l, Frame *frame, Kernel *kernel)
     l->on_device = true;
     l->array_bytes = 0;
     set_location(l, frame->routine->location);
-    ir_add_position(l->b, kernel->domain.extent, kernel->position);
+    Stream shape = map_shape(kernel);
+    Value *position[AXES];
+    ir_add_position(l->b, shape.extent, position);
+    for (int axis = 0; axis < AXES; axis++)
+        kernel->position[axis] = position[map_axis(kernel, axis)];
     if (frame->routine->may_discard)
         kernel->discarded = ir_variable(l->b, ir_bool(l->b, false));
     LIST_EACH (item, frame->routine->parameters) {
@@ -275,7 +314,9 @@ void launch_kernel(Lowering *l, Frame *frame)
         LIST_PUSH(l->scratch, placeholders, kernel.domain.handle);
     }
     Location call = l->b->location;
-    begin_map(l, &kernel.domain, routine->name, vouts.items, vouts.count);
+    kernel.turn = common_turn(l, frame);
+    Stream shape = map_shape(&kernel);
+    begin_map(l, &shape, routine->name, vouts.items, vouts.count);
     lower_element(l, frame, &kernel);
     l->b->location = call;
     Value **lists = ir_end(l->b, placeholders);

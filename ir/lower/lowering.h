@@ -95,6 +95,7 @@ typedef struct {
 typedef struct {
     Stream domain;
     Value *position[AXES];
+    const Op *turn; /* the transposition of all its outputs, if the map follows their memory */
     Value *discarded;
 } Kernel;
 
@@ -202,6 +203,7 @@ Scalars lower_call(Lowering *l, Frame *frame, Location at);
 typedef struct {
     int64_t ops;
     bool needs_kernel; /* it asks for a position, reports or discards */
+    bool reports;      /* with printf or assert */
 } InlinedSize;
 InlinedSize inlined_size(Lowering *l, const Routine *routine);
 
@@ -243,6 +245,8 @@ void set_result(Lowering *l, int parameter, Value *value, Leaf leaf);
 
 /* Makes the messages that follow name the line, and gives their earlier beginning. */
 const char *speak_of(Lowering *l, Location at);
+Value *new_iterator(Lowering *l, const Stream *shape, const DataType *type,
+                    const Expr *range); /* NULL for zeros */
 void declare_stream(Lowering *l, const Declarator *declarator);
 void release_stream(Lowering *l, const Binding *binding);
 void lower_launch(Lowering *l, const Expr *call);
@@ -250,6 +254,8 @@ void lower_stream_operation(Lowering *l, const Expr *call);
 
 /* views.c */
 Stream lower_stream(Lowering *l, const Expr *expr); /* one that is named, chosen or viewed */
+int source_axis(const Op *transpose, int axis);
 Place untransposed(Place place);
+Value *shape_to_show(Lowering *l, Value *stream);
 
 #endif

@@ -13,14 +13,14 @@ const char *speak_of(Lowering *l, Location at)
     return outer;
 }
 
-static Value *new_iterator(Lowering *l, const Stream *shape, const DataType *type,
-                           const Expr *range)
+Value *new_iterator(Lowering *l, const Stream *shape, const DataType *type, const Expr *range)
 {
     Value *operands[1 + 3 * AXES] = {shape->rank};
     for (int axis = 0; axis < AXES; axis++)
         operands[1 + axis] = shape->extent[axis];
     for (int end = 0; end < 2; end++) {
-        Scalars value = lower_expression(l, range->arguments.items[end]);
+        Scalars value =
+            range ? lower_expression(l, range->arguments.items[end]) : zero_value(l, type);
         for (int i = 0; i < AXES; i++)
             operands[1 + (1 + end) * AXES + i] = i < type->count ? value[i] : ir_zero(l->b, IR_F32);
     }

@@ -9,7 +9,7 @@ void require_that(Lowering *l, Value *condition, Values arguments, const char *f
     Values operands = {0};
     LIST_PUSH(l->scratch, operands, condition);
     LIST_EACH (argument, arguments)
-        LIST_PUSH(l->scratch, operands, *argument);
+        LIST_PUSH(l->scratch, operands, shape_to_show(l, *argument));
     va_list parts;
     va_start(parts, format);
     Attributes as = {0};

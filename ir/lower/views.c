@@ -77,6 +77,11 @@ static Stream lower_slice(Lowering *l, const Expr *view)
         l, ir_op(b, OP_DOMAIN, IR_STREAM, (Values){operands, COUNT_OF(operands), 0}, NULL), shape);
 }
 
+int source_axis(const Op *transpose, int axis)
+{
+    return (int)transpose->operands[2 + axis]->facts.low;
+}
+
 static Stream lower_transpose(Lowering *l, const Expr *view)
 {
     Builder *b = l->b;
@@ -91,9 +96,10 @@ static Stream lower_transpose(Lowering *l, const Expr *view)
                      root_symbol(view)->name);
     l->where = outer;
     turned.rank = count ? ir_i32(b, count) : ir_with(b, OP_MAX, stream.rank, 2);
-    Value *operands[2 + AXES] = {stream.handle, turned.rank};
+    const Op *earlier = defined_by(stream.handle, OP_TRANSPOSE);
+    Value *operands[2 + AXES] = {earlier ? earlier->operands[0] : stream.handle, turned.rank};
     for (int axis = 0; axis < AXES; axis++) {
-        operands[2 + axis] = ir_i32(b, from[axis]);
+        operands[2 + axis] = ir_i32(b, earlier ? source_axis(earlier, from[axis]) : from[axis]);
         turned.extent[axis] = stream.extent[from[axis]];
     }
     turned.handle =
@@ -104,13 +110,22 @@ static Stream lower_transpose(Lowering *l, const Expr *view)
 /* A schedule assumes that x is contiguous, so it must see which subscript really walks a row. */
 Place untransposed(Place place)
 {
-    for (const Op *view; (view = defined_by(place.stream, OP_TRANSPOSE));) {
-        Place turned = place;
-        place.stream = view->operands[0];
-        for (int axis = 0; axis < AXES; axis++)
-            place.at[view->operands[2 + axis]->facts.low] = turned.at[axis];
-    }
-    return place;
+    const Op *view = defined_by(place.stream, OP_TRANSPOSE);
+    Place plain = place;
+    for (int axis = 0; view && axis < AXES; axis++)
+        plain.at[source_axis(view, axis)] = place.at[axis];
+    plain.stream = view ? view->operands[0] : place.stream;
+    return plain;
+}
+
+/* A stream that is viewed must be stored. So that a mere message does not keep a transposed view
+ * alive, it shows an iterator of that shape. */
+Value *shape_to_show(Lowering *l, Value *stream)
+{
+    if (!defined_by(stream, OP_TRANSPOSE))
+        return stream;
+    Stream shape = stream_of(l, stream);
+    return new_iterator(l, &shape, number_type(l->types, SCALAR_FLOAT, 1), NULL);
 }
 
 static Stream lower_chosen(Lowering *l, const Expr *choice)
