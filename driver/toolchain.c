@@ -211,22 +211,26 @@ static Grade grade_of(Toolchain *toolchain, const Source *source, Form *form)
     return form->grade;
 }
 
-/* Of two forms that fail, the one with fewer errors is more likely what was meant. No error at all
- * is a fatal one: a header of the other language, or no compiler. */
+/* A fatal error does not count: it is a header of the other language, or a missing compiler. */
+static int error_count(const Form *form)
+{
+    return read_log(form->log, " error: ", NULL) - read_log(form->log, "fatal error: ", NULL);
+}
+
+/* Of two forms that fail, the one with fewer errors is more likely what was meant. */
 static void report_failure(Toolchain *toolchain, Source *source)
 {
-    int first = read_log(source->forms[0].log, " error: ", NULL) -
-                read_log(source->forms[0].log, "fatal error: ", NULL);
-    int second = read_log(source->forms[1].log, " error: ", NULL) -
-                 read_log(source->forms[1].log, "fatal error: ", NULL);
+    int first = error_count(&source->forms[0]), second = error_count(&source->forms[1]);
     Form *form = &source->forms[second > 0 && (first == 0 || second < first)];
     if (form->grade == GRADE_REFUSED) {
         show_log(form->log);
         return;
     }
     compile_form(toolchain, source, form, NULL);
-    notice("the host code of '%s' compiles as neither C nor C++; --host=%s shows the other errors",
-           source->path, form->is_cpp ? "c" : "c++");
+    if (first || second)
+        notice(
+            "the host code of '%s' compiles as neither C nor C++; --host=%s shows the other errors",
+            source->path, form->is_cpp ? "c" : "c++");
 }
 
 static bool choose_form(Toolchain *toolchain, Source *source, Plan plan)
