@@ -3,8 +3,10 @@
 import colorsys
 import functools
 
+import harness
 import numpy as np
 from calls import LibraryTest, Program
+from harness.execution import QUICK_POCL
 from PIL import Image
 
 CONVERSIONS = """
@@ -216,6 +218,15 @@ class Images(LibraryTest):
         for name in ("bicubic", "lanczos"):
             program.gives(f"resize_{name}", [grey], "f", grey)
         self.verify(program)
+
+    def test_an_optimised_blur_has_the_same_bits_everywhere(self):
+        np.save(self.folder / "noise.npy", self.random.random((64, 64), np.float32))
+        results = set()
+        for level, backend in [("-O0", "cpu"), *(("-O2", each) for each in harness.backends())]:
+            words = ["--library", "image", "gaussian_blur", "src=noise.npy", "sigma=2", "dst=o.npy"]
+            self.skc("run", level, *words, backend=backend, env=QUICK_POCL)
+            results.add((self.folder / "o.npy").read_bytes())
+        self.assertEqual(len(results), 1)
 
     def test_a_negative_radius_is_refused(self):
         program = Program("image.sk")
