@@ -45,7 +45,7 @@ Function *function_create(Module *module, Entry *entry)
 void explain(Function *function, Location location, const char *format, ...)
 {
     Module *module = function->module;
-    if (!module->options->explain)
+    if (!module->options->explain || module->fallback_depth)
         return;
     va_list arguments;
     va_start(arguments, format);
@@ -106,7 +106,7 @@ bool is_call(const Op *op)
 bool is_table_use(const Op *op)
 {
     const Op *array = op->code == OP_GET ? op->operands[0]->op : op;
-    return array->code == OP_ARRAY && array->as.array.space == SPACE_TABLE;
+    return array && array->code == OP_ARRAY && array->as.array.space == SPACE_TABLE;
 }
 
 const Op *enclosing_launch(const Op *op)

@@ -126,7 +126,7 @@ typedef struct {
     Role role;
     int element_size, offset; /* bytes */
     /* What the host has tested before choosing this code. */
-    int row_alignment;  /* of every row's start in bytes, or 0 */
+    int row_alignment;  /* of every row's start in bytes; 0 keeps the access from merging */
     bool is_dense;      /* the x stride is element_size */
     bool small_strides; /* every stride fits an i32 */
     bool is_volatile;   /* READ and STORE: other groups see it, as one indivisible access */
@@ -271,7 +271,8 @@ struct Module {
     LIST(Function *) functions; /* bodies and shape functions */
     LIST(Function *) callees;   /* which the pipeline of passes leaves alone */
     LIST(Explanation) explanations;
-    Map *kernel_texts;          /* see print_device_kernel */
+    int fallback_depth; /* while planning code that ordinary calls never reach, or explain */
+    Map *kernel_texts;  /* see print_device_kernel */
     struct CpuParts *cpu_parts; /* NULL for one portable C file; see backends/backends.h */
     struct Budget *budget;      /* see ir/passes/budget.h */
 };

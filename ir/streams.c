@@ -47,6 +47,11 @@ Values written_streams(Arena *arena, const Op *op)
     return streams;
 }
 
+bool is_input_index(const Value *value)
+{
+    return defined_by(value, OP_REPEAT_INDEX) || defined_by(value, OP_RESIZE_INDEX);
+}
+
 bool is_own_position(const Op *operation, const Value *subscript, int axis)
 {
     /* A resize by way of a fused temporary's extent does not come back to the same element. */
@@ -91,6 +96,14 @@ Values overwritten_streams(Arena *arena, const Op *map)
         if (is_overwritten(map, *stream))
             LIST_PUSH(arena, overwritten, *stream);
     return overwritten;
+}
+
+Value *element_count(Builder *b, Value *const extents[AXES])
+{
+    Value *count = ir_i64(b, 1);
+    for (int axis = 0; axis < AXES; axis++)
+        count = ir_mul(b, count, ir_extend(b, extents[axis]));
+    return count;
 }
 
 static Value *iterator_component(Builder *b, Place place, int component, bool is_one_dimensional)

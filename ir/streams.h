@@ -13,6 +13,9 @@ bool may_alias(Value *a, Value *b);
 /* The distinct streams that `op`, or anything inside it, writes. */
 Values written_streams(Arena *arena, const Op *op);
 
+/* Whether `value` maps a position to an input that is repeated or resized. */
+bool is_input_index(const Value *value);
+
 /* Whether `subscript` is the position of `operation` on `axis`, or an input's repeat of it. */
 bool is_own_position(const Op *operation, const Value *subscript, int axis);
 bool is_own_element(const Op *operation, const Op *access);
@@ -21,6 +24,9 @@ bool is_own_element(const Op *operation, const Op *access);
 Values overwritten_streams(Arena *arena, const Op *map);
 
 bool contains_value(Values values, const Value *value);
+
+/* The product of four extents, as an i64. */
+Value *element_count(Builder *b, Value *const extents[AXES]);
 
 /* The value of an iterator at a load's place. */
 Value *iterator_element(Builder *b, Place place, bool is_one_dimensional);

@@ -1,39 +1,93 @@
-/* Finds values that several threads need, or that one would load against the grain, and computes
- * them anew for other positions. Staging a value rather than a load carries its edge rule,
- * conversion and any fused producer along with it. */
-#ifndef IR_SCHEDULE_STAGE_H
-#define IR_SCHEDULE_STAGE_H
+/* Loops whose loads several elements could share. A load that does not vary along an axis is reused
+ * along it, so products, convolutions, all-pairs loops and walks along rows differ only in which
+ * axes each operand follows. */
+#ifndef IR_ANALYSIS_NEST_H
+#define IR_ANALYSIS_NEST_H
 
-#include "ir/analysis/variance.h"
-#include "ir/rewrite.h"
+#include "ir/analysis/accesses.h"
+#include "ir/analysis/conditions.h"
 
-/* Maps each value that follows from just the position and the index of `loop` (which may be NULL)
- * to a load that it depends on, or to its own op if there is none. */
-Map find_recomputable(Arena *arena, const Op *map, const Op *loop);
+/* Indices that are counted through as one, the first fastest. */
+typedef struct {
+    Value *indices[AXES], *extents[AXES];
+    int count;
+    int mask; /* of what varies with any of them */
+} Axis;
 
-/* Emits what `value` depends on within `map`. `r` has replaced the position and the loop index. */
-Value *recompute(Rewriter *r, const Op *map, Value *value);
+enum { COLUMNS, ROWS, NEITHER_SIDE };
 
-/* A hook that skips the ops whose results are keys of the Map that is the rewriter's context. */
-bool skip_staged(Rewriter *r, Op *op);
+/* A value that follows the turn and at most one side of a tile. */
+typedef struct {
+    Value *value;
+    int side;
+    bool follows_turn;  /* in memory, neighbouring turns are adjacent rather than positions */
+    bool is_contiguous; /* and nothing keeps those neighbours from being loaded together */
+} Operand;
 
-/* What is staged for a loop that runs alike for all elements. */
+/* Loops with nothing between them but arithmetic and loads, which so count as one. */
+typedef struct {
+    const Op *outermost, *innermost;
+    Axis turns;
+    LIST(Operand) operands;
+    Map unneeded;      /* the operands, and values that only they need */
+    int ops[4];        /* of a turn besides those, by the sides that they follow, as bits */
+    int words[4];      /* that it carries, likewise */
+    TurnLimits limits; /* where they differ between elements, as in a triangle */
+} Sweep;
+
 typedef enum {
-    SHARING_NONE,
-    SHARING_PRODUCT,   /* some values vary with x but not y, and others the other way */
-    SHARING_ALL_PAIRS, /* every element reads the same values */
-    SHARING_OWN_ROWS,  /* every element walks its own row */
-} SharingKind;
+    NEST_NONE,
+    NEST_COLUMN_WALK, /* every element walks down its own column */
+    NEST_ALL_PAIRS,   /* every element reads the same values */
+    NEST_ROW_WALK,    /* every element walks its own row */
+    NEST_SEARCH,      /* a product whose rows are the turns of `outer` */
+    NEST_PRODUCT,     /* some operands follow the columns, and others the rows */
+} NestKind;
+
+/* Why a loop that reads memory shares nothing. */
+typedef struct {
+    const Op *within; /* the op of the body that is or holds the loop */
+    const Op *cause;
+    const char *reason;
+} Refusal;
 
 typedef struct {
-    SharingKind kind;
-    Op *loop;
-    Values staged;
-    const Op *obstacle; /* what prevented sharing in a loop that reads memory, or NULL */
-    Map recomputable;
+    NestKind kind;
+    const Op *map;
+    Axis sides[2];
+    LIST(Sweep) sweeps;
+    const Op *outer; /* of a search */
+    const Op *last;  /* the last op of the body that is or holds a sweep */
     Variance variance;
-} Sharing;
+    Map recomputable;
+    LIST(Refusal) refusals; /* the first for each op is the one to report */
+} Nest;
 
-Sharing find_sharing(Builder *b, const Op *map);
+/* If the nest has one side only, that is `axis`. */
+Nest find_nest(Arena *arena, const Op *map, int axis);
+
+const Sweep *sweep_of(const Nest *nest, const Op *loop); /* NULL unless it is a sweep's outermost */
+
+/* Bit COLUMNS and bit ROWS, for the sides that `value` varies with. */
+int sides_of(const Nest *nest, const Value *value);
+
+/* The axes of the position that the loads in the map's loops vary with. */
+int axes_of_loop_loads(const Variance *variance, const Op *map);
+
+/* Maps each value that follows from just positions and turns to a load that it depends on, or to
+ * its own op if there is none. */
+Map find_recomputable(Arena *arena, const Op *map);
+
+/* The loop that a counted loop passes all its carried values through, if it does nothing else. */
+const Op *perfectly_nested(const Op *loop);
+
+/* Whether the loads in the outermost loop around `loop` are those of a product, whatever form its
+ * loops and branches have yet. */
+bool lies_in_product(const Variance *variance, const Op *loop);
+
+/* The same, if unrolling `loop` would only multiply the operands. */
+bool is_part_of_product(const Variance *variance, const Op *loop);
+
+bool has_loops(const Region *region);
 
 #endif

@@ -1,72 +1,156 @@
-/* One forward walk, repeated for a loop until its carried values settle. */
+/* Bits flow from operands to results until nothing changes. A loop that some elements leave early
+ * makes a carried value vary only if it is wanted afterwards: until then those still inside agree
+ * on it. */
 #include "ir/analysis/variance.h"
+
+enum { FIRST_LOOP_BIT = 8, LOOP_BITS = 22 };
+
+typedef struct {
+    Variance variance;
+    Sources sources;
+    int all; /* the arguments' bits */
+    bool has_changed;
+} Flow;
+
+static int slot_of(const Variance *variance, const Value *value)
+{
+    int at = value->id - variance->ids.first;
+    return at >= 0 && at < variance->ids.count ? at : -1;
+}
 
 int varies(const Variance *variance, const Value *value)
 {
-    int at = value->id - variance->ids.first;
-    return at >= 0 && at < variance->ids.count ? variance->masks[at] : 0;
+    int at = slot_of(variance, value);
+    return at < 0 ? 0 : variance->masks[at];
 }
 
-static bool widen(Variance *v, const Value *value, int mask)
+bool has_users(const Variance *variance, const Value *value)
 {
-    unsigned char *known = &v->masks[value->id - v->ids.first];
-    bool changed = (mask & ~*known) != 0;
-    *known |= (unsigned char)mask;
-    return changed;
+    int at = slot_of(variance, value);
+    return at >= 0 && variance->is_used[at];
 }
 
-static bool visit_region(Variance *v, const Region *region);
-
-static bool visit_control(Variance *v, const Op *op)
+int loop_bit(const Op *loop)
 {
-    int first = op->code == OP_FOR;
-    bool changed = false;
+    int depth = loop->parent->depth;
+    return 1 << (FIRST_LOOP_BIT + (depth < LOOP_BITS ? depth : LOOP_BITS));
+}
+
+Value *control_of(const Op *op)
+{
+    return op->code == OP_WHILE ? op->regions[0]->arguments.items[0] : op->operands[0];
+}
+
+bool is_uniform(const Value *value)
+{
+    for (const Region *region = value->region; region && region->owner;
+         region = region->owner->parent)
+        if (is_stream_operation(region->owner) || region->owner->code == OP_LAUNCH)
+            return false;
+    return true;
+}
+
+int position_axis(const Value *value)
+{
+    const Op *owner = value->region && !value->op ? value->region->owner : NULL;
+    bool has_position = owner && is_stream_operation(owner) &&
+                        (owner->region_count < 2 || value->region != owner->regions[1]);
+    return has_position && value->index < AXES ? value->index : -1;
+}
+
+Op *loop_counted_by(const Value *value)
+{
+    Op *owner = value->region && !value->op ? value->region->owner : NULL;
+    return owner && owner->code == OP_FOR && value->index == 0 ? owner : NULL;
+}
+
+static void add_bits(Flow *f, const Value *value, int bits)
+{
+    int *known = &f->variance.masks[value->id - f->variance.ids.first];
+    f->has_changed |= (bits & ~*known) != 0;
+    *known |= bits;
+}
+
+static void flow_through_control(Flow *f, const Op *op)
+{
+    const Variance *v = &f->variance;
+    int control = varies(v, control_of(op)), first = op->code == OP_FOR;
+    int turn = f->sources.turn && is_loop(op) ? f->sources.turn | loop_bit(op) : 0;
+    control |= control ? f->sources.masked : 0;
     if (first)
-        changed |= widen(v, op->regions[0]->arguments.items[0], VARIES_TURN);
-    for (int i = 0; i < op->result_count && is_loop(op); i++) {
-        int mask = VARIES_STATE | varies(v, op->operands[first + i]) |
-                   varies(v, op->regions[0]->yields.items[i]);
-        changed |= widen(v, op->regions[0]->arguments.items[first + i], mask);
-    }
-    for (int k = 0; k < op->region_count; k++)
-        changed |= visit_region(v, op->regions[k]);
-    int control =
-        varies(v, op->code == OP_WHILE ? op->regions[0]->arguments.items[0] : op->operands[0]);
+        add_bits(f, op->regions[0]->arguments.items[0], turn);
     for (int i = 0; i < op->result_count; i++) {
-        int mask =
-            control | (is_loop(op) ? varies(v, op->regions[0]->arguments.items[first + i]) : 0);
-        for (int k = 0; k < op->region_count; k++)
-            mask |= varies(v, op->regions[k]->yields.items[i]);
-        changed |= widen(v, op->results[i], mask);
-    }
-    return changed;
-}
-
-static bool visit_region(Variance *v, const Region *region)
-{
-    bool changed = false;
-    REGION_EACH (op, region) {
-        if (op->region_count) {
-            changed |= visit_control(v, op);
+        int bits = varies(v, op->regions[0]->yields.items[i]);
+        if (op->code == OP_IF) {
+            add_bits(f, op->results[i],
+                     bits | control | varies(v, op->regions[1]->yields.items[i]));
             continue;
         }
-        int mask =
-            op_has(op, PURE | STABLE) || is_table_use(op) ? 0 : VARIES_POSITION | VARIES_STATE;
-        for (int i = 0; i < op->operand_count; i++)
-            mask |= varies(v, op->operands[i]);
-        for (int i = 0; i < op->result_count; i++)
-            changed |= widen(v, op->results[i], mask);
+        bits |= varies(v, op->operands[first + i]) | f->sources.state;
+        bits |= has_users(v, op->results[i]) ? control : 0;
+        add_bits(f, op->regions[0]->arguments.items[first + i], bits | turn);
+        add_bits(f, op->results[i], bits);
     }
-    return changed;
+}
+
+static int own_bits(const Flow *f, const Op *op)
+{
+    if (op_has(op, PURE | STABLE) || is_table_use(op))
+        return 0;
+    bool is_private = op->code == OP_ARRAY || op->code == OP_ATOMIC || op->code == OP_CALL;
+    return f->sources.state | (is_private || f->sources.state ? f->all : 0);
+}
+
+static void flow(Flow *f, const Region *region)
+{
+    REGION_EACH (op, region) {
+        if (op->region_count) {
+            flow_through_control(f, op);
+            for (int i = 0; i < op->region_count; i++)
+                flow(f, op->regions[i]);
+            flow_through_control(f, op);
+            continue;
+        }
+        int bits = own_bits(f, op);
+        for (int i = 0; i < op->operand_count; i++)
+            bits |= varies(&f->variance, op->operands[i]);
+        for (int i = 0; i < op->result_count; i++)
+            add_bits(f, op->results[i], bits);
+    }
+}
+
+static void note_users(Variance *v, Value *const *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (slot_of(v, values[i]) >= 0)
+            v->is_used[slot_of(v, values[i])] = true;
+}
+
+Variance find_variance_from(Arena *arena, const Region *region, Sources sources)
+{
+    IdRange ids = ids_defined_in((Region *const *)&region, 1);
+    Flow f = {{NEW_ARRAY(arena, int, ids.count), NEW_ARRAY(arena, bool, ids.count), ids},
+              .sources = sources};
+    for (int i = 0; i < region->arguments.count; i++) {
+        add_bits(&f, region->arguments.items[i], sources.arguments[i]);
+        f.all |= sources.arguments[i];
+    }
+    note_users(&f.variance, region->yields.items, region->yields.count);
+    REGION_WALK (op, region) {
+        note_users(&f.variance, op->operands, op->operand_count);
+        for (int i = 0; i < op->region_count; i++)
+            note_users(&f.variance, op->regions[i]->yields.items, op->regions[i]->yields.count);
+    }
+    do {
+        f.has_changed = false;
+        flow(&f, region);
+    } while (f.has_changed);
+    return f.variance;
 }
 
 Variance find_variance(Arena *arena, const Op *operation)
 {
-    IdRange ids = ids_defined_in(operation->regions, 1);
-    Variance v = {NEW_ARRAY(arena, unsigned char, ids.count), ids};
-    for (int axis = 0; axis < AXES; axis++)
-        widen(&v, operation->regions[0]->arguments.items[axis], 1 << axis);
-    while (visit_region(&v, operation->regions[0]))
-        continue;
-    return v;
+    static const int POSITION[AXES] = {VARIES_X, VARIES_Y, VARIES_Z, VARIES_W};
+    return find_variance_from(arena, operation->regions[0],
+                              (Sources){POSITION, .turn = VARIES_TURN, .state = VARIES_STATE});
 }

@@ -1,6 +1,6 @@
 /* Groups, and the instances within one. */
 #include "ir/cpu/grid.h"
-#include "ir/transform/specialise.h"
+#include "ir/plan/variants.h"
 
 Widener *begin_cells(Builder *b, const LaneJob *job, const char *variant, Value *const counts[AXES],
                      Value *cell[AXES])

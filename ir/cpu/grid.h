@@ -2,6 +2,7 @@
 #ifndef IR_CPU_GRID_H
 #define IR_CPU_GRID_H
 
+#include "ir/analysis/nest.h"
 #include "ir/cpu/stages.h"
 #include "ir/cpu/widen.h"
 #include "ir/transform/partition.h"
@@ -14,6 +15,7 @@ typedef struct {
     Value *work;
     Values overwritten;
     Interior interior;
+    Survey survey;      /* of the interior */
     const Stage *stage; /* of the interior, or NULL */
 } LaneJob;
 
@@ -42,7 +44,10 @@ void run_buffered(Widener *w, const Stage *stage, const Block *block, int widest
 Value *walk_rows(Builder *b, const LaneJob *job);
 
 typedef struct Product Product;
-Product *find_product(Builder *b, const Op *map); /* or NULL */
+
+/* NULL if the map, in normal form, is none. Either way gives its nest. */
+Product *find_product(Builder *b, const Op *map, Nest *nest);
+const Op *product_map(const Product *product); /* specialised */
 Value *product_suits(Builder *b, const Product *product, const LaneJob *job);
 Value *tile_product(Builder *b, const Product *product, const LaneJob *job);
 

@@ -4,28 +4,36 @@
 
 enum { UNSKIPPED_OPS = 16 };
 
-/* Control passes on a value once if it is the same everywhere, else once for each instance. */
-static int copies_of(const Widener *w, const Value *holder)
+/* The first instance that has the same `holder` as that one. Control passes on only those. */
+static int leader_of(const Widener *w, const Value *holder, int instance)
 {
-    return variation_of(w->variation, holder) ? w->instance_count : 1;
+    int bits = varies(&w->variance, holder), width = w->patch_width;
+    if (!bits || !width)
+        return bits ? instance : 0;
+    return (bits & BY_ROW ? instance / width * width : 0) +
+           (bits & BY_COLUMN ? instance % width : 0);
 }
 
 static void pass_on(Widener *w, Values *list, const Value *holder, Value *value)
 {
-    bool is_vector = variation_of(w->variation, holder) & BY_LANE;
-    for (int i = 0; i < copies_of(w, holder); i++) {
+    bool is_vector = varies(&w->variance, holder) & BY_LANE;
+    for (int i = 0; i < w->instance_count; i++) {
         Lanes lanes = lanes_of(&w->instances[i], value);
-        LIST_PUSH(w->b->arena, *list, is_vector ? as_vector(w, lanes) : lanes.value);
+        if (leader_of(w, holder, i) == i)
+            LIST_PUSH(w->b->arena, *list, is_vector ? as_vector(w, lanes) : lanes.value);
     }
 }
 
 /* Binds `value` to the next of `passed`, and returns the rest. */
 static Value **receive(Widener *w, Value **passed, const Value *holder, const Value *value)
 {
-    int copies = copies_of(w, holder);
-    for (int i = 0; i < w->instance_count; i++)
-        bind_lanes(w, &w->instances[i], value, (Lanes){.value = passed[i % copies]});
-    return passed + copies;
+    for (int i = 0; i < w->instance_count; i++) {
+        const Instance *leader = &w->instances[leader_of(w, holder, i)];
+        bind_lanes(w, &w->instances[i], value,
+                   leader == &w->instances[i] ? (Lanes){.value = *passed++}
+                                              : lanes_of(leader, (Value *)value));
+    }
+    return passed;
 }
 
 static void widen_uniform_if(Widener *w, const Op *op)
@@ -264,14 +272,14 @@ static Value *update(Builder *b, Value *mask, Value *next, Value *old, Value *sa
 static void carry_on(Widener *w, const Op *op, int index, const Op *loop, Values *next)
 {
     Value *carried = loop_carried(op, index), *yield = op->regions[0]->yields.items[index];
-    if (!(variation_of(w->variation, carried) & BY_LANE)) {
+    if (!(varies(&w->variance, carried) & BY_LANE)) {
         pass_on(w, next, carried, yield);
         return;
     }
     for (int i = 0; i < w->instance_count; i++) {
         const Instance *instance = &w->instances[i];
         Value *value = operand_in(w, instance, yield), *old = loop_carried(loop, next->count);
-        value = has_users(w->variation, op->results[index])
+        value = has_users(&w->variance, op->results[index])
                     ? update(w->b, loop_carried(loop, 2 + i), value, old,
                              lanes_of(instance, carried).value)
                     : within_mask(value, instance->mask);
@@ -324,9 +332,12 @@ static void widen_divergent_loop(Widener *w, const Op *op)
 
 void widen_control(Widener *w, const Op *op)
 {
-    bool diverges = variation_of(w->variation, control_of(op)) != 0;
+    bool diverges = varies(&w->variance, control_of(op)) != 0;
+    int patch_width = w->patch_width;
+    w->patch_width = diverges ? 0 : patch_width;
     if (op->code == OP_IF)
         (diverges ? widen_divergent_if : widen_uniform_if)(w, op);
     else
         (diverges ? widen_divergent_loop : widen_uniform_loop)(w, op);
+    w->patch_width = patch_width;
 }

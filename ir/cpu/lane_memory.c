@@ -302,7 +302,7 @@ static Value *load_scalar(Widener *w, const Instance *instance, const Op *op, Va
     place.access.offset += offset;
     place.access.role = ROLE_MEMORY;
     /* What all instances load alike must stay alike, and is in range as one of them runs. */
-    if (guard.value->lanes || (instance->may_be_idle && variation_of(w->variation, op->results[0])))
+    if (guard.value->lanes || (instance->may_be_idle && varies(&w->variance, op->results[0])))
         place.guard = any_lane(w, both_masks(w, instance->mask, guard.value));
     Value *value = op->code == OP_LOAD ? ir_load(b, place) : ir_read(b, place);
     return guard.value->lanes ? ir_select(b, guard.value, value, ir_zero(b, value->type)) : value;
@@ -335,7 +335,7 @@ static Value *load(Widener *w, const Instance *instance, const Op *op)
     if (op->as.access.is_dense || w->is_dense)
         return load_at(w, instance, op, x);
     Lanes first = {.value = ir_i32(b, 0)};
-    bool is_vector = variation_of(w->variation, op->results[0]) & BY_LANE;
+    bool is_vector = varies(&w->variance, op->results[0]) & BY_LANE;
     Value *value = NULL;
     ir_begin_if(b, repeats_along_x(b, op));
     for (int side = 0; side < 2; side++) {

@@ -2,7 +2,8 @@
  * each turn takes a lane. The arrays that such a loop is given are shared by its lanes. */
 #include "ir/cpu/cpu.h"
 #include "ir/cpu/widen.h"
-#include "ir/transform/specialise.h"
+#include "ir/plan/options.h"
+#include "ir/plan/variants.h"
 
 enum { INDEPENDENT = -1, LARGEST_LAUNCH = 4000 };
 

@@ -3,7 +3,10 @@
 #include "ir/cpu/cpu.h"
 #include "ir/cpu/grid.h"
 #include "ir/gpu/gpu.h"
+#include "ir/plan/options.h"
+#include "ir/plan/plan.h"
 #include "ir/streams.h"
+#include "ir/transform/normalise.h"
 
 /* Past this many ops, copies for each instruction set take the C compiler too long. */
 enum { LARGEST_BODY = 6000 };
@@ -17,13 +20,43 @@ static const char *obstacle(const Op *map)
     return obstacle_to_widening(map->regions[0]);
 }
 
-static void explain_choice(Builder *b, const LaneJob *job, const Product *product)
+static void explain_choice(Builder *b, const LaneJob *job, const Product *product, Nest nest)
 {
     const char *how = product      ? ", and tiled as a product with its columns packed in panels"
                       : job->stage ? ", with an earlier stage kept in row buffers"
                       : job->interior.edge_count ? ", with no edge rules in the interior"
                                                  : "";
-    explain(b->function, job->map->location, "on the CPU, vectorised along x%s", how);
+    explain(b->function, job->map->location, "on the CPU, vectorised along %c%s",
+            "xyzw"[product ? position_axis(nest.sides[COLUMNS].indices[0]) : 0], how);
+    if (!product && job->survey.divergent_loop)
+        explain(b->function, job->survey.divergent_loop->location,
+                "CPU: this loop runs until its last lane leaves, as its turns differ between "
+                "elements");
+    nest.sweeps.count = product ? nest.sweeps.count : 0;
+    if (nest.map)
+        explain_untiled(b->function, &nest, "CPU");
+}
+
+static LaneJob start_job(Builder *b, const Op *map, const Op *special)
+{
+    b->location = map->location;
+    LaneJob job = {.map = special, .overwritten = overwritten_streams(b->arena, map)};
+    job.work = estimate_work(b, special);
+    return job;
+}
+
+static void add_products(Variants *variants, const Op *map, const Product *product)
+{
+    Builder *b = variants->b;
+    LaneJob job = start_job(b, map, product_map(product));
+    int bytes = lane_bytes(b->arena, job.map->regions[0]);
+    for (job.set = INSTRUCTION_SETS; job.set < INSTRUCTION_SETS + INSTRUCTION_SET_COUNT;
+         job.set++) {
+        job.lanes = job.set->bytes / bytes;
+        Value *suits = product_suits(b, product, &job);
+        begin_variant(variants, ir_and(b, has_instructions(b, job.set), suits));
+        end_variant(variants, tile_product(b, product, &job));
+    }
 }
 
 Value *expand_map_for_cpu(Builder *b, const Op *map)
@@ -34,29 +67,35 @@ Value *expand_map_for_cpu(Builder *b, const Op *map)
     if (why_not || !schedule_option(b, "cpu_lanes", 1))
         return ir_bool(b, false);
 
+    Variants variants = {b, ir_bool(b, false)};
+    Nest nest = {0};
+    Specialised unrolled = {(Op *)map, .holds = ir_bool(b, true)};
+    const Product *product = NULL;
+    if (has_loops(map->regions[0])) {
+        product = find_product(b, map, &nest);
+        unrolled = normalise(b, map, UNROLL_PRODUCTS);
+    }
+    if (product)
+        add_products(&variants, map, product);
     Specialised special =
-        specialise(b, map, (Assumptions){.allows_x_repeat = true, .collapses = true});
-    b->location = map->location;
-    LaneJob job = {.map = special.draft, .overwritten = overwritten_streams(b->arena, map)};
-    job.work = estimate_work(b, job.map);
-    job.interior = partition(b, job.map, 1);
+        specialise(b, unrolled.draft, (Assumptions){.allows_x_repeat = true, .collapses = true});
+    also(b, &special.holds, unrolled.holds);
+    LaneJob job = start_job(b, map, special.draft);
+    job.interior = partition(b, job.map, 1, true);
+    Variance variance = find_variance(b->arena, job.interior.draft);
+    job.survey = survey_operation(b->arena, job.interior.draft, &variance);
     job.stage = schedule_option(b, "cpu_buffers", 1) ? find_stage(b, job.interior.draft) : NULL;
-    const Product *product = find_product(b, job.map);
     int bytes = lane_bytes(b->arena, job.map->regions[0]);
-    explain_choice(b, &job, product);
-    Variants variants = {.b = b};
+    explain_choice(b, &job, product, nest);
     for (job.set = INSTRUCTION_SETS; job.set < INSTRUCTION_SETS + INSTRUCTION_SET_COUNT;
          job.set++) {
         job.lanes = job.set->bytes / bytes;
         Value *applies = ir_and(b, has_instructions(b, job.set), special.holds);
         if (is_light(job.map->regions[0])) /* One or two lanes would not repay the masks. */
             applies = ir_and(b, applies, ir_lt(b, ir_i32(b, 2), job.map->operands[0]));
-        if (product) {
-            begin_variant(&variants, ir_and(b, applies, product_suits(b, product, &job)));
-            end_variant(&variants, tile_product(b, product, &job));
-        }
         if (job.set->bytes == 64 && (product || is_light(job.map->regions[0])))
             continue;
+        b->location = map->location;
         begin_variant(&variants, applies);
         end_variant(&variants, walk_rows(b, &job));
     }

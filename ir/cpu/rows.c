@@ -2,8 +2,8 @@
  * whole vectors along them, with no masks or edge rules; the rows of a patch share what a stencil
  * loads and what its fused stages compute. Whatever is left goes a masked vector at a time. */
 #include "ir/cpu/grid.h"
+#include "ir/plan/options.h"
 #include "ir/streams.h"
-#include "ir/transform/specialise.h"
 
 enum {
     SMALL_BODY = 160,  /* ops; up to this, a patch is two vectors wide */
@@ -27,20 +27,6 @@ typedef struct {
     Value *is_dense, *streams_past_cache;
 } Walk;
 
-/* How many rows apart the loads of one stream are, where they follow y. */
-static int stencil_height(const Op *map)
-{
-    int64_t least = 0, most = 0, offset;
-    REGION_WALK (op, map->regions[0]) {
-        if (op->code != OP_LOAD ||
-            split_constant(op->operands[ACCESS_Y], &offset) != map->regions[0]->arguments.items[1])
-            continue;
-        least = offset < least ? offset : least;
-        most = offset > most ? offset : most;
-    }
-    return most - least < 64 ? (int)(most - least) + 1 : 1;
-}
-
 static int count_streams(Arena *arena, const Region *body)
 {
     Values streams = {0};
@@ -53,7 +39,7 @@ static int count_streams(Arena *arena, const Region *body)
 static void choose_patch(Builder *b, Walk *walk)
 {
     const Region *body = walk->job->interior.draft->regions[0];
-    int size = region_size(body), height = stencil_height(walk->job->interior.draft);
+    int size = region_size(body), height = walk->job->survey.row_span;
     bool has_array = false, has_loop = false;
     REGION_WALK (op, body) {
         has_array |= op->code == OP_ARRAY && op->as.array.space != SPACE_TABLE;
@@ -189,21 +175,16 @@ static void run_rest(Widener *w, const Walk *walk, Value *const position[AXES], 
 }
 
 /* As in a transpose, where the next row of the output uses the same cache lines as this one. */
-static bool reads_down_columns(const Op *map)
+static bool reads_down_columns(const LaneJob *job)
 {
-    Value *const *position = map->regions[0]->arguments.items;
-    int64_t offset;
-    REGION_WALK (op, map->regions[0])
-        if (is_access(op) && split_constant(op->operands[ACCESS_X], &offset) == position[1] &&
-            split_constant(op->operands[ACCESS_Y], &offset) == position[0])
-            return true;
-    return false;
+    return job->survey.write_axis == 1 ||
+           (job->survey.transposing_load && job->survey.read_axis == 1);
 }
 
 /* The elements of a row that make a fair amount of work for a group. */
 static Value *choose_stretch(Builder *b, const LaneJob *job, int width)
 {
-    if (reads_down_columns(job->interior.draft))
+    if (reads_down_columns(job))
         return ir_i32(b, width < TILE_WIDTH ? TILE_WIDTH / width * width : width);
     Value *cost = ir_binary(b, OP_UDIV, job->work, element_count(b, job->map->operands));
     Value *fair = ir_binary(b, OP_UDIV, ir_i64(b, GROUP_WORK), ir_with(b, OP_MAX, cost, 1));
@@ -233,7 +214,7 @@ Value *walk_rows(Builder *b, const LaneJob *job)
     top = ir_assume(b, top, 0, rows - 1);
     Value *steps = ir_divide_up(b, ir_add(b, walk.extents[1], top), ir_i32(b, rows));
     Value *band = ir_with(b, OP_MAX, ir_binary(b, OP_UDIV, stretch, walk.extents[0]), 1);
-    if (reads_down_columns(job->interior.draft))
+    if (reads_down_columns(job))
         band = ir_i32(b, rows < TILE_HEIGHT ? TILE_HEIGHT / rows : 1);
     Value *counts[AXES] = {NULL, NULL, walk.extents[2], walk.extents[3]}, *position[AXES];
     counts[0] = ir_divide_up(b, walk.extents[0], stretch);

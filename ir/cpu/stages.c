@@ -2,6 +2,7 @@
  * position. Working back from the stores, the first families with members on several rows are the
  * stage. */
 #include "ir/cpu/stages.h"
+#include "ir/transform/recompute.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -171,16 +172,6 @@ static Values choose_fields(Search *s, Stage *stage)
     return fields;
 }
 
-Value *copy_needed(Rewriter *r, const Region *region, Value *value)
-{
-    if (value->op && is_defined_in(value, region) && !replacement_of(r, value)) {
-        for (int i = 0; i < value->op->operand_count; i++)
-            copy_needed(r, region, value->op->operands[i]);
-        copy_op(r, value->op);
-    }
-    return rewritten(r, value);
-}
-
 /* The draft is a reduction only so that its region may yield. Its position goes past the map's. */
 static const Region *draft_producer(Search *s, Values fields)
 {
@@ -198,14 +189,9 @@ static const Region *draft_producer(Search *s, Values fields)
             int offset = axis < 2 ? member->family->least[axis] - member->shift[axis] : 0;
             replace(&r, body->arguments.items[axis], ir_with(b, OP_ADD, position[axis], offset));
         }
-        LIST_PUSH(b->arena, yields, copy_needed(&r, body, *field));
+        LIST_PUSH(b->arena, yields, recompute(&r, body, *field));
     }
     return ir_end_draft(b, yields)->regions[0];
-}
-
-static bool is_given(Rewriter *r, Op *op)
-{
-    return op->result_count == 1 && map_get(r->context, op->results[0]);
 }
 
 static const Region *draft_consumer(Search *s, Stage *stage)
@@ -213,7 +199,7 @@ static const Region *draft_consumer(Search *s, Stage *stage)
     Builder *b = s->b;
     const Region *body = s->map->regions[0];
     Map given = {0};
-    Rewriter r = {.b = b, .hook = is_given, .context = &given};
+    Rewriter r = {.b = b, .hook = skip_given, .context = &given};
     Value *position[AXES];
     ir_begin(b, OP_MAP, (Values){s->map->operands, AXES, 0}, &s->map->as);
     ir_add_position(b, s->map->operands, position);

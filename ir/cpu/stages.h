@@ -20,7 +20,4 @@ typedef struct {
 /* `map` is an interior (see partition.h). NULL if nothing in it is worth a buffer. */
 Stage *find_stage(Builder *b, const Op *map);
 
-/* Copies the ops of `region` that `value` needs, which must have no regions of their own. */
-Value *copy_needed(Rewriter *r, const Region *region, Value *value);
-
 #endif

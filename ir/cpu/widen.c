@@ -1,8 +1,8 @@
 /* Launches with lanes, and pure ops. A value stays a scalar for as long as it is the same in every
  * lane or grows evenly across them. */
 #include "ir/cpu/widen.h"
+#include "ir/plan/options.h"
 #include "ir/subroutine.h"
-#include "ir/transform/specialise.h"
 #include "sk_abi.h"
 
 #include <stdlib.h>
@@ -65,13 +65,13 @@ int lane_bytes(Arena *arena, const Region *region)
             region->arguments.items[i]->type != IR_ARRAY)
             return 8;
     }
-    const Variation *variation = find_variation(arena, region, bits);
+    Variance variance = find_variance_from(arena, region, (Sources){bits, .masked = BY_LANE});
     REGION_WALK (op, region) {
         for (int i = 0; i < op->result_count; i++) {
             IrType type = op->code == OP_ARRAY ? op->as.array.type : op->results[i]->type;
             if ((type == IR_I64 || type == IR_F64 ||
                  (is_call(op) && op->as.call.callee->has_64_bits)) &&
-                variation_of(variation, op->results[i]))
+                varies(&variance, op->results[i]))
                 return 8;
         }
         bool stores = op->code == OP_STORE || op->code == OP_SET;
@@ -303,13 +303,14 @@ void widen_ops(Widener *w, const Region *region)
     flush_stores(w);
 }
 
-static int argument_variation(const Instance *instances, int count, int index)
+static int argument_variance(const Instance *instances, int count, int width, int index)
 {
     int bits = 0;
     for (int i = 0; i < count; i++) {
         Lanes lanes = instances[i].arguments[index];
         bits |= lanes.value->lanes || lanes.step ? BY_LANE : 0;
-        bits |= lanes.value != instances->arguments[index].value ? BY_INSTANCE : 0;
+        bits |= lanes.value != instances[i - i % width].arguments[index].value ? BY_COLUMN : 0;
+        bits |= lanes.value != instances[i % width].arguments[index].value ? BY_ROW : 0;
     }
     return bits;
 }
@@ -320,8 +321,8 @@ void widen_region(Widener *w, const Region *region, Instance *instances, int cou
     Location location = w->b->location;
     int *bits = NEW_ARRAY(arena, int, region->arguments.count);
     for (int i = 0; i < region->arguments.count; i++)
-        bits[i] = argument_variation(instances, count, i);
-    w->variation = find_variation(arena, region, bits);
+        bits[i] = argument_variance(instances, count, w->patch_width ? w->patch_width : count, i);
+    w->variance = find_variance_from(arena, region, (Sources){bits, .masked = BY_ANYTHING});
     w->instances = instances;
     w->instance_count = count;
     EACH_INSTANCE(instance, w)

@@ -4,8 +4,11 @@
 #ifndef IR_CPU_WIDEN_H
 #define IR_CPU_WIDEN_H
 
-#include "ir/cpu/variation.h"
+#include "ir/analysis/variance.h"
 #include "ir/rewrite.h"
+
+/* What values vary with. Control that varies at all runs under masks. */
+enum { BY_LANE = 1, BY_COLUMN = 2, BY_ROW = 4, BY_ANYTHING = 7 };
 
 /* What a scalar stands for across the lanes. */
 typedef struct {
@@ -42,9 +45,12 @@ typedef struct Widener {
     Value *streams_past_cache; /* a bool, or NULL: whether whole vectors are stored that way */
     bool is_dense;             /* the caller has tested that no input repeats along x */
     int prefetch_bytes;        /* how far ahead of contiguous loads, or 0 */
-    Map loads, prefetches;     /* for sharing */
+    /* If not 0, instances come in rows of so many, and the masks of the first row and column
+     * cover the others', so what is carried for a row or a column is carried once. */
+    int patch_width;
+    Map loads, prefetches; /* for sharing */
     /* Of the region being widened. */
-    const Variation *variation;
+    Variance variance;
     Instance *instances;
     int instance_count;
     LIST(const Op *) stores; /* to one element, held back to be written together */

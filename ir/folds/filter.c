@@ -5,6 +5,7 @@
 #include "ir/folds/element.h"
 #include "ir/folds/folds.h"
 #include "ir/folds/prefixes.h"
+#include "ir/plan/options.h"
 #include "ir/transform/specialise.h"
 
 enum {
@@ -402,7 +403,7 @@ static Values filter_by_looking_back(Builder *b, const Op *map)
 static void try_looking_back(Cases *cases, const Op *map)
 {
     Builder *b = cases->b;
-    Specialised dense = specialise(b, map, (Assumptions){.collapses = true});
+    Specialised dense = normalise_and_specialise(b, map, (Assumptions){.collapses = true});
     Value *const *extents = dense.draft->operands;
     Value *count = product_of(b, extents, AXES);
     Value *is_one_row = ir_eq(b, count, ir_extend(b, extents[0]));

@@ -4,6 +4,7 @@
 #include "ir/folds/element.h"
 #include "ir/folds/folds.h"
 #include "ir/folds/reduction.h"
+#include "ir/plan/options.h"
 #include "ir/transform/specialise.h"
 
 enum {
@@ -76,8 +77,8 @@ static void try_packed_rows(Cases *cases, const Op *draft)
     int width = packing_width(draft->regions[0]);
     if (!width)
         return;
-    Specialised packed =
-        specialise(b, draft, (Assumptions){.rank = 3, .x_multiple = width, .collapses = true});
+    Specialised packed = normalise_and_specialise(
+        b, draft, (Assumptions){.rank = 3, .x_multiple = width, .collapses = true});
     Reduction r = reduction_of(b, packed.draft);
     int batch = batch_for(&r.fold, 4 * LONGEST_BATCH);
     Value *divides = ir_with(b, OP_EQ, ir_with(b, OP_AND, r.block[0], width - 1), 0);
@@ -92,8 +93,8 @@ static void try_packed_rows(Cases *cases, const Op *draft)
 static void try_dense(Cases *cases, const Op *draft)
 {
     Builder *b = cases->b;
-    Specialised dense =
-        specialise(b, draft, (Assumptions){.rank = 3, .allows_x_repeat = true, .collapses = true});
+    Specialised dense = normalise_and_specialise(
+        b, draft, (Assumptions){.rank = 3, .allows_x_repeat = true, .collapses = true});
     Reduction r = reduction_of(b, dense.draft), columns = r;
     int batch = batch_for(&r.fold, LONGEST_BATCH);
     Value *is_long = has_rows(&r, SHORTEST_GPU_ROW, SHORTEST_GPU_ROW / 2);
@@ -119,8 +120,8 @@ static Values first_pass_on_gpu(Builder *b, const Op *draft)
 static Values first_pass_on_cpu(Builder *b, const Op *draft)
 {
     Cases cases = {.b = b};
-    Specialised dense =
-        specialise(b, draft, (Assumptions){.allows_x_repeat = true, .collapses = true});
+    Specialised dense = normalise_and_specialise(
+        b, draft, (Assumptions){.allows_x_repeat = true, .collapses = true});
     Reduction r = reduction_of(b, dense.draft), columns = r;
     Value *has_long_rows = has_rows(&r, SHORTEST_CPU_ROW, SHORTEST_CPU_ROW);
     if (r.fold.commutes && begin_case(&cases, ir_and(b, dense.holds, has_long_rows)))

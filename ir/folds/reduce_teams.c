@@ -5,7 +5,7 @@
  * If the operator commutes, neighbouring lanes take neighbouring vectors and meet after the last
  * step. If not, each lane takes a whole batch in a row and the lanes meet at every step. */
 #include "ir/folds/reduction.h"
-#include "ir/transform/specialise.h"
+#include "ir/plan/options.h"
 
 enum { GPU_THREAD_BITS = 20 }; /* more threads than this only add partial results */
 

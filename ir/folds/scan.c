@@ -4,6 +4,7 @@
 #include "ir/folds/folds.h"
 #include "ir/folds/prefixes.h"
 #include "ir/folds/scan_teams.h"
+#include "ir/plan/options.h"
 #include "ir/transform/specialise.h"
 
 enum { CPU_TILE = 512, GPU_TILE = 64, LONGEST_SHORT_ROW = 2048 };
@@ -83,7 +84,7 @@ static void try_packed_tiles(Cases *cases, const Op *draft)
     int read = packing_width(draft->regions[0]), written = packing_width(draft->regions[2]);
     int width = read > written ? read : written;
     width = width ? width : 1;
-    Specialised packed = specialise(b, draft, (Assumptions){.x_multiple = width});
+    Specialised packed = normalise_and_specialise(b, draft, (Assumptions){.x_multiple = width});
     if (!begin_case(cases, packed.holds))
         return;
     scan_tiles(b, packed.draft, TARGET_CUDA, width);

@@ -4,7 +4,7 @@
 
 #include "ir/folds/element.h"
 #include "ir/folds/prefixes.h"
-#include "ir/transform/specialise.h"
+#include "ir/plan/options.h"
 
 enum {
     SECTOR_LANES = 8,   /* fill a memory sector between them */

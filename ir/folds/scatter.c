@@ -5,6 +5,8 @@
 #include "ir/folds/element.h"
 #include "ir/folds/folds.h"
 #include "ir/folds/grid.h"
+#include "ir/plan/options.h"
+#include "ir/plan/variants.h"
 #include "ir/transform/specialise.h"
 
 enum {
@@ -308,9 +310,9 @@ Value *expand_scatter(Builder *b, const Op *draft)
     int width = packing_width(draft->regions[0]);
     if (width > 1) {
         Assumptions packed = {.x_multiple = width, .collapses = true};
-        try_private(&variants, specialise(b, draft, packed), TARGET_GPU, width);
+        try_private(&variants, normalise_and_specialise(b, draft, packed), TARGET_GPU, width);
     }
-    Specialised dense = specialise(b, draft, (Assumptions){.collapses = true});
+    Specialised dense = normalise_and_specialise(b, draft, (Assumptions){.collapses = true});
     try_private(&variants, dense, TARGET_GPU, 1);
     try_private(&variants, dense, TARGET_CPU, 1);
     return variants.done;

@@ -5,7 +5,7 @@
 #include "ir/folds/element.h"
 #include "ir/folds/prefixes.h"
 #include "ir/folds/sort.h"
-#include "ir/transform/specialise.h"
+#include "ir/plan/options.h"
 
 _Static_assert((int)DIGITS == (int)GROUP_THREADS, "a thread looks after each digit");
 

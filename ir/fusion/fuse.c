@@ -3,8 +3,8 @@
  * partition later removes the nested rules from the interior. */
 #include "ir/fusion/fusion.h"
 #include "ir/passes/passes.h"
+#include "ir/plan/options.h"
 #include "ir/streams.h"
-#include "ir/transform/specialise.h"
 
 #include <string.h>
 

@@ -1,19 +1,8 @@
 /* Producers into consumers. The last candidate goes first, so that the branches of a diamond have
  * already met in one consumer, and share the work, when their common producer is judged. */
-#include "ir/analysis/accesses.h"
 #include "ir/fusion/fusion.h"
+#include "ir/plan/plan.h"
 #include "ir/streams.h"
-
-/* In ops. A stencil's border, and all of a small image, recomputes without sharing; and a load in a
- * loop or at a computed place is repeated an unknown number of times. */
-enum {
-    MAX_RECOMPUTED = 640,
-    MAX_REPEATED = 10,
-    MAX_DUPLICATED = 24,
-    MAX_IN_REDUCTION = 400,
-    MAX_FUSED = 6000,
-    MAX_STREAMS = 48
-};
 
 /* One fusion at a time chooses best, but copies the function for each. */
 enum { MAX_COPIED_SINGLY = 400000 };
@@ -130,103 +119,6 @@ static const char *find_consumers(Search *search, Fusion *f, Value *output)
     return dies_with_region(arena, f->producer->parent, output, uses)
                ? NULL
                : "it is needed after the enclosing loop or branch";
-}
-
-static bool is_in_loop(const Op *op, const Op *operation)
-{
-    for (const Op *owner = op->parent->owner; owner != operation; owner = owner->parent->owner)
-        if (is_loop(owner))
-            return true;
-    return false;
-}
-
-static bool same_subscripts(const Op *a, const Op *b)
-{
-    for (int i = ACCESS_X; i <= ACCESS_W; i++)
-        if (a->operands[i] != b->operands[i])
-            return false;
-    return true;
-}
-
-typedef struct {
-    int size, places;
-    bool has_loop, transposes, is_repeated, is_shifted;
-} Cost;
-
-static Cost weigh(Arena *arena, const Op *operation)
-{
-    Variance variance = find_variance(arena, operation);
-    Cost cost = {0};
-    REGION_WALK (op, operation->regions[0]) {
-        bool is_free =
-            op->code == OP_REPEAT_INDEX || op->code == OP_RESIZE_INDEX || op->code == OP_STORE;
-        cost.size += is_free ? 0 : op->code == OP_DIV || op->code == OP_SQRT ? 8 : op_cost(op);
-        cost.has_loop |= is_loop(op);
-        cost.transposes |= is_transposing(&variance, op);
-    }
-    return cost;
-}
-
-static bool repeats_rows(const Fusion *f, const Op *consumer)
-{
-    for (int axis = 0; axis < AXES; axis++)
-        if (is_integer_constant(f->producer->operands[axis], 1) &&
-            !is_integer_constant(consumer->operands[axis], 1))
-            return true;
-    return false;
-}
-
-static Cost weigh_reads(Arena *arena, const Fusion *f, const Op *consumer)
-{
-    Cost cost = weigh(arena, consumer);
-    Variance variance = find_variance(arena, consumer);
-    Ops places = {0};
-    for (int i = 0; i < consumer->region_count; i++) {
-        REGION_WALK (op, consumer->regions[i]) {
-            if (op->code != OP_LOAD || !contains_value(f->outputs, op->operands[ACCESS_STREAM]))
-                continue;
-            bool is_new = true, is_own = i == 0 && is_own_element(consumer, op);
-            for (int k = 0; k < places.count && k < MAX_RECOMPUTED; k++)
-                is_new &= !same_subscripts(places.items[k], op);
-            if (is_new)
-                LIST_PUSH(arena, places, op);
-            cost.is_shifted |= !is_own;
-            cost.is_repeated |= i > 0 || is_in_loop(op, consumer) ||
-                                (!is_own && !is_regular_access(&variance, op)) ||
-                                repeats_rows(f, consumer);
-        }
-    }
-    cost.places = places.count;
-    return cost;
-}
-
-static const char *judge_cost(Arena *arena, const Fusion *f)
-{
-    Cost own = weigh(arena, f->producer);
-    LIST_EACH (each, f->consumers) {
-        const Op *consumer = *each;
-        Cost reads = weigh_reads(arena, f, consumer);
-        bool is_once = !reads.is_shifted && !reads.is_repeated && f->consumers.count == 1;
-        if (own.has_loop &&
-            !(is_once && !reads.has_loop &&
-              (consumer->code == OP_MAP || loaded_streams(arena, f->producer).count < 2)))
-            return "its loop is faster as a launch of its own";
-        if (reads.is_repeated && own.size > MAX_REPEATED)
-            return "each element is read many times or at computed places, and costs more to "
-                   "compute than to load";
-        if (own.transposes && !reads.is_repeated && !(is_once && consumer->code == OP_MAP))
-            return "transposing is faster as a launch of its own";
-        if ((reads.is_shifted && reads.places * own.size > MAX_RECOMPUTED) ||
-            (f->consumers.count > 1 && own.size > MAX_DUPLICATED) ||
-            (consumer->code != OP_MAP && reads.is_shifted &&
-             reads.places * own.size > MAX_IN_REDUCTION))
-            return "computing it again for each reader would cost more than storing it";
-        if (reads.size + reads.places * own.size > MAX_FUSED ||
-            used_streams(arena, consumer).count + used_streams(arena, f->producer).count >
-                MAX_STREAMS)
-            return "the fused kernel would be too large, or take too many streams";
-    }
-    return NULL;
 }
 
 typedef struct {
@@ -375,8 +267,9 @@ static const char *judge(Search *search, Fusion *f)
     }
     if (reads_replaced_output(arena, f))
         return "one of its outputs is replaced before another is read";
-    return loses_input(arena, f) ? "what it is made from ends before it is read"
-                                 : judge_cost(arena, f);
+    return loses_input(arena, f)
+               ? "what it is made from ends before it is read"
+               : why_store(arena, f->producer, f->outputs, f->consumers.items, f->consumers.count);
 }
 
 static void plan_fusion(Function *function, Arena *arena, Map *plans, const Fusion *f)

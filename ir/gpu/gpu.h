@@ -1,14 +1,14 @@
-/* The schedules of a map. Each takes a draft; those with Variants add theirs to the chain. */
-#ifndef IR_SCHEDULE_MAPS_H
-#define IR_SCHEDULE_MAPS_H
+/* The GPU's schedules of a map, as values, and what applies them to a draft. Functions that take
+ * Variants add theirs to the chain. */
+#ifndef IR_GPU_GPU_H
+#define IR_GPU_GPU_H
 
+#include "ir/analysis/nest.h"
+#include "ir/plan/variants.h"
 #include "ir/transform/specialise.h"
 
 /* The plain translation, for any shape, view or resize, on every device. */
 void expand_plainly(Builder *b, const Op *map);
-
-/* Chooses and emits the fast GPU variants. */
-void schedule_for_gpu(Variants *variants, const Op *map);
 
 /* Each thread computes `width` x `height` neighbouring elements, `repeats` times along its row at
  * steps of a warp's width. */
@@ -19,29 +19,42 @@ typedef struct {
     int threads;
     int tile_width;         /* in threads */
     int interleave, unroll; /* as in Jam */
+    bool guesses;           /* see partition.h */
 } Patches;
 
 /* Patches cover the interior with no edge rules or guards; further groups take what is left, one
  * element for each thread. Returns the number of edge rules that the interior does without. */
 int schedule_patches(Variants *variants, const Op *map, Patches patches);
 
-/* A group computes a tile of the output, with the loop's shared values in shared memory. */
+/* A group computes a tile of a nest's two sides, with the operands in shared memory. */
 typedef struct {
     const char *name;
     int threads_x, threads_y;
+    int threads;       /* if more than those make, the rest only fetch operands */
     int width, height; /* of each thread's patch */
     int depth, unroll; /* turns that are staged together; turns that are emitted together */
     int resident_groups;
-    int rank;
     bool is_wide; /* rows are aligned, and read 16 bytes at a time */
 } Tiles;
 
-/* Runs only where `condition` holds too. Returns false, having emitted no launch, if the map has
- * no loop to tile or the tiles cannot fit. */
-bool schedule_tiles(Variants *variants, const Op *map, Tiles tiles, Value *condition);
+/* Tiles fitted to one nest, ready to be compared with others and emitted. */
+typedef struct {
+    Tiles tiles;
+    const Nest *nest;
+    Value *holds;    /* the host's test; false if they cannot fit */
+    Value *groups;   /* i64 */
+    Value *sides[2]; /* the lengths of the nest's */
+} Fitted;
 
-/* Loads that run against the output's rows pass through a square tile. Returns its side, or 0. */
-int schedule_transpose(Variants *variants, const Op *map);
+/* The nest is that of a specialised draft. */
+Fitted fit_tiles(Builder *b, const Nest *nest, Tiles tiles);
+
+/* Returns a bool: whether it ran. `map` is the one that was specialised. */
+Value *launch_tiles(Builder *b, const Fitted *fitted, const Op *map);
+
+/* Loads that run across the rows that are written pass through a tile. Returns the side of a square
+ * one, or 0 if there is nothing to gain. */
+int schedule_transpose(Variants *variants, const Op *map, int read_axis, int write_axis);
 
 /* An i64 estimate of the operations in the whole map. */
 Value *estimate_work(Builder *b, const Op *map);

@@ -1,9 +1,10 @@
 /* Register patches: the schedule of maps, gathers and stencils. */
+#include "ir/gpu/border.h"
 #include "ir/gpu/gpu.h"
 #include "ir/gpu/tiling.h"
+#include "ir/plan/options.h"
 #include "ir/streams.h"
 #include "ir/transform/jam.h"
-#include "ir/transform/partition.h"
 
 /* With fewer threads than this the device is idle anyway, and latency decides. */
 enum { FEWEST_THREADS = 8192 };
@@ -104,7 +105,8 @@ int schedule_patches(Variants *variants, const Op *map, Patches patches)
     Specialised variant = specialise(b, map, patches.assumptions);
     Plan plan = {.patches = patches,
                  .map = variant.draft,
-                 .box = partition(b, variant.draft, patches.assumptions.x_multiple)};
+                 .box =
+                     partition(b, variant.draft, patches.assumptions.x_multiple, patches.guesses)};
     bool has_border = plan.box.edge_count || patches.width * patches.height * patches.repeats > 1;
     fit_box(b, &plan);
 

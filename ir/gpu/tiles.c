@@ -1,282 +1,179 @@
-/* Block and register tiling of a loop, with double buffering. While a group works on one buffer,
- * the loads for the next are in flight to registers, so each stage needs one barrier. Turns run in
- * their own order and the last stage stops short, so nothing is padded and no bit changes. Threads
- * past the edge work on the edge's values and store nothing. */
-#include "ir/analysis/nest.h"
-#include "ir/gpu/gpu.h"
+/* Block and register tiling of a nest. Threads past the edge work on the edge's values and store
+ * nothing. */
+#include "ir/gpu/tiler.h"
 #include "ir/gpu/tiling.h"
 #include "ir/streams.h"
-#include "ir/transform/jam.h"
 
-enum { RUN = 4, WARP_WIDTH = 8, MAX_SHARED_BYTES = 48 * 1024, MAX_TURNS = 1 << 30 };
+enum { WARP_WIDTH = 8, MAX_SHARED_BYTES = 48 * 1024, ARRAY_SLACK = 64, MAX_FETCHED_WORDS = 64 };
 
-/* One staged value: `depth` rows of `span` slots in each buffer. */
-typedef struct {
-    Value *value, *array;
-    int axis; /* that it varies with, or -1 */
-    int span, pitch;
-    bool follows_turn; /* in memory, neighbouring turns are adjacent rather than positions */
-    int run, fetches;  /* each thread fetches `fetches` runs of `run` values */
-} Operand;
-
-typedef struct {
-    Builder *b;
-    Tiles tiles;
-    const Op *map;
-    Sharing sharing;
-    LIST(Operand) operands;
-    Map is_staged;
-    int spans[2], threads;
-    Value *turns;
-    Value *thread, *origin[AXES], *first_slot[2];
-} Tiler;
-
-static Operand describe_operand(const Tiler *t, Value *value)
+int tile_span(Tiles tiles, int side)
 {
-    const Variance *variance = &t->sharing.variance;
-    const Op *load = map_get(&t->sharing.recomputable, value);
-    int mask = varies(variance, value);
-    Operand o = {.value = value,
-                 .axis = mask & VARIES_X                        ? 0
-                         : (mask & VARIES_Y) && t->spans[1] > 1 ? 1
-                                                                : -1};
-    o.span = o.axis < 0 ? 1 : t->spans[o.axis];
-    o.follows_turn = o.axis < 0 || !(varies(variance, load->operands[ACCESS_X]) & (1 << o.axis));
-    /* Padding spreads the transposing stores over the banks. */
-    o.pitch = o.span + (o.axis < 0 || !o.follows_turn ? 0 : t->tiles.height > 1 ? RUN : 1);
-    int each = o.span * t->tiles.depth / t->threads;
-    o.run = t->tiles.is_wide && each > 1 ? (each < RUN ? each : RUN) : 1;
-    o.fetches = each > o.run ? each / o.run : 1;
-    return o;
+    return side == COLUMNS ? tiles.threads_x * tiles.width : tiles.threads_y * tiles.height;
 }
 
-static int buffer_size(const Tiler *t, const Operand *o)
+Value *axis_length(Builder *b, const Axis *axis)
 {
-    return o->pitch * t->tiles.depth;
-}
-
-static bool plan_operands(Tiler *t)
-{
-    for (; t->tiles.depth >= RUN; t->tiles.depth /= 2) {
-        int bytes = 0;
-        t->operands.count = 0;
-        LIST_EACH (value, t->sharing.staged) {
-            Operand o = describe_operand(t, *value);
-            bytes += 2 * buffer_size(t, &o) * type_size((*value)->type) + 64;
-            LIST_PUSH(t->b->arena, t->operands, o);
-            map_set(t->b->arena, &t->is_staged, *value, *value);
-        }
-        t->tiles.unroll = t->tiles.unroll < t->tiles.depth ? t->tiles.unroll : t->tiles.depth;
-        if (bytes <= MAX_SHARED_BYTES)
-            return true;
+    Value *length = ir_i64(b, 1);
+    for (int i = 0; i < axis->count; i++) {
+        length = ir_mul(b, length, ir_convert(b, OP_UEXTEND, IR_I64, axis->extents[i]));
+        length = i + 1 < axis->count ? ir_with(b, OP_MIN, length, INT32_MAX) : length;
     }
-    return false;
+    return length;
 }
 
-/* The start of a run, moved back inside `extent` if it lies past it. */
-static Value *clamp_run(Builder *b, Value *start, Value *extent, int run)
+Value *clamp_run(Builder *b, Value *start, Value *length, int run)
 {
-    Value *last = ir_with(b, OP_SUB, ir_with(b, OP_AND, extent, -run), run);
-    return ir_assume(b, ir_min(b, start, last), 0, extent->facts.high);
+    if (length->facts.low < 0)
+        return ir_binary(b, OP_UMIN, start, ir_with(b, OP_SUB, ir_with(b, OP_UMAX, length, 1), 1));
+    Value *last = ir_with(b, OP_MAX, ir_with(b, OP_SUB, ir_with(b, OP_AND, length, -run), run), 0);
+    return ir_binary(b, OP_UMIN, start, last);
 }
 
-/* Where in the tile this thread's run number `fetch` starts. */
-static void place_fetch(const Tiler *t, const Operand *o, int fetch, Value **turn, Value **slot)
+void bind_axis(Rewriter *r, const Axis *axis, Value *start, int offset, int run)
 {
-    Builder *b = t->b;
-    int across = (o->follows_turn ? t->tiles.depth : o->span) / o->run,
-        down = o->follows_turn ? o->span : t->tiles.depth;
-    int first = fetch * t->threads;
-    Value *along =
-        ir_with(b, OP_MUL,
-                ir_with(b, OP_ADD, ir_with(b, OP_UREM, t->thread, across), first % across), o->run);
-    Value *row =
-        ir_with(b, OP_ADD, ir_with(b, OP_UREM, ir_with(b, OP_UDIV, t->thread, across), down),
-                first / across);
-    *turn = o->follows_turn ? along : row;
-    *slot = o->follows_turn ? row : along;
-}
-
-static void fetch_run(const Tiler *t, const Operand *o, int fetch, Value *first_turn,
-                      Values *fetched)
-{
-    Builder *b = t->b;
-    Value *turn, *slot, *position[AXES];
-    place_fetch(t, o, fetch, &turn, &slot);
-    turn = clamp_run(b, ir_add(b, first_turn, turn), t->turns, o->follows_turn ? o->run : 1);
-    for (int axis = 0; axis < AXES; axis++)
-        position[axis] = t->origin[axis];
-    Value *start = o->axis < 0 ? NULL
-                               : clamp_run(b, ir_add(b, t->origin[o->axis], slot),
-                                           t->map->operands[o->axis], o->follows_turn ? 1 : o->run);
-    for (int i = 0; i < o->run; i++) {
-        Rewriter r = {.b = b};
-        if (start)
-            position[o->axis] = ir_with(b, OP_ADD, start, o->follows_turn ? 0 : i);
-        replace_all(&r, t->map->regions[0]->arguments.items, position, AXES);
-        replace(&r, loop_index(t->sharing.loop), ir_with(b, OP_ADD, turn, o->follows_turn ? i : 0));
-        Value *value = recompute(&r, t->map, o->value);
-        LIST_PUSH(b->arena, *fetched, value);
+    Builder *b = r->b;
+    Value *digits[AXES] = {start};
+    if (axis->count > 1) {
+        Value *extents[AXES];
+        for (int i = 0; i < AXES; i++)
+            extents[i] = i < axis->count ? ir_with(b, OP_MAX, axis->extents[i], 1) : ir_i32(b, 1);
+        unflatten_index(b, ir_assume(b, start, 0, INT32_MAX), extents, digits);
+        Attributes as = {0};
+        as.facts.high =
+            digits[0]->facts.high < MAX_LIMITED_TURNS ? digits[0]->facts.high : MAX_LIMITED_TURNS;
+        as.facts.zero_bits = log2_of(run);
+        digits[0] = ir_op(b, OP_ASSUME, IR_I32, VALUES(digits[0]), &as);
     }
-}
-
-static Values fetch_stage(const Tiler *t, Value *stage)
-{
-    Values fetched = {0};
-    Value *first_turn = ir_with(t->b, OP_MUL, stage, t->tiles.depth);
-    LIST_EACH (o, t->operands)
-        for (int fetch = 0; fetch < o->fetches; fetch++)
-            fetch_run(t, o, fetch, first_turn, &fetched);
-    return fetched;
-}
-
-static Value *tile_index(const Tiler *t, const Operand *o, Value *stage, Value *turn, Value *slot)
-{
-    Builder *b = t->b;
-    Value *buffer = ir_with(b, OP_MUL, ir_with(b, OP_AND, stage, 1), buffer_size(t, o));
-    return ir_add(b, buffer, ir_add(b, slot, ir_with(b, OP_MUL, turn, o->pitch)));
-}
-
-static void publish_stage(const Tiler *t, Value *stage, Value *const *fetched)
-{
-    Builder *b = t->b;
-    LIST_EACH (o, t->operands) {
-        int count = o->span * t->tiles.depth;
-        if (count < t->threads)
-            ir_begin_if(b, ir_with(b, OP_LT, t->thread, count));
-        for (int fetch = 0; fetch < o->fetches; fetch++) {
-            Value *turn, *slot;
-            place_fetch(t, o, fetch, &turn, &slot);
-            Value *index = tile_index(t, o, stage, turn, slot);
-            for (int i = 0; i < o->run; i++)
-                ir_set(b, o->array,
-                       ir_with(b, OP_ADD, index, (int64_t)i * (o->follows_turn ? o->pitch : 1)),
-                       *fetched++);
-        }
-        if (count < t->threads)
-            ir_end(b, NO_VALUES);
-    }
-    ir_effect(b, OP_BARRIER, NO_VALUES, NULL);
+    digits[0] = ir_with(b, OP_ADD, digits[0], offset);
+    replace_all(r, axis->indices, digits, axis->count);
 }
 
 /* A product's patch is made of runs, spread so that a warp reads whole lines of shared memory. */
-static int patch_run(const Tiler *t, int axis)
+static int patch_run(Tiles tiles, int side)
 {
-    int size = axis ? t->tiles.height : t->tiles.width;
-    return t->tiles.height == 1 ? 1 : size < RUN ? size : RUN;
+    int size = side == ROWS ? tiles.height : tiles.width;
+    return tiles.height == 1 ? 1 : size < RUN ? size : RUN;
 }
 
-static Value *copy_slot(const Tiler *t, int axis, int copy)
+/* The elements that are stored together. */
+static int store_run(const Nest *nest, Tiles tiles)
 {
-    int index = axis ? copy / t->tiles.width : copy % t->tiles.width, run = patch_run(t, axis);
-    int threads = axis ? t->tiles.threads_y : t->tiles.threads_x;
-    return ir_with(t->b, OP_ADD, t->first_slot[axis], index / run * threads * run + index % run);
+    return tiles.is_wide && nest->kind == NEST_PRODUCT ? patch_run(tiles, COLUMNS) : 1;
 }
 
-static Values run_turn(const Tiler *t, Jam *jam, Value *stage, Value *turn, Values carried)
+Value *copy_slot(const Tiler *t, int side, int copy)
+{
+    int index = side == ROWS ? copy / t->tiles.width : copy % t->tiles.width;
+    int threads = side == ROWS ? t->tiles.threads_y : t->tiles.threads_x;
+    int run = patch_run(t->tiles, side);
+    return ir_with(t->b, OP_ADD, t->first_slot[side], index / run * threads * run + index % run);
+}
+
+static Value *copy_place(const Tiler *t, int side, int copy)
+{
+    return ir_add(t->b, t->origin[side], copy_slot(t, side, copy));
+}
+
+/* The sides that are axes of the position: a search's rows are not. */
+static int position_sides(const Nest *nest)
+{
+    return nest->kind == NEST_PRODUCT ? 2 : 1;
+}
+
+/* Copies `first` onwards. With a `run` they are all inside the domain, in runs of that length. */
+static Jam start_copies(const Tiler *t, int first, int count, int run)
 {
     Builder *b = t->b;
-    LIST_EACH (o, t->operands) {
-        Map read = {0};
-        for (int copy = 0; copy < jam->count; copy++) {
-            Value *slot = o->axis < 0 ? ir_i32(b, 0) : copy_slot(t, o->axis, copy);
-            if (!map_get(&read, slot))
-                map_set(b->arena, &read, slot,
-                        ir_get(b, o->array, tile_index(t, o, stage, turn, slot)));
-            replace(&jam->copies[copy], o->value, map_get(&read, slot));
-        }
-    }
-    return jam_turn(jam, t->sharing.loop,
-                    ir_add(b, ir_with(b, OP_MUL, stage, t->tiles.depth), turn), carried.items);
-}
-
-/* Runs `rounds` times `turns` turns of a stage, from turn `start`. */
-static Values run_stage(const Tiler *t, Jam *jam, Value *stage, Value *start, Value *rounds,
-                        int turns, Values carried)
-{
-    Builder *b = t->b;
-    Op *loop = is_integer_constant(rounds, 1) ? NULL : ir_begin_for(b, rounds, carried);
-    Value *first = loop ? ir_add(b, start, ir_with(b, OP_MUL, loop_index(loop), turns)) : start;
-    if (loop) {
-        loop->as.unroll = 1;
-        carried.items = loop->regions[0]->arguments.items + 1;
-    }
-    for (int turn = 0; turn < turns; turn++)
-        carried = run_turn(t, jam, stage, ir_with(b, OP_ADD, first, turn), carried);
-    carried.items = loop ? ir_end(b, carried) : carried.items;
-    return carried;
-}
-
-static Values joined(Builder *b, Values first, Values second)
-{
-    first.capacity = 0;
-    LIST_EACH (value, second)
-        LIST_PUSH(b->arena, first, *value);
-    return first;
-}
-
-static Values run_loop(const Tiler *t, Jam *jam)
-{
-    Builder *b = t->b;
-    const Op *loop = t->sharing.loop;
-    Values carried = jam_gather(jam, loop->operands + 1, loop->result_count);
-    Value *full = ir_with(b, OP_UDIV, t->turns, t->tiles.depth);
-    Op *stages = ir_begin_for(b, full, joined(b, carried, fetch_stage(t, ir_i32(b, 0))));
-    stages->as.unroll = 1;
-    Value *stage = ir_name(loop_index(stages), "stage");
-    carried.items = stages->regions[0]->arguments.items + 1;
-    publish_stage(t, stage, carried.items + carried.count);
-    Values next = fetch_stage(t, ir_with(b, OP_ADD, stage, 1));
-    carried = run_stage(t, jam, stage, ir_i32(b, 0), ir_i32(b, t->tiles.depth / t->tiles.unroll),
-                        t->tiles.unroll, carried);
-    carried.items = ir_end(b, joined(b, carried, next));
-    publish_stage(t, full, carried.items + carried.count);
-    Value *left = ir_with(b, OP_UREM, t->turns, t->tiles.depth), *start = ir_i32(b, 0);
-    /* Without a patch, one turn is too little work to hide the loop's own. */
-    if (jam->count == 1) {
-        carried = run_stage(t, jam, full, start, ir_with(b, OP_UDIV, left, RUN), RUN, carried);
-        start = ir_with(b, OP_AND, left, -RUN);
-        left = ir_with(b, OP_UREM, left, RUN);
-    }
-    return run_stage(t, jam, full, start, left, 1, carried);
-}
-
-/* The body up to the loop, for copies `first` onwards. */
-static Jam start_copies(const Tiler *t, int first, int count, bool clamps)
-{
-    Builder *b = t->b;
-    const Region *body = t->map->regions[0];
-    Value *(*positions)[AXES] = arena_allocate(b->arena, sizeof *positions * (size_t)count);
+    Jam jam = {b, NEW_ARRAY(b->arena, Rewriter, count), .count = count};
     for (int i = 0; i < count; i++) {
-        for (int axis = 0; axis < AXES; axis++) {
-            Value *at = axis < 2 ? ir_add(b, t->origin[axis], copy_slot(t, axis, first + i))
-                                 : t->origin[axis];
-            positions[i][axis] =
-                clamps && axis < 2 ? clamp_run(b, at, t->map->operands[axis], 1) : at;
+        Rewriter *copy = &jam.copies[i];
+        copy->b = b;
+        replace_all(copy, t->nest->map->regions[0]->arguments.items, t->position, AXES);
+        for (int side = 0; side < position_sides(t->nest); side++) {
+            int offset = run && side == COLUMNS ? i % run : 0;
+            Value *at = copy_place(t, side, first + i - offset);
+            bind_axis(copy, &t->nest->sides[side], run ? at : clamp_run(b, at, t->lengths[side], 1),
+                      offset, run && side == COLUMNS ? run : 1);
         }
     }
-    Jam jam = jam_create(b, body, positions, count);
-    jam_ops(&jam, body->first, t->sharing.loop);
     return jam;
 }
 
-/* What precedes the loop is computed again here, rather than held in registers throughout. */
-static void finish_copies(const Tiler *t, Values results)
+/* The rest of one turn of a search, whose sweep the copies in `row` have been through. */
+static Values finish_turn(const Tiler *t, Rewriter *row, Value *is_turn, Values carried)
 {
     Builder *b = t->b;
-    const Op *loop = t->sharing.loop;
-    int run = t->tiles.is_wide ? patch_run(t, 0) : 1;
-    for (int first = 0; first < t->tiles.width * t->tiles.height; first += run) {
-        Value *is_inside = ir_bool(b, true);
-        for (int axis = 0; axis < 2; axis++)
-            is_inside = ir_and(b, is_inside,
-                               ir_lt(b, ir_add(b, t->origin[axis], copy_slot(t, axis, first)),
-                                     t->map->operands[axis]));
+    const Op *outer = t->nest->outer;
+    Jam jam = {b, row, .count = t->tiles.width};
+    Values yields = outer->regions[0]->yields;
+    ir_begin_if(b, is_turn);
+    jam_spread(&jam, outer->regions[0]->arguments.items + 1, outer->result_count, carried.items);
+    jam_ops(&jam, t->nest->sweeps.items[0].outermost->next, NULL);
+    ir_next_region(b, jam_gather(&jam, yields.items, yields.count));
+    carried.items = ir_end(b, carried);
+    return carried;
+}
+
+/* A block of turns goes through the sweep side by side, then through the rest one by one. */
+static void run_search(const Tiler *whole, Jam *columns)
+{
+    Builder *b = whole->b;
+    Tiler t = *whole;
+    const Op *outer = t.nest->outer;
+    int width = t.tiles.width, height = t.tiles.height;
+    Values carried = jam_gather(columns, outer->operands + 1, outer->result_count);
+    Op *blocks = ir_begin_for(b, ir_divide_up(b, t.lengths[ROWS], ir_i32(b, height)), carried);
+    blocks->as.unroll = 1;
+    carried.items = blocks->regions[0]->arguments.items + 1;
+    t.origin[ROWS] = ir_with(b, OP_MUL, loop_index(blocks), height);
+    Jam jam = {b, NEW_ARRAY(b->arena, Rewriter, width * height), .count = width * height};
+    jam.interleave = jam.count;
+    for (int i = 0; i < jam.count; i++) {
+        jam.copies[i] = (Rewriter){.b = b, .outer = &columns->copies[i % width]};
+        replace(&jam.copies[i], loop_index(outer),
+                clamp_run(b, copy_place(&t, ROWS, i), t.lengths[ROWS], 1));
+    }
+    jam_ops(&jam, outer->regions[0]->first, t.nest->sweeps.items[0].outermost);
+    run_sweep(&t, &jam, t.nest->sweeps.items);
+    for (int i = 0; i < jam.count; i += width)
+        carried = finish_turn(&t, &jam.copies[i],
+                              ir_lt(b, copy_place(&t, ROWS, i), t.lengths[ROWS]), carried);
+    jam_spread(columns, outer->results, outer->result_count, ir_end(b, carried));
+}
+
+static bool stage_sweep(Jam *jam, Op *op)
+{
+    const Tiler *t = jam->context;
+    const Sweep *sweep = sweep_of(t->nest, op);
+    if (op == t->nest->outer)
+        run_search(t, jam);
+    else if (sweep)
+        run_sweep(t, jam, sweep);
+    return sweep || op == t->nest->outer;
+}
+
+/* Straight code ahead of the last sweep is run again here, rather than held in registers. */
+static void finish_copies(const Tiler *t, const Jam *swept)
+{
+    Builder *b = t->b;
+    const Op *last = t->nest->last;
+    int run = store_run(t->nest, t->tiles);
+    for (int first = 0; first < swept->count; first += run) {
+        Value *is_inside = t->computes;
+        for (int side = 0; side < position_sides(t->nest); side++)
+            also(b, &is_inside, ir_lt(b, copy_place(t, side, first), t->lengths[side]));
         ir_begin_if(b, is_inside);
-        Jam jam = start_copies(t, first, run, false);
-        jam_spread(&jam, loop->results, loop->result_count,
-                   results.items + (ptrdiff_t)first * loop->result_count);
-        jam_ops(&jam, loop->next, NULL);
+        Jam jam = start_copies(t, first, run, run);
+        for (Op *op = last->parent->first; op != last->next; op = op->next) {
+            for (int i = 0; i < run; i++) {
+                Values results = rewritten_all(&swept->copies[first + i], op->results,
+                                               op->region_count ? op->result_count : 0);
+                replace_all(&jam.copies[i], op->results, results.items, results.count);
+                if (!op->region_count)
+                    rewrite_op(&jam.copies[i], op);
+            }
+        }
+        jam_ops(&jam, last->next, NULL);
         ir_end(b, NO_VALUES);
     }
 }
@@ -285,9 +182,11 @@ static void finish_copies(const Tiler *t, Values results)
 static void place_thread(Tiler *t)
 {
     Builder *b = t->b;
-    Value *at[2] = {t->thread, ir_i32(b, 0)};
-    if (t->tiles.threads_y > 1) {
-        int warps_across = t->tiles.threads_x / WARP_WIDTH;
+    Tiles tiles = t->tiles;
+    Value *at[2] = {ir_with(b, OP_UREM, t->thread, tiles.threads_x), ir_i32(b, 0)};
+    t->computes = ir_with(b, OP_LT, t->thread, (int64_t)tiles.threads_x * tiles.threads_y);
+    if (tiles.threads_y > 1) {
+        int warps_across = tiles.threads_x / WARP_WIDTH;
         Value *lane = ir_with(b, OP_UREM, t->thread, WARP_SIZE),
               *warp = ir_with(b, OP_UDIV, t->thread, WARP_SIZE);
         at[0] = ir_with(b, OP_MUL, ir_with(b, OP_UREM, warp, warps_across), WARP_WIDTH);
@@ -295,74 +194,121 @@ static void place_thread(Tiler *t)
         at[1] = ir_with(b, OP_MUL, ir_with(b, OP_UDIV, warp, warps_across), WARP_SIZE / WARP_WIDTH);
         at[1] = ir_add(b, at[1], ir_with(b, OP_UDIV, lane, WARP_WIDTH));
     }
-    for (int axis = 0; axis < 2; axis++)
-        t->first_slot[axis] = ir_with(b, OP_MUL, at[axis], patch_run(t, axis));
+    for (int side = 0; side < 2; side++)
+        t->first_slot[side] = ir_with(b, OP_MUL, at[side], patch_run(tiles, side));
 }
 
-static void emit_group(Tiler *t, const Op *launch, Value *const counts[AXES])
+/* The side that the map's axis belongs to, or NEITHER_SIDE. */
+static int side_of_axis(const Nest *nest, int axis)
 {
-    Builder *b = t->b;
-    t->thread = launch_thread(launch);
-    unflatten_index(b, launch_group(launch), counts, t->origin);
-    for (int axis = 0; axis < 2; axis++)
-        t->origin[axis] = ir_with(b, OP_MUL, t->origin[axis], t->spans[axis]);
-    place_thread(t);
-    LIST_EACH (o, t->operands)
-        o->array = ir_name(ir_array(b, (Array){.type = o->value->type,
-                                               .space = SPACE_SHARED,
-                                               .count = 2 * buffer_size(t, o)}),
-                           "tile");
-    Jam jam = start_copies(t, 0, t->tiles.width * t->tiles.height, true);
-    jam.interleave = jam.count;
-    for (int i = 0; i < jam.count; i++) {
-        jam.copies[i].hook = skip_staged;
-        jam.copies[i].context = &t->is_staged;
+    return nest->sides[COLUMNS].mask & 1 << axis ? COLUMNS
+           : nest->sides[ROWS].mask & 1 << axis  ? ROWS
+                                                 : NEITHER_SIDE;
+}
+
+/* Groups are numbered as the output lies, a side's tiles counting on its fastest axis. */
+static void count_groups(Builder *b, const Fitted *f, Value *counts[AXES])
+{
+    for (int axis = 0; axis < AXES; axis++) {
+        int side = side_of_axis(f->nest, axis);
+        counts[axis] = side == NEITHER_SIDE ? f->nest->map->operands[axis] : ir_i32(b, 1);
+        if (side != NEITHER_SIDE && f->nest->sides[side].indices[0]->index == axis)
+            counts[axis] = ir_divide_up(b, f->sides[side], ir_i32(b, tile_span(f->tiles, side)));
     }
-    finish_copies(t, run_loop(t, &jam));
 }
 
-static Value *runs_fit(const Tiler *t)
+Value *launch_tiles(Builder *b, const Fitted *f, const Op *map)
 {
-    Builder *b = t->b;
-    Value *extents = t->tiles.is_wide && patch_run(t, 0) > 1 ? t->map->operands[0] : ir_i32(b, 0);
-    LIST_EACH (o, t->operands)
-        if (o->run > 1)
-            extents = ir_or(b, extents, o->follows_turn ? t->turns : t->map->operands[o->axis]);
-    return ir_with(b, OP_EQ, ir_with(b, OP_AND, extents, RUN - 1), 0);
-}
-
-bool schedule_tiles(Variants *variants, const Op *map, Tiles tiles, Value *condition)
-{
-    Builder *b = variants->b;
-    b->location = map->location;
-    Specialised variant = specialise(
-        b, map, (Assumptions){.rank = tiles.rank, .x_multiple = tiles.is_wide ? RUN : 0});
-    Tiler t = {.b = b,
-               .tiles = tiles,
-               .map = variant.draft,
-               .sharing = find_sharing(b, variant.draft),
-               .spans = {tiles.threads_x * tiles.width, tiles.threads_y * tiles.height},
-               .threads = tiles.threads_x * tiles.threads_y};
-    if (t.sharing.kind == SHARING_NONE || !plan_operands(&t))
-        return false;
-    Value *turns = t.sharing.loop->operands[0], *counts[AXES];
-    t.turns = ir_assume(b, turns, 1, MAX_TURNS);
-    for (int axis = 0; axis < AXES; axis++)
-        counts[axis] =
-            ir_divide_up(b, t.map->operands[axis], ir_i32(b, axis < 2 ? t.spans[axis] : 1));
-    Value *groups = element_count(b, counts), *holds = ir_and(b, variant.holds, condition);
-    holds = ir_and(b, holds, ir_with(b, OP_ULT, ir_with(b, OP_SUB, turns, 1), MAX_TURNS));
-    holds = ir_and(b, holds, ir_with(b, OP_LE, groups, INT32_MAX));
-    begin_variant(variants, ir_and(b, holds, runs_fit(&t)));
-    Launch launch = {.name = variant_name(b, map, tiles.name),
+    const Nest *nest = f->nest;
+    Launch launch = {.name = variant_name(b, map, f->tiles.name),
                      .targets = TARGET_GPU,
-                     .threads = t.threads,
-                     .resident_groups = tiles.resident_groups,
+                     .threads = f->tiles.threads,
+                     .resident_groups = f->tiles.resident_groups,
                      .is_optional = true};
-    Value *work = estimate_work(b, map);
-    groups = ir_assume(b, ir_narrow(b, groups), 1, INT32_MAX);
-    emit_group(&t, ir_begin_launch(b, launch, groups, work, overwritten_streams(b->arena, map)),
-               counts);
-    end_variant(variants, ir_end(b, NO_VALUES)[0]);
-    return true;
+    Value *counts[AXES], *work = estimate_work(b, map);
+    count_groups(b, f, counts);
+    Value *groups = ir_assume(b, ir_narrow(b, f->groups), 1, INT32_MAX);
+    const Op *op = ir_begin_launch(b, launch, groups, work, overwritten_streams(b->arena, map));
+    Tiler t = {b, f->tiles, nest, f->sides, .thread = launch_thread(op)};
+    unflatten_index(b, launch_group(op), counts, t.position);
+    t.origin[ROWS] = ir_i32(b, 0);
+    for (int side = 0; side < position_sides(nest); side++)
+        t.origin[side] = ir_with(b, OP_MUL, t.position[nest->sides[side].indices[0]->index],
+                                 tile_span(f->tiles, side));
+    place_thread(&t);
+    Jam jam = start_copies(&t, 0, t.tiles.width * (nest->outer ? 1 : t.tiles.height), 0);
+    jam.interleave = jam.count;
+    jam.hook = stage_sweep;
+    jam.context = &t;
+    jam_ops(&jam, nest->map->regions[0]->first, nest->last->next);
+    finish_copies(&t, &jam);
+    return ir_end(b, NO_VALUES)[0];
+}
+
+static Value *holds_runs(Builder *b, const Axis *axis, int run)
+{
+    Value *is_whole = ir_with(b, OP_EQ, ir_with(b, OP_AND, axis->extents[0], run - 1), 0);
+    return run == 1 ? is_whole : ir_and(b, is_whole, ir_with(b, OP_NE, axis_length(b, axis), 0));
+}
+
+/* A sweep fetches its first turn even if it has none. */
+static Value *can_fetch(Builder *b, const Nest *nest, const Sweep *sweep, Tiles tiles)
+{
+    Value *holds = ir_bool(b, true);
+    if (is_uniform(sweep->outermost->operands[0]))
+        holds = ir_with(b, OP_LE, axis_length(b, &sweep->turns), MAX_LIMITED_TURNS);
+    REGION_WALK (op, nest->map->regions[0])
+        for (int axis = 0; axis < AXES && op->code == OP_LOAD; axis++)
+            also(b, &holds, ir_lt(b, ir_i32(b, 0), ir_extent(b, op->operands[0], axis)));
+    LIST_EACH (o, sweep->operands)
+        also(b, &holds,
+             holds_runs(b, o->follows_turn ? &sweep->turns : &nest->sides[o->side],
+                        lay_out(nest, sweep, o, tiles).run));
+    return holds;
+}
+
+static int shared_bytes(const Nest *nest, Tiles tiles, int *most_fetched)
+{
+    int bytes = 0;
+    *most_fetched = 0;
+    LIST_EACH (sweep, nest->sweeps) {
+        int fetched = 0;
+        LIST_EACH (operand, sweep->operands) {
+            Layout l = lay_out(nest, sweep, operand, tiles);
+            bytes += 2 * l.size * type_size(l.type) + ARRAY_SLACK;
+            fetched += l.fetches * l.run * type_size(l.type) / 4;
+        }
+        *most_fetched = fetched > *most_fetched ? fetched : *most_fetched;
+    }
+    return bytes;
+}
+
+Fitted fit_tiles(Builder *b, const Nest *nest, Tiles tiles)
+{
+    Fitted f = {.nest = nest, .holds = ir_bool(b, false)};
+    int patches = tiles.threads_x * tiles.threads_y, bytes, fetched;
+    tiles.threads = tiles.threads > patches ? tiles.threads : patches;
+    while (((bytes = shared_bytes(nest, tiles, &fetched)) > MAX_SHARED_BYTES ||
+            fetched > MAX_FETCHED_WORDS) &&
+           tiles.depth > 1)
+        tiles.depth /= 2;
+    if (bytes > MAX_SHARED_BYTES)
+        return f;
+    tiles.unroll = tiles.unroll < tiles.depth ? tiles.unroll : tiles.depth;
+    f.tiles = tiles;
+    f.holds = holds_runs(b, &nest->sides[COLUMNS], store_run(nest, tiles));
+    for (int side = 0; side < 2; side++) {
+        Value *length = axis_length(b, &nest->sides[side]);
+        also(b, &f.holds, lies_within(b, (Range){length, length, true}, 1, MAX_LIMITED_TURNS));
+        f.sides[side] = ir_assume(b, ir_narrow(b, length), 1, MAX_LIMITED_TURNS);
+    }
+    LIST_EACH (sweep, nest->sweeps)
+        also(b, &f.holds, can_fetch(b, nest, sweep, tiles));
+    Value *counts[AXES];
+    count_groups(b, &f, counts);
+    f.groups = element_count(b, counts);
+    also(b, &f.holds, ir_with(b, OP_LE, f.groups, INT32_MAX));
+    also(b, &f.holds, ir_le(b, ir_i32(b, tiles.threads), ir_device(b, DEVICE_MAX_THREADS)));
+    also(b, &f.holds, ir_le(b, ir_i32(b, bytes), ir_device(b, DEVICE_SHARED_BYTES)));
+    return f;
 }

@@ -1,12 +1,12 @@
 #include "ir/gpu/tiling.h"
-#include "ir/transform/specialise.h"
+#include "ir/streams.h"
 
 int log2_of(int power_of_two)
 {
     return __builtin_ctz((unsigned)power_of_two);
 }
 
-static Value *log2_up(Builder *b, Value *count)
+Value *log2_up(Builder *b, Value *count)
 {
     Value *last = ir_max(b, ir_with(b, OP_SUB, count, 1), ir_i32(b, 0));
     return ir_sub(b, ir_i32(b, 32), ir_unary(b, OP_CLZ, last));

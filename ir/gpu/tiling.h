@@ -1,7 +1,7 @@
 /* Covers a box with tiles of a fixed power-of-two size. The host picks the tile's shape for each
  * call, so a column or a batch of tiny matrices fills its groups as well as a wide image does. */
-#ifndef IR_SCHEDULE_TILING_H
-#define IR_SCHEDULE_TILING_H
+#ifndef IR_GPU_TILING_H
+#define IR_GPU_TILING_H
 
 #include "ir/builder.h"
 
@@ -26,5 +26,6 @@ Value *thread_cell(Builder *b, const Tiling *tiling, Value *group, Value *thread
 void unflatten_index(Builder *b, Value *index, Value *const extents[AXES], Value *position[AXES]);
 
 int log2_of(int power_of_two);
+Value *log2_up(Builder *b, Value *count);
 
 #endif

@@ -3,9 +3,9 @@
  * and the same rule then applies within it. */
 #include "ir/lower/lowering.h"
 #include "ir/passes/passes.h"
+#include "ir/plan/options.h"
 #include "ir/rewrite.h"
 #include "ir/subroutine.h"
-#include "ir/transform/specialise.h"
 
 enum {
     MODEST_KERNEL = 4000,     /* ops with every call inlined; a callee gets a quarter */

@@ -1,5 +1,5 @@
 #include "ir/passes/budget.h"
-#include "ir/transform/specialise.h"
+#include "ir/plan/options.h"
 
 enum {
     DEFAULT_BUDGET = 256000,

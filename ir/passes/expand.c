@@ -1,31 +1,10 @@
 /* Hands each stream operation to its schedules. The fast variants come first, each under a test on
  * the host, and the plain translation takes whatever they leave. */
-#include "ir/cpu/cpu.h"
 #include "ir/folds/folds.h"
-#include "ir/gpu/gpu.h"
 #include "ir/passes/budget.h"
 #include "ir/passes/passes.h"
-
-static void expand_map(Builder *b, const Op *map)
-{
-    Variants variants = {.b = b};
-    if (!b->schedules_plainly && !is_integer_constant(element_count(b, map->operands), 1)) {
-        Value *scattered = expand_scatter(b, map);
-        ir_begin_if(b, ir_device(b, DEVICE_IS_CPU));
-        variants.done = scattered;
-        begin_variant(&variants, ir_bool(b, true));
-        end_variant(&variants, expand_map_for_cpu(b, map));
-        ir_next_region(b, VALUES(variants.done));
-        variants.done = scattered;
-        b->location = map->location;
-        schedule_for_gpu(&variants, map);
-        variants.done = ir_end(b, VALUES(variants.done))[0];
-    }
-    b->location = map->location;
-    begin_variant(&variants, ir_bool(b, true));
-    expand_plainly(b, map);
-    end_variant(&variants, ir_bool(b, true));
-}
+#include "ir/plan/plan.h"
+#include "ir/rewrite.h"
 
 static bool expand_operation(Rewriter *r, Op *op)
 {
@@ -46,7 +25,7 @@ static bool expand_operation(Rewriter *r, Op *op)
     else if (op->result_count)
         replace_all(r, op->results, expand_filter(b, draft).items, op->result_count);
     else
-        expand_map(b, draft);
+        plan_map(b, draft);
     charge_launch(r->context, op, b->op_count - earlier_ops);
     return true;
 }
@@ -54,6 +33,7 @@ static bool expand_operation(Rewriter *r, Op *op)
 void expand(Function *function)
 {
     Budget *budget = module_budget(function->module);
+    explain_traffic(function);
     if (budget)
         rewrite_function(function, expand_operation, budget);
 }

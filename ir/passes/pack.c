@@ -68,9 +68,7 @@ static bool locate(const Op *op, WindowKey *key, Member *member)
         bytes = constant * member->size;
     } else {
         const Access *access = &op->as.access;
-        bool is_plain =
-            op->code == OP_LOAD ||
-            (op->code == OP_STORE && access->role != ROLE_SCATTER && !access->is_volatile);
+        bool is_plain = op->code == OP_LOAD || (op->code == OP_STORE && !access->is_volatile);
         if (!is_plain || !access->row_alignment ||
             op->operand_count + op->result_count != ACCESS_VALUE + 1 ||
             !is_constant(op->operands[ACCESS_OFFSET]))

@@ -1,6 +1,7 @@
 /* The pipeline, from the lowered IR to what the printers read. */
 #include "ir/passes/passes.h"
 #include "ir/cpu/cpu.h"
+#include "ir/plan/options.h"
 
 #include <string.h>
 
@@ -63,6 +64,7 @@ static void name_launches(Module *module)
 void run_passes(Module *module, Text *listing)
 {
     const Options *options = module->options;
+    check_schedule_keys(module);
     LIST_EACH (function, module->functions)
         verify_function(*function, "lower");
     for (const Pass *pass = PASSES; pass < PASSES + COUNT_OF(PASSES); pass++) {

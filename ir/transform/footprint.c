@@ -1,4 +1,6 @@
 #include "ir/transform/footprint.h"
+#include "ir/analysis/variance.h"
+#include "ir/transform/normalise.h"
 
 enum { MAX_DEPTH = 8, MAX_UNROLLED_OPS = 1000 };
 
@@ -42,31 +44,33 @@ static int64_t unrolled_size(const Region *region, int turns)
     return size;
 }
 
-static bool unroll_every_loop(Rewriter *r, Op *op)
+static void redo_uses(Rewriter *r, const Op *map)
 {
-    if (op->code == OP_FOR)
-        unroll_loop(r, op, *(int *)r->context);
-    return op->code == OP_FOR;
+    REGION_WALK (op, map->regions[0])
+        for (int i = 0; i < op->operand_count; i++)
+            redo_on_host(r, map, op->operands[i], MAX_DEPTH);
 }
 
-Specialised fix_footprint(Builder *b, const Op *map, int value, int turns)
+Specialised fix_footprint(Builder *b, const Op *map, const Op *interior, int value, int turns)
 {
-    const Region *body = map->regions[0];
-    Rewriter r = {.b = b, .hook = unroll_every_loop, .context = &turns};
+    const Region *body = interior->regions[0];
+    Rewriter r = {.b = b};
     Specialised fixed = {.holds = ir_bool(b, true)};
     if (unrolled_size(body, turns) > MAX_UNROLLED_OPS)
         return fixed;
     REGION_WALK (op, body)
-        if (op->code == OP_FOR && !is_defined_in(op->operands[0], body))
+        if (op->code == OP_FOR && is_uniform(op->operands[0]))
             fix_sources(&r, op->operands[0], value, &fixed.holds, MAX_DEPTH);
-    REGION_WALK (op, body) {
-        for (int i = 0; i < op->operand_count; i++)
-            redo_on_host(&r, map, op->operands[i], MAX_DEPTH);
+    redo_uses(&r, interior);
+    REGION_WALK (op, body)
         if (op->code == OP_FOR && !is_integer_constant(rewritten(&r, op->operands[0]), turns))
             return fixed;
-    }
-    Op copy = *map;
-    fixed.draft = draft_op(&r, &copy);
-    prune_draft(fixed.draft);
-    return fixed;
+    if (is_constant(fixed.holds))
+        return fixed;
+    redo_uses(&r, map);
+    Op *draft = draft_op(&r, (Op *)map);
+    prune_draft(draft);
+    Specialised normal = normalise(b, draft, UNROLL_PRODUCTS);
+    also(b, &normal.holds, fixed.holds);
+    return normal;
 }

@@ -1,7 +1,7 @@
 /* Runs one body for several positions in one thread. The builder shares whatever does not differ
  * between them, which is what gives stencils and products their reuse. */
-#ifndef IR_SCHEDULE_JAM_H
-#define IR_SCHEDULE_JAM_H
+#ifndef IR_TRANSFORM_JAM_H
+#define IR_TRANSFORM_JAM_H
 
 #include "ir/rewrite.h"
 

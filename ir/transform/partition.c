@@ -1,203 +1,318 @@
-/* A subscript of the form scale * position + offset, where the host can bound the offset, is in
- * range for a run of positions. The bounds are exact 64-bit arithmetic, so within them the 32-bit
- * subscript has its true value even if a partial sum wraps. */
+/* An edge rule, stated or spelt out, does nothing while some affine form stays between two ends.
+ * That holds for a run of positions on the form's axis, which the host works out exactly. */
 #include "ir/transform/partition.h"
-#include "ir/transform/specialise.h"
+#include "ir/analysis/nest.h"
+#include "ir/transform/normalise.h"
 
-enum { MAX_SCALE = 1 << 16, MAX_TERM_DEPTH = 12, MAX_UNKNOWN_SPREAD = 16 };
+#include <stdlib.h>
+
+enum {
+    SHORTEST_SIDE = 64, /* a smaller constant is not taken for the size of an image */
+    FEWEST_TAPS = 3,    /* with fewer loads, a test of the position is no edge rule */
+    MAX_COEFFICIENT = 1 << 28,
+    MAX_DEPTH = 8,
+};
 
 typedef struct {
-    int axis; /* -1 before a position is met */
-    int64_t scale;
-    Value *least, *most; /* i64 bounds of the offset */
-} Affine;
-
-typedef struct {
-    const Region *host;
-    int x_multiple, edge_count;
+    Builder *b;
+    Bounder bounder;
+    int x_multiple;
+    bool guesses;
+    Map steers; /* values that a subscript or a loop's count follows from */
+    Map inside; /* comparisons, to the Literal that holds away from the edges */
+    Interior interior;
     Value *lo[AXES], *hi[AXES]; /* i64 */
+    Value *is_exact;            /* if not, the box is empty */
 } Partitioner;
 
-static bool is_on_host(const Partitioner *p, const Value *value)
+/* The term to solve for: the only position, or in a flat subscript the one that counts rows. */
+static const Term *slowest_position(const Affine *form)
 {
-    return is_constant(value) || value->region->depth <= p->host->depth;
-}
-
-static void add_range(Builder *b, Affine *form, Value *least, Value *most, int64_t factor)
-{
-    form->least = ir_add(b, form->least, ir_with(b, OP_MUL, factor < 0 ? most : least, factor));
-    form->most = ir_add(b, form->most, ir_with(b, OP_MUL, factor < 0 ? least : most, factor));
-}
-
-static bool add_argument(Builder *b, const Partitioner *p, Affine *form, const Value *value,
-                         int64_t factor)
-{
-    const Op *owner = value->region->owner;
-    if (owner->code == OP_MAP && (form->axis < 0 || form->axis == value->index)) {
-        form->axis = value->index;
-        form->scale += factor;
-        return true;
+    const Term *slowest = NULL;
+    int count = 0;
+    LIST_EACH (term, *form) {
+        int axis = term->variable ? position_axis(term->variable) : -1;
+        count += axis >= 0;
+        if (axis >= 0 && slowest && term->variable == slowest->variable)
+            return NULL;
+        if (axis >= 0 && (!slowest || axis > slowest->variable->index))
+            slowest = term;
     }
-    if (owner->code != OP_FOR || value->index != 0 || !is_on_host(p, owner->operands[0]))
+    bool counts_rows = slowest && (slowest->factors[0] || llabs(slowest->scale) >= SHORTEST_SIDE);
+    return count == 1 || counts_rows ? slowest : NULL;
+}
+
+/* Narrows the box to where the form is at least `first` and below `end`: i64s, or NULL. */
+static bool confine(Partitioner *p, const Affine *form, Value *first, Value *end)
+{
+    Builder *b = p->b;
+    const Term *term = slowest_position(form);
+    if (!term || (term->factors[0] && (!p->guesses || term->factors[1])))
         return false;
-    Value *count = ir_convert(b, OP_UEXTEND, IR_I64, owner->operands[0]);
-    add_range(b, form, ir_i64(b, 0), ir_with(b, OP_MAX, ir_with(b, OP_SUB, count, 1), 0), factor);
+    Affine others = without_variable(form, term->variable);
+    Range rest = range_of_form(&p->bounder, &others);
+    if (!rest.is_known)
+        return false;
+    int axis = term->variable->index;
+    Value *scale = ir_i64(b, llabs(term->scale));
+    if (term->factors[0]) {
+        scale = ir_mul(b, scale, ir_extend(b, term->factors[0]));
+        also(b, &p->is_exact, lies_within(b, (Range){scale, scale, true}, 1, MAX_COEFFICIENT));
+        scale = ir_with(b, OP_MAX, scale, 1);
+        p->interior.is_guess = true;
+    }
+    /* scale * position must reach `least` and stay below `most`. */
+    Value *least = first ? ir_sub(b, first, rest.low) : NULL;
+    Value *most = end ? ir_sub(b, end, rest.high) : NULL;
+    if (term->scale < 0) {
+        Value *flipped = most ? ir_sub(b, ir_i64(b, 1), most) : NULL;
+        most = least ? ir_sub(b, ir_i64(b, 1), least) : NULL;
+        least = flipped;
+    }
+    if (least)
+        p->lo[axis] = ir_max(b, p->lo[axis], ir_divide_up(b, ir_with(b, OP_MAX, least, 0), scale));
+    if (most)
+        p->hi[axis] = ir_min(b, p->hi[axis], ir_divide_up(b, ir_with(b, OP_MAX, most, 0), scale));
+    p->interior.edge_count++;
     return true;
 }
 
-/* Adds factor * value to the form, or returns false. */
-static bool add_term(Builder *b, const Partitioner *p, Affine *form, Value *value, int64_t factor,
-                     int depth)
+/* The same, where the values that the form is made from must not wrap either. */
+static bool confine_exactly(Partitioner *p, const Affine *form, Value *first, Value *end,
+                            Values sources)
 {
-    const Op *op = value->op;
-    if (depth == 0 || factor > MAX_SCALE || factor < -MAX_SCALE)
+    Value *fits = p->is_exact;
+    LIST_EACH (source, sources) {
+        Affine own = affine_of(*source);
+        also(p->b, &fits, never_wraps(&p->bounder, &own));
+    }
+    if (is_integer_constant(fits, 0) || !confine(p, form, first, end))
         return false;
-    if (is_on_host(p, value)) {
-        Value *wide = ir_extend(b, value);
-        add_range(b, form, wide, wide, factor);
-        return true;
-    }
-    if (!op)
-        return add_argument(b, p, form, value, factor);
-    if (op->code == OP_ADD || op->code == OP_SUB)
-        return add_term(b, p, form, op->operands[0], factor, depth - 1) &&
-               add_term(b, p, form, op->operands[1], op->code == OP_ADD ? factor : -factor,
-                        depth - 1);
-    if (op->code == OP_NEG)
-        return add_term(b, p, form, op->operands[0], -factor, depth - 1);
-    if (op->code == OP_MUL && is_constant(op->operands[1]))
-        return add_term(b, p, form, op->operands[0], factor * op->operands[1]->facts.low,
-                        depth - 1);
-    add_range(b, form, ir_i64(b, value->facts.low), ir_i64(b, value->facts.high), factor);
-    return value->facts.high - value->facts.low <= MAX_UNKNOWN_SPREAD;
-}
-
-/* Narrows the box to where `index` is at least `first` and below `end`, which are i64s or NULL. */
-static bool confine(Builder *b, Partitioner *p, Value *index, Value *first, Value *end,
-                    bool is_subscript)
-{
-    Affine form = {-1, 0, ir_i64(b, 0), ir_i64(b, 0)};
-    if (!add_term(b, p, &form, index, 1, MAX_TERM_DEPTH) || form.scale <= 0)
-        return false;
-    Value *scale = ir_i64(b, form.scale);
-    if (first) {
-        Value *room = ir_with(b, OP_MAX, ir_sub(b, first, form.least), 0);
-        p->lo[form.axis] = ir_max(b, p->lo[form.axis], ir_divide_up(b, room, scale));
-    }
-    if (end) {
-        end = form.axis == 0 && is_subscript ? ir_with(b, OP_AND, end, -p->x_multiple) : end;
-        Value *room = ir_with(b, OP_MAX, ir_sub(b, end, form.most), 0);
-        p->hi[form.axis] = ir_min(b, p->hi[form.axis], ir_divide_up(b, room, scale));
-    }
-    p->edge_count++;
+    also(p->b, &p->is_exact, fits);
     return true;
 }
 
-/* Clamps that the program spells out: max(x - 1, 0) and min(x + 1, last). */
-static bool remove_written_clamp(Rewriter *r, const Op *op)
+static bool is_a_side(const Value *extent)
 {
-    Partitioner *p = r->context;
-    Builder *b = r->b;
-    for (int side = 0; side < 2; side++) {
-        Value *index = rewritten(r, op->operands[side]), *bound = rewritten(r, op->operands[!side]);
-        if (!is_on_host(p, bound) || index->facts.low == INT32_MIN ||
-            (op->code == OP_MIN ? is_constant(bound) : !is_integer_constant(bound, 0)))
-            continue;
-        Value *wide = ir_extend(b, bound);
-        if (op->code == OP_MAX ? confine(b, p, index, wide, NULL, false)
-                               : confine(b, p, index, NULL, ir_with(b, OP_ADD, wide, 1), false)) {
-            replace(r, op->results[0], index);
-            return true;
-        }
+    return is_uniform(extent) && (!is_constant(extent) || extent->facts.low >= SHORTEST_SIDE - 1);
+}
+
+static Value *without_stated_rule(Partitioner *p, const Op *op, Value *index, Value *extent)
+{
+    Builder *b = p->b;
+    Affine form = affine_of(index);
+    bool follows_x = false;
+    LIST_EACH (term, form)
+        follows_x |= term->variable && position_axis(term->variable) == 0;
+    if (!is_a_side(extent) || (is_constant(extent) && !p->guesses))
+        return NULL;
+    Value *end = ir_with(b, OP_AND, ir_extend(b, extent), follows_x ? -p->x_multiple : -1);
+    if (!confine(p, &form, ir_i64(b, 0), end))
+        return NULL;
+    p->interior.is_guess |= is_constant(extent);
+    return op->code == OP_IN_RANGE ? ir_bool(b, true) : index;
+}
+
+/* max(x - 1, 0), min(x + 1, last), abs(x - 1), and the saturation of an unsigned subscript. */
+static Value *without_clamp(Partitioner *p, Opcode code, Value *index, Value *bound)
+{
+    Builder *b = p->b;
+    bool is_usual = code == OP_MAX ? is_integer_constant(bound, 0) : !is_constant(bound);
+    is_usual |= is_integer_constant(bound, INT32_MAX);
+    if (!is_uniform(bound) || !(is_usual || (p->guesses && (code == OP_MAX || is_a_side(bound)))))
+        return NULL;
+    Affine form = affine_of(index);
+    Value *wide = ir_extend(b, bound);
+    Value *first = code == OP_MAX ? wide : code == OP_UMIN ? ir_i64(b, 0) : NULL;
+    if (!confine_exactly(p, &form, first, code == OP_MAX ? NULL : ir_with(b, OP_ADD, wide, 1),
+                         VALUES(index)))
+        return NULL;
+    p->interior.is_guess |= !is_usual;
+    return index;
+}
+
+/* (x - 1 + width) % width */
+static Value *without_remainder(Partitioner *p, Value *dividend, Value *divisor)
+{
+    Builder *b = p->b;
+    if (!p->guesses || !is_a_side(divisor))
+        return NULL;
+    Affine form = affine_of(dividend), period = affine_of(divisor);
+    for (int times = 0; times < 2; times++) {
+        Affine less = form;
+        if (add_affine(&less, &period, -1) &&
+            (period.count ? less.count < form.count : llabs(less.constant) < llabs(form.constant)))
+            form = less;
     }
-    return false;
+    if (!confine_exactly(p, &form, ir_i64(b, 0), ir_extend(b, divisor), VALUES(dividend, divisor)))
+        return NULL;
+    p->interior.is_guess = true;
+    return emit_affine(b, &form);
+}
+
+static Value *without_mask(Partitioner *p, Value *index, Value *mask)
+{
+    Builder *b = p->b;
+    Value *period = is_a_side(mask) ? ir_with(b, OP_ADD, mask, 1) : NULL;
+    Value *is_low_bits = period ? ir_with(b, OP_EQ, ir_and(b, period, mask), 0) : NULL;
+    Value *rest =
+        period && !is_integer_constant(is_low_bits, 0) ? without_remainder(p, index, period) : NULL;
+    if (rest)
+        also(b, &p->is_exact, is_low_bits);
+    return rest;
+}
+
+static bool decide(Partitioner *p, Literal literal, Value *const x[2])
+{
+    Builder *b = p->b;
+    const Op *test = literal.value->op;
+    Order order = {.is_strict = true};
+    int more = !is_uniform(x[1]);
+    if (as_order(literal, &order))
+        more = order.more == test->operands[1];
+    else if (test->code != (literal.truth ? OP_NE : OP_EQ))
+        return false;
+    else if (!is_constant(x[!more])) /* x != 0 excludes the first, and x != last the last */
+        more = !more;
+    Affine apart = affine_of(x[more]), less = affine_of(x[!more]);
+    if (order.is_unsigned && (!is_uniform(x[more]) || !confine(p, &less, ir_i64(b, 0), NULL)))
+        return false;
+    return add_affine(&apart, &less, -1) &&
+           confine_exactly(p, &apart, ir_i64(b, order.is_strict), NULL, VALUES(x[0], x[1]));
+}
+
+static Value *interior_form(Partitioner *p, const Op *op, Value *const x[2])
+{
+    const Literal *literal = map_get(&p->inside, op->results[0]);
+    int side = op_has(op, COMMUTES) && is_uniform(x[0]);
+    if (op_has(op, EDGE_RULE))
+        return without_stated_rule(p, op, x[0], x[1]);
+    if (literal && op_has(op, COMPARES) && decide(p, *literal, x)) {
+        p->interior.is_guess = true;
+        return ir_bool(p->b, literal->truth);
+    }
+    switch (map_get(&p->steers, op->results[0]) ? op->code : OP_ADD) {
+    case OP_MIN:
+    case OP_MAX:
+    case OP_UMIN: return without_clamp(p, op->code, x[side], x[!side]);
+    case OP_ABS: return without_clamp(p, OP_MAX, x[0], ir_i32(p->b, 0));
+    case OP_REM:
+    case OP_UREM: return without_remainder(p, x[0], x[1]);
+    case OP_AND: return without_mask(p, x[side], x[!side]);
+    default: return NULL;
+    }
 }
 
 static bool remove_edge_rule(Rewriter *r, Op *op)
 {
-    Partitioner *p = r->context;
-    Builder *b = r->b;
-    if ((op->code == OP_MIN || op->code == OP_MAX) && op->results[0]->type == IR_I32)
-        return remove_written_clamp(r, op);
-    if (!op_has(op, EDGE_RULE))
+    if (!op_has(op, PURE) || op->result_count != 1 || op->operand_count < 1 ||
+        op->operand_count > 2 || op->operands[0]->type != IR_I32)
         return false;
-    Value *index = rewritten(r, op->operands[0]), *extent = rewritten(r, op->operands[1]);
-    if (!is_on_host(p, extent) || is_constant(extent) ||
-        !confine(b, p, index, ir_i64(b, 0), ir_extend(b, extent), true))
-        return false;
-    replace(r, op->results[0], op->code == OP_IN_RANGE ? ir_bool(b, true) : index);
-    return true;
+    Value *x[2] = {rewritten(r, op->operands[0])};
+    x[1] = rewritten(r, op->operands[op->operand_count - 1]);
+    Value *simpler = interior_form(r->context, op, x);
+    if (simpler)
+        replace(r, op->results[0], simpler);
+    return simpler != NULL;
 }
 
-Interior partition(Builder *b, const Op *map, int x_multiple)
+static void expect_inside(Partitioner *p, Value *condition, bool truth)
 {
-    Partitioner p = {.host = b->region, .x_multiple = x_multiple > 1 ? x_multiple : 1};
+    Literals literals = {0};
+    add_conjuncts(p->b->arena, &literals, condition, truth);
+    LIST_EACH (literal, literals)
+        if (!map_get(&p->inside, literal->value))
+            map_set(p->b->arena, &p->inside, literal->value, literal);
+}
+
+/* How much a subscript looks like the position with nothing done to it. */
+static int plainness(Value *subscript)
+{
+    Affine form = course_of(subscript);
+    const Term *term = slowest_position(&form);
+    return !has_variables(&form) ? 0 : !term || term->scale < 0 ? 1 : 2 + MAX_TERMS - form.count;
+}
+
+static void note_steering(Partitioner *p, Value *value, int depth)
+{
+    const Op *op = value->op;
+    if (!op || value->type != IR_I32 || is_uniform(value) || !op_has(op, PURE) || depth == 0 ||
+        map_get(&p->steers, value))
+        return;
+    map_set(p->b->arena, &p->steers, value, value);
+    for (int i = 0; i < op->operand_count; i++)
+        note_steering(p, op->operands[i], depth - 1);
+    if (op->code != OP_SELECT || !p->guesses)
+        return;
+    const Op *test = op->operands[0]->op;
+    int lead = plainness(op->operands[1]) - plainness(op->operands[2]);
+    for (int i = 0; test && op_has(test, COMPARES) && i < 2; i++)
+        for (int arm = 1; arm <= 2; arm++)
+            if (test->operands[i] == op->operands[arm] && !is_uniform(op->operands[arm]))
+                lead = arm == 1 ? 1 : -1;
+    if (lead)
+        expect_inside(p, op->operands[0], lead > 0);
+}
+
+static int count_loads(const Region *region)
+{
+    int count = 0;
+    REGION_WALK (op, region)
+        count += op->code == OP_LOAD ? 1 : is_loop(op) ? FEWEST_TAPS : 0;
+    return count;
+}
+
+/* Whether `value` is what a sum or a tap is left as when there is nothing to add. */
+static bool stands_for_nothing(const Value *value, const Value *other)
+{
+    for (int i = 0; other->op && i < other->op->operand_count; i++)
+        if (other->op->operands[i] == value)
+            return true;
+    return is_constant(value) && !is_constant(other);
+}
+
+/* Away from the edges, a branch takes the side with more to do. */
+static void note_edges(Partitioner *p, const Region *body)
+{
+    bool has_taps = p->guesses && count_loads(body) >= FEWEST_TAPS;
+    REGION_WALK (op, body) {
+        for (int i = ACCESS_X; i <= ACCESS_W && is_access(op); i++)
+            note_steering(p, op->operands[i], MAX_DEPTH);
+        if (op->code == OP_FOR)
+            note_steering(p, op->operands[0], MAX_DEPTH);
+        int lead = 0;
+        if (op->code == OP_IF)
+            lead = count_loads(op->regions[0]) - count_loads(op->regions[1]);
+        else if (op->code == OP_SELECT && is_float(op->results[0]->type))
+            lead = stands_for_nothing(op->operands[2], op->operands[1]) -
+                   stands_for_nothing(op->operands[1], op->operands[2]);
+        if (lead && has_taps)
+            expect_inside(p, op->operands[0], lead > 0);
+    }
+}
+
+Interior partition(Builder *b, const Op *map, int x_multiple, bool guesses)
+{
+    Partitioner p = {b, .bounder = {.b = b}, .x_multiple = x_multiple > 1 ? x_multiple : 1,
+                     .guesses = guesses, .is_exact = ir_bool(b, true)};
+    Interior *interior = &p.interior;
     for (int axis = 0; axis < AXES; axis++) {
         p.lo[axis] = ir_i64(b, 0);
         p.hi[axis] = ir_extend(b, map->operands[axis]);
     }
-    Rewriter r = {.b = b, .hook = remove_edge_rule, .context = &p};
-    Op copy = *map;
-    Interior interior = {.draft = draft_op(&r, &copy)};
-    prune_draft(interior.draft);
-    interior.edge_count = p.edge_count;
+    note_edges(&p, map->regions[0]);
+    interior->draft = redraft(b, map, remove_edge_rule, &p);
+    /* Bounds that were clipped to the image now have a fixed distance. */
+    if (interior->edge_count && has_loops(map->regions[0])) {
+        Specialised normal = normalise(b, interior->draft, UNROLL_PRODUCTS);
+        interior->draft = normal.draft;
+        also(b, &p.is_exact, normal.holds);
+    }
+    p.hi[0] = ir_select(b, p.is_exact, p.hi[0], ir_i64(b, 0));
     for (int axis = 0; axis < AXES; axis++) {
         int64_t most = map->operands[axis]->facts.high;
-        interior.hi[axis] = ir_assume(b, ir_narrow(b, p.hi[axis]), 0, most);
-        interior.lo[axis] = ir_assume(b, ir_narrow(b, ir_min(b, p.lo[axis], p.hi[axis])), 0, most);
+        interior->hi[axis] = ir_assume(b, ir_narrow(b, p.hi[axis]), 0, most);
+        interior->lo[axis] = ir_assume(b, ir_narrow(b, ir_min(b, p.lo[axis], p.hi[axis])), 0, most);
     }
-    return interior;
-}
-
-/* The border is one slab for each axis: outside the box on that axis, inside it on all slower ones,
- * and anywhere on the faster ones. */
-static void slab_extents(Builder *b, Value *const extents[AXES], const Interior *box, int slab,
-                         Value *out[AXES])
-{
-    for (int axis = 0; axis < AXES; axis++) {
-        Value *inside = ir_sub(b, box->hi[axis], box->lo[axis]);
-        out[axis] = axis < slab   ? extents[axis]
-                    : axis > slab ? inside
-                                  : ir_sub(b, extents[axis], inside);
-    }
-}
-
-Value *border_count(Builder *b, Value *const extents[AXES], const Interior *box)
-{
-    Value *inside[AXES];
-    slab_extents(b, extents, box, -1, inside);
-    Value *all = element_count(b, extents);
-    return ir_sub(b, all, element_count(b, inside));
-}
-
-void border_position(Builder *b, Value *const extents[AXES], const Interior *box, Value *index,
-                     Value *position[AXES])
-{
-    Value *start = ir_i32(b, 0), *within = index, *slab = ir_i32(b, 0), *sizes[AXES] = {0};
-    for (int next = 0; next < AXES; next++) {
-        Value *own[AXES];
-        slab_extents(b, extents, box, next, own);
-        Value *count = ir_narrow(b, element_count(b, own));
-        Value *reached = next == 0                       ? ir_bool(b, true)
-                         : is_integer_constant(count, 0) ? ir_bool(b, false)
-                                                         : ir_le(b, start, index);
-        for (int axis = 0; axis < AXES; axis++)
-            sizes[axis] = next == 0 ? own[axis] : ir_select(b, reached, own[axis], sizes[axis]);
-        slab = ir_select(b, reached, ir_i32(b, next), slab);
-        within = ir_select(b, reached, ir_sub(b, index, start), within);
-        start = ir_add(b, start, count);
-    }
-    for (int axis = 0; axis < AXES; axis++) {
-        bool is_last = true;
-        for (int slower = axis + 1; slower < AXES; slower++)
-            is_last &= extents[slower]->facts.high <= 1;
-        Value *rest = is_last ? ir_i32(b, 0) : ir_binary(b, OP_UDIV, within, sizes[axis]);
-        Value *at = ir_sub(b, within, ir_mul(b, rest, sizes[axis]));
-        Value *is_past = ir_le(b, box->lo[axis], at);
-        Value *skip = ir_select(b, is_past, ir_sub(b, box->hi[axis], box->lo[axis]), ir_i32(b, 0));
-        skip = ir_select(b, ir_with(b, OP_EQ, slab, axis), skip, ir_i32(b, 0));
-        skip = ir_select(b, ir_with(b, OP_LT, slab, axis), box->lo[axis], skip);
-        position[axis] = ir_assume(b, ir_add(b, at, skip), 0, extents[axis]->facts.high - 1);
-        within = rest;
-    }
+    return *interior;
 }

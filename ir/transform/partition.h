@@ -1,6 +1,6 @@
 /* Splits a map's domain into an interior box, where edge rules change nothing, and a border. */
-#ifndef IR_SCHEDULE_PARTITION_H
-#define IR_SCHEDULE_PARTITION_H
+#ifndef IR_TRANSFORM_PARTITION_H
+#define IR_TRANSFORM_PARTITION_H
 
 #include "ir/rewrite.h"
 
@@ -8,17 +8,12 @@ typedef struct {
     Op *draft;                  /* the map without those edge rules; valid only in the box */
     Value *lo[AXES], *hi[AXES]; /* host i32s, with 0 <= lo <= hi <= extent */
     int edge_count;             /* edge rules removed */
+    bool is_guess;              /* some may not be edge rules at all, and so leave the box small */
 } Interior;
 
 /* `map` is a specialised draft. A subscript that follows x stays short of its row's last partial
- * run of `x_multiple` elements, so that wide loads around it stay in the row. */
-Interior partition(Builder *b, const Op *map, int x_multiple);
-
-/* The i64 number of positions in `extents` but outside the box. */
-Value *border_count(Builder *b, Value *const extents[AXES], const Interior *box);
-
-/* The position numbered `index` among those. */
-void border_position(Builder *b, Value *const extents[AXES], const Interior *box, Value *index,
-                     Value *position[AXES]);
+ * run of `x_multiple` elements, so that wide loads around it stay in the row. With `guesses`, tests
+ * of the position and remainders count as edge rules that the program spells out. */
+Interior partition(Builder *b, const Op *map, int x_multiple, bool guesses);
 
 #endif

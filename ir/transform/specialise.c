@@ -1,39 +1,23 @@
 /* Copies an operation, and wherever a test on the host would make an op simpler, adds that test to
  * the variant's condition and takes the simpler form. */
 #include "ir/transform/specialise.h"
+#include "ir/analysis/accesses.h"
 #include "ir/streams.h"
+#include "ir/transform/normalise.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-enum { WIDEST_ACCESS = 16, MAX_EXTENT = 1 << 30, MAX_FLOAT_EXTENT = 1 << 22 };
+enum { WIDEST_ACCESS = 16, MAX_EXTENT = 1 << 30 };
 
 typedef struct {
     const Op *operation;
     Assumptions assumptions;
-    Region *host; /* where the draft is being made */
-    Value *holds, *is_collapsed;
-    Map assumed;    /* conditions already in `holds` */
+    Tests tests;
+    Value *is_collapsed;
+    Map in_rows;    /* the x subscripts of loads, before their edge rules */
+    Map row_starts; /* the products in flat subscripts that wide accesses need aligned */
+    Map unordered;  /* each scatter to itself if its stores may be merged, else to its op */
     Map other_uses; /* values with a use that is not a subscript left to a stride of 0 */
     Map gathered;   /* streams read away from the position, which are never written in place */
 } Specialiser;
-
-static void assume(Builder *b, Specialiser *s, Value *condition)
-{
-    if (!map_get(&s->assumed, condition))
-        s->holds = ir_and(b, s->holds, condition);
-    map_set(b->arena, &s->assumed, condition, condition);
-}
-
-static bool is_on_host(const Specialiser *s, const Value *value)
-{
-    return is_constant(value) || value->region->depth <= s->host->depth;
-}
-
-static bool is_input_index(const Value *value)
-{
-    return defined_by(value, OP_REPEAT_INDEX) || defined_by(value, OP_RESIZE_INDEX);
-}
 
 static bool is_iterator(Builder *b, const Op *access)
 {
@@ -59,27 +43,6 @@ static int alignment_of(int bytes)
     return alignment < WIDEST_ACCESS ? alignment : WIDEST_ACCESS;
 }
 
-bool walks_row(Value *subscript)
-{
-    while (subscript && subscript->op) {
-        Op *op = subscript->op;
-        bool is_edge = op_has(op, EDGE_RULE | STRETCHES) || op->code == OP_ASSUME ||
-                       op->code == OP_MIN || op->code == OP_MAX;
-        bool is_step = (op->code == OP_MUL && is_integer_constant(op->operands[1], 2)) ||
-                       (op->code == OP_ADD && is_constant(op->operands[1]));
-        if (!is_edge && !is_step)
-            return false;
-        /* Operands that commute are in order of definition, and a bound may be the earlier. */
-        bool is_second = op_has(op, COMMUTES) && !is_constant(op->operands[1]) &&
-                         op->operands[1]->region->depth > op->operands[0]->region->depth;
-        subscript = op->operands[is_second];
-    }
-    return subscript && !is_constant(subscript) &&
-           (subscript->region->owner->code == OP_FOR
-                ? subscript->index == 0
-                : is_stream_operation(subscript->region->owner));
-}
-
 static void assume_layout(Builder *b, Specialiser *s, Place *place, bool is_dense)
 {
     Access *access = &place->access;
@@ -95,24 +58,32 @@ static void assume_layout(Builder *b, Specialiser *s, Place *place, bool is_dens
     Value *fits =
         ir_with(b, OP_EQ,
                 ir_with(b, OP_AND, strides, ~(int64_t)INT32_MAX | (access->row_alignment - 1)), 0);
-    assume(b, s, ir_or(b, fits, s->is_collapsed));
-    assume(b, s,
-           ir_le(b, ir_i32(b, access->row_alignment),
-                 ir_query(b, place->stream, STREAM_ALIGNMENT, 0)));
+    assume(&s->tests, ir_or(b, fits, s->is_collapsed));
+    assume(&s->tests, ir_le(b, ir_i32(b, access->row_alignment),
+                            ir_query(b, place->stream, STREAM_ALIGNMENT, 0)));
     Value *is_adjacent = ir_with(b, OP_EQ, x_stride, access->element_size);
     Value *is_single = is_dense ? ir_with(b, OP_EQ, ir_extent(b, place->stream, 0), 1)
                                 : ir_with(b, OP_EQ, x_stride, 0);
-    assume(b, s, ir_or(b, is_adjacent, is_single));
+    assume(&s->tests, ir_or(b, is_adjacent, is_single));
 }
 
 static Value *specialise_iterator(Builder *b, Specialiser *s, Place place)
 {
-    assume(b, s, ir_query(b, place.stream, STREAM_IS_ITERATOR, 0));
+    assume(&s->tests, ir_query(b, place.stream, STREAM_IS_ITERATOR, 0));
     Value *rank = ir_query(b, place.stream, STREAM_RANK, 0);
     bool is_line = is_integer_constant(rank, 1) || place.access.element_size == 4;
     if (!is_line)
-        assume(b, s, ir_with(b, OP_NE, rank, 1));
+        assume(&s->tests, ir_with(b, OP_NE, rank, 1));
     return iterator_element(b, place, is_line);
+}
+
+static bool may_merge_stores(Builder *b, Specialiser *s, const Op *access)
+{
+    Value *scatter = access->operands[ACCESS_STREAM];
+    if (!map_get(&s->unordered, scatter))
+        map_set(b->arena, &s->unordered, scatter,
+                stores_are_apart(b->arena, s->operation, scatter) ? scatter : (void *)access);
+    return map_get(&s->unordered, scatter) == scatter;
 }
 
 static void specialise_access(Rewriter *r, const Op *op)
@@ -125,7 +96,7 @@ static void specialise_access(Rewriter *r, const Op *op)
         return;
     }
     if (place.access.role == ROLE_FLOAT_INPUT || place.access.role == ROLE_ITERATOR) {
-        assume(b, s, ir_not(b, ir_query(b, place.stream, STREAM_IS_ITERATOR, 0)));
+        assume(&s->tests, ir_not(b, ir_query(b, place.stream, STREAM_IS_ITERATOR, 0)));
         place.access.role = ROLE_INPUT;
     }
     if (place.access.role == ROLE_INPUT && map_get(&s->gathered, op->operands[ACCESS_STREAM]))
@@ -137,10 +108,12 @@ static void specialise_access(Rewriter *r, const Op *op)
         place.at[axis] = rewritten(r, index->operands[0]);
         if (index->code == OP_RESIZE_INDEX) {
             Value *repeats = ir_with(b, OP_EQ, index->operands[1], 1);
-            assume(b, s, ir_or(b, repeats, ir_eq(b, index->operands[1], index->operands[2])));
+            assume(&s->tests, ir_or(b, repeats, ir_eq(b, index->operands[1], index->operands[2])));
         }
     }
     assume_layout(b, s, &place, !can_repeat_by_stride(b, s, op, ACCESS_X));
+    if (place.access.role == ROLE_SCATTER && !may_merge_stores(b, s, op))
+        place.access.row_alignment = 0;
     if (op->code == OP_STORE)
         ir_store(b, place, rewritten(r, op->operands[ACCESS_VALUE]));
     else if (op->code == OP_ATOMIC)
@@ -150,17 +123,34 @@ static void specialise_access(Rewriter *r, const Op *op)
         replace(r, op->results[0], op->code == OP_LOAD ? ir_load(b, place) : ir_read(b, place));
 }
 
-/* The number of values that `index` takes from 0 up, if the host knows it. */
-static Value *index_limit(Builder *b, const Specialiser *s, const Value *index)
+/* A position, a loop's index or a constant, which sensible programs keep in range. */
+static bool is_bare(const Specialiser *s, const Value *index)
 {
+    const Op *loop = loop_counted_by(index);
     if (is_constant(index))
-        return index->facts.low >= 0 ? ir_i32(b, index->facts.low + 1) : NULL;
-    const Op *owner = index->op ? NULL : index->region->owner;
-    bool counts = owner && (owner->code == OP_FOR
-                                ? index->index == 0
-                                : is_stream_operation(owner) && index->region == owner->regions[0]);
-    return counts && is_on_host(s, owner->operands[index->index]) ? owner->operands[index->index]
-                                                                  : NULL;
+        return index->facts.low >= 0;
+    return loop ? is_uniform(loop->operands[0]) && !(s->assumptions.edges & KEEP_TURN_EDGES)
+                : position_axis(index) >= 0 && !(s->assumptions.edges & KEEP_POSITION_EDGES);
+}
+
+static bool is_trusted(const Specialiser *s, const Op *edge, Value *index, const Value *extent)
+{
+    if (is_bare(s, index) && !is_constant(extent))
+        return true;
+    if (!map_get(&s->in_rows, edge->operands[0]))
+        return false;
+    Affine form = affine_of(index);
+    return (s->assumptions.edges & TRUST_ROWS) ||
+           ((s->assumptions.edges & TRUST_FLAT_ROWS) && form.count > 1);
+}
+
+/* With a negative constant, such a subscript starts out of range. */
+static bool only_rises(const Affine *form)
+{
+    LIST_EACH (term, *form)
+        if (!term->variable || term->scale < 0)
+            return false;
+    return true;
 }
 
 static bool specialise_edge(Rewriter *r, const Op *op)
@@ -168,12 +158,33 @@ static bool specialise_edge(Rewriter *r, const Op *op)
     Specialiser *s = r->context;
     Builder *b = r->b;
     Value *index = rewritten(r, op->operands[0]), *extent = rewritten(r, op->operands[1]);
-    Value *limit = is_on_host(s, extent) && !is_constant(extent) ? index_limit(b, s, index) : NULL;
-    if (!limit)
+    if (!is_uniform(extent) || !is_trusted(s, op, index, extent))
         return false;
-    assume(b, s, ir_binary(b, OP_ULE, limit, extent));
+    Range range = range_of(&s->tests.bounder, index);
+    Value *is_inside = ir_lt(b, range.high, ir_extend(b, extent));
+    also(b, &is_inside, ir_le(b, ir_i64(b, 0), range.low));
+    Affine form = affine_of(index);
+    if (!range.is_known || (form.constant < 0 && !is_constant(is_inside) && only_rises(&form)) ||
+        !assume(&s->tests, is_inside))
+        return false;
     replace(r, op->results[0], op->code == OP_IN_RANGE ? ir_bool(b, true) : index);
     return true;
+}
+
+/* The rows of a flat stream are aligned if their length is. */
+static void specialise_row_length(Rewriter *r, const Op *op)
+{
+    Specialiser *s = r->context;
+    Builder *b = r->b;
+    int side = is_uniform(op->operands[1]), multiple = s->assumptions.x_multiple;
+    Value *length = op->operands[side];
+    Attributes as = {0};
+    as.facts.low = length->facts.low;
+    as.facts.high = length->facts.high;
+    as.facts.zero_bits = __builtin_ctz((unsigned)multiple);
+    assume(&s->tests, ir_with(b, OP_EQ, ir_with(b, OP_AND, length, multiple - 1), 0));
+    length = ir_op(b, OP_ASSUME, IR_I32, VALUES(length), &as);
+    replace(r, op->results[0], ir_mul(b, rewritten(r, op->operands[!side]), length));
 }
 
 /* Constant subscripts were hoisted to the host along with their edge rule. */
@@ -183,7 +194,7 @@ static void specialise_hoisted_edges(Rewriter *r, const Op *access)
         const Value *subscript = access->operands[i];
         const Op *edge = subscript->op;
         if (edge && op_has(edge, EDGE_RULE) && is_constant(edge->operands[0]) &&
-            is_on_host(r->context, subscript))
+            is_uniform(subscript))
             specialise_edge(r, edge);
     }
 }
@@ -198,12 +209,39 @@ static bool specialise_op(Rewriter *r, Op *op)
     }
     if (op_has(op, EDGE_RULE))
         return specialise_edge(r, op);
+    if (map_get(&s->row_starts, op)) {
+        specialise_row_length(r, op);
+        return true;
+    }
     if (op->result_count != 1 || !is_input_index(op->results[0]))
         return false;
     if (map_get(&s->other_uses, op->results[0]))
-        assume(r->b, s, ir_eq(r->b, rewritten(r, op->operands[1]), rewritten(r, op->operands[2])));
+        assume(&s->tests,
+               ir_eq(r->b, rewritten(r, op->operands[1]), rewritten(r, op->operands[2])));
     replace(r, op->results[0], rewritten(r, op->operands[0]));
     return true;
+}
+
+static void note_row_starts(Builder *b, Specialiser *s, const Value *value, int depth)
+{
+    const Op *op = value->op;
+    if (!op || is_uniform(value) || depth == 0)
+        return;
+    if (op->code == OP_MUL && !is_constant(op->operands[1]))
+        map_set(b->arena, &s->row_starts, op, (void *)op);
+    else if (op->code == OP_ADD || op->code == OP_SUB || op_has(op, EDGE_RULE))
+        for (int i = 0; i < 2; i++)
+            note_row_starts(b, s, op->operands[i], depth - 1);
+}
+
+static void note_row(Builder *b, Specialiser *s, const Op *access)
+{
+    Value *x = access->operands[ACCESS_X];
+    if (s->assumptions.x_multiple > 1 && walks_row(x))
+        note_row_starts(b, s, x, MAX_TERMS);
+    for (; x; x = x->op && op_has(x->op, EDGE_RULE) ? x->op->operands[0] : NULL)
+        if (access->code == OP_LOAD && access->parent != s->operation->regions[0])
+            map_set(b->arena, &s->in_rows, x, x);
 }
 
 static void note_uses(Builder *b, Specialiser *s, const Region *region)
@@ -211,6 +249,8 @@ static void note_uses(Builder *b, Specialiser *s, const Region *region)
     LIST_EACH (yield, region->yields)
         map_set(b->arena, &s->other_uses, *yield, *yield);
     REGION_EACH (op, region) {
+        if (is_access(op))
+            note_row(b, s, op);
         if (op->code == OP_LOAD && !is_own_element(s->operation, op))
             map_set(b->arena, &s->gathered, op->operands[ACCESS_STREAM], op);
         for (int i = 0; i < op->operand_count; i++)
@@ -219,40 +259,6 @@ static void note_uses(Builder *b, Specialiser *s, const Region *region)
         for (int i = 0; i < op->region_count; i++)
             note_uses(b, s, op->regions[i]);
     }
-}
-
-static bool is_position(const Op *operation, const Value *value)
-{
-    while (is_input_index(value))
-        value = value->op->operands[0];
-    return !value->op && value->region == operation->regions[0];
-}
-
-static bool uses_position_only_in_place(const Op *operation, const Region *region)
-{
-    LIST_EACH (yield, region->yields)
-        if (is_position(operation, *yield))
-            return false;
-    REGION_EACH (op, region) {
-        bool in_place = is_access(op) && op->as.access.role != ROLE_ITERATOR &&
-                        op->as.access.role != ROLE_MEMORY && op->as.access.role != ROLE_SCATTER &&
-                        is_own_element(operation, op);
-        for (int i = 0;
-             i < op->operand_count && op->code != OP_REPEAT_INDEX && op->code != OP_RESIZE_INDEX;
-             i++)
-            if (is_position(operation, op->operands[i]) &&
-                !(in_place && i >= ACCESS_X && i <= ACCESS_W))
-                return false;
-        for (int i = 0; i < op->region_count; i++)
-            if (!uses_position_only_in_place(operation, op->regions[i]))
-                return false;
-    }
-    return true;
-}
-
-bool is_pointwise(const Op *operation)
-{
-    return uses_position_only_in_place(operation, operation->regions[0]);
 }
 
 static Value *is_contiguous(Builder *b, const Op *operation, Value *stream, int element_size)
@@ -297,76 +303,31 @@ static Value *can_collapse(Builder *b, const Op *operation)
     return holds;
 }
 
-static int extent_limit(const Op *operation)
-{
-    bool converts_position = false, has_float_subscript = false;
-    REGION_WALK (op, operation->regions[0]) {
-        converts_position |= op->code == OP_ITOF && walks_row(op->operands[0]);
-        has_float_subscript |= op->code == OP_NEAREST_INDEX;
-    }
-    return converts_position && has_float_subscript ? MAX_FLOAT_EXTENT : MAX_EXTENT;
-}
-
 Specialised specialise(Builder *b, const Op *operation, Assumptions assumptions)
 {
-    Specialiser s = {.operation = operation,
-                     .assumptions = assumptions,
-                     .host = b->region,
-                     .holds = ir_bool(b, true)};
+    Specialiser s = {operation, assumptions, .tests = start_tests(b)};
     s.is_collapsed = assumptions.collapses ? can_collapse(b, operation) : ir_bool(b, false);
     Op narrowed = *operation;
     narrowed.operands = arena_copy(b->arena, operation->operands,
                                    sizeof(Value *) * (size_t)operation->operand_count);
     Value *total = ir_narrow(b, element_count(b, operation->operands));
-    int limit = extent_limit(operation);
     for (int axis = 0; axis < AXES; axis++) {
-        int most = assumptions.rank && axis >= assumptions.rank ? 1 : limit;
+        int most = assumptions.rank && axis >= assumptions.rank ? 1 : MAX_EXTENT;
         Value *extent =
             ir_select(b, s.is_collapsed, axis ? ir_i32(b, 1) : total, operation->operands[axis]);
-        assume(b, &s, ir_with(b, OP_ULT, ir_with(b, OP_SUB, extent, 1), most));
+        assume(&s.tests, ir_with(b, OP_ULT, ir_with(b, OP_SUB, extent, 1), most));
         narrowed.operands[axis] = ir_assume(b, extent, 1, most);
     }
     for (int i = 0; i < operation->region_count; i++)
         note_uses(b, &s, operation->regions[i]);
-    Rewriter r = {.b = b, .hook = specialise_op, .context = &s};
-    Op *draft = draft_op(&r, &narrowed);
-    prune_draft(draft);
-    return (Specialised){draft, s.holds};
+    Op *draft = redraft(b, &narrowed, specialise_op, &s);
+    return (Specialised){draft, .holds = s.tests.holds};
 }
 
-void begin_variant(Variants *variants, Value *condition)
+Specialised normalise_and_specialise(Builder *b, const Op *operation, Assumptions assumptions)
 {
-    Builder *b = variants->b;
-    variants->done = variants->done ? variants->done : ir_bool(b, false);
-    ir_begin_if(b, ir_and(b, ir_not(b, variants->done), condition));
-}
-
-void end_variant(Variants *variants, Value *ran)
-{
-    ir_next_region(variants->b, VALUES(ran));
-    variants->done = ir_end(variants->b, VALUES(variants->done))[0];
-}
-
-int schedule_option(const Builder *b, const char *key, int otherwise)
-{
-    size_t length = strlen(key);
-    for (const char *at = b->function->module->options->schedule; at; at = strchr(at, ',')) {
-        at += *at == ',';
-        if (!strncmp(at, key, length) && at[length] == '=')
-            return (int)strtol(at + length + 1, NULL, 10);
-    }
-    return otherwise;
-}
-
-Value *element_count(Builder *b, Value *const extents[AXES])
-{
-    Value *count = ir_i64(b, 1);
-    for (int axis = 0; axis < AXES; axis++)
-        count = ir_mul(b, count, ir_extend(b, extents[axis]));
-    return count;
-}
-
-const char *variant_name(const Builder *b, const Op *operation, const char *variant)
-{
-    return arena_format(b->function->module->arena, "%s_%s", operation->as.operation.name, variant);
+    Specialised normal = normalise(b, operation, UNROLL_PRODUCTS);
+    Specialised special = specialise(b, normal.draft, assumptions);
+    also(b, &special.holds, normal.holds);
+    return special;
 }

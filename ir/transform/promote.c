@@ -1,7 +1,8 @@
 /* Turns private arrays into SSA values. Each element is a slot holding its current value; an if
  * yields the slots that it sets, and a loop carries them. */
+#include "ir/transform/promote.h"
 #include "ir/passes/passes.h"
-#include "ir/rewrite.h"
+#include "ir/transform/assumptions.h"
 
 enum { MAX_PROMOTED_ELEMENTS = 256, MAX_SELECTED_ELEMENTS = 4 };
 
@@ -151,17 +152,32 @@ static bool is_simple_access(const Op *op)
            (is_constant(index) || op->operands[0]->op->as.array.count <= MAX_SELECTED_ELEMENTS);
 }
 
+/* Returns whether the region has any private array. */
+static bool survey_arrays(Arena *arena, Promotion *promotion, const Region *region)
+{
+    bool has_arrays = false;
+    REGION_WALK (op, region) {
+        has_arrays |= op->code == OP_ARRAY && op->as.array.space == SPACE_PRIVATE;
+        if (op->operand_count > 0 && op->operands[0]->type == IR_ARRAY && !is_simple_access(op))
+            map_set(arena, &promotion->stays_in_memory, op->operands[0], op);
+    }
+    return has_arrays;
+}
+
 void promote(Function *function)
 {
     Arena *arena = arena_create();
     Promotion promotion = {0};
-    bool has_arrays = false;
-    REGION_WALK (op, function->body) {
-        has_arrays |= op->code == OP_ARRAY && op->as.array.space == SPACE_PRIVATE;
-        if (op->operand_count > 0 && op->operands[0]->type == IR_ARRAY && !is_simple_access(op))
-            map_set(arena, &promotion.stays_in_memory, op->operands[0], op);
-    }
-    if (has_arrays)
+    if (survey_arrays(arena, &promotion, function->body))
         rewrite_function(function, promote_op, &promotion);
     arena_destroy(arena);
+}
+
+Op *promote_draft(Builder *b, Op *draft)
+{
+    Promotion promotion = {0};
+    bool has_arrays = false;
+    for (int i = 0; i < draft->region_count; i++)
+        has_arrays |= survey_arrays(b->arena, &promotion, draft->regions[i]);
+    return has_arrays ? redraft(b, draft, promote_op, &promotion) : draft;
 }

@@ -1,0 +1,70 @@
+#include "ir/plan/options.h"
+#include "support/warnings.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char KEYS[] =
+    "batch_side budget cpu_buffers cpu_cached_bytes cpu_lanes cpu_prefetch cpu_product cpu_rows "
+    "cpu_stretch cpu_vectors eager fewest_threads filter_bytes filter_resident fold_bytes "
+    "fold_steps fuse inline resident scan_bytes scan_resident scan_row_bytes scan_short "
+    "scatter_bytes "
+    "scatter_copies scatter_groups sort_resident sort_rounds sort_votes";
+static const char VARIANTS[] =
+    "wide narrow gather single batch odd_batch large odd_large medium tall flat small search "
+    "odd_search pairs few_pairs rows odd_rows long_rows odd_long_rows columns odd_columns";
+static const char FIELDS[] = "width height repeats threads threads_x threads_y tile_width "
+                             "interleave unroll depth cost";
+
+int schedule_option(const Builder *b, const char *key, int otherwise)
+{
+    size_t length = strlen(key);
+    for (const char *at = b->function->module->options->schedule; at; at = strchr(at, ',')) {
+        at += *at == ',';
+        if (!strncmp(at, key, length) && at[length] == '=')
+            return (int)strtol(at + length + 1, NULL, 10);
+    }
+    return otherwise;
+}
+
+void override_size(const Builder *b, const char *variant, const char *field, int *size, int least,
+                   int most)
+{
+    int wanted = schedule_option(b, arena_format(b->arena, "%s_%s", variant, field), 0);
+    if (wanted >= least && wanted <= most && !(wanted & (wanted - 1)))
+        *size = wanted;
+}
+
+static bool is_listed(const char *list, const char *word, size_t length)
+{
+    for (const char *at = list; at; at = strchr(at, ' ')) {
+        at += *at == ' ';
+        if (strcspn(at, " ") == length && !strncmp(at, word, length))
+            return true;
+    }
+    return false;
+}
+
+static bool is_key(const char *key, size_t length)
+{
+    for (size_t split = 0; split < length; split++)
+        if (key[split] == '_' && is_listed(VARIANTS, key, split) &&
+            is_listed(FIELDS, key + split + 1, length - split - 1))
+            return true;
+    return is_listed(KEYS, key, length);
+}
+
+void check_schedule_keys(const Module *module)
+{
+    for (const char *at = module->options->schedule; at; at = strchr(at, ',')) {
+        at += *at == ',';
+        size_t length = strcspn(at, "=");
+        if (is_key(at, length))
+            continue;
+        report_warning(module->diagnostics, WARNING_SCHEDULE, (Location){0},
+                       "--schedule has no key '%.*s'", (int)length, at);
+        report_note(module->diagnostics, (Location){0},
+                    "the keys are %s; and VARIANT_FIELD, for the variants %s and the fields %s",
+                    KEYS, VARIANTS, FIELDS);
+    }
+}

@@ -1,0 +1,38 @@
+/* Chooses schedules. A schedule is a value (see ir/gpu/gpu.h) that other folders apply. */
+#ifndef IR_PLAN_PLAN_H
+#define IR_PLAN_PLAN_H
+
+#include "ir/analysis/nest.h"
+#include "ir/plan/variants.h"
+
+/* Emits every launch of a draft map, and the host's tests that choose among them. */
+void plan_map(Builder *b, const Op *map);
+
+/* For --explain: an entry's launches, temporaries and the bytes that they move. */
+void explain_traffic(Function *function);
+
+/* Why the temporaries that a map writes are better stored than recomputed by their readers, in the
+ * user's terms; or NULL. */
+const char *why_store(Arena *arena, const Op *producer, Values outputs, Op *const *consumers,
+                      int count);
+
+/* Among the planner's files. `map` is a draft in normal form. */
+
+/* Adds variants that tile the map's loops. Returns whether that is all that it needs. */
+bool plan_gpu_tiles(Variants *variants, const Op *map);
+void plan_gpu_patches(Variants *variants, const Op *map);
+void plan_small_products(Variants *variants, const Op *map, int side);
+
+/* Says why each loop of the nest's map that is not tiled is not. `device` begins the sentence. */
+void explain_untiled(Function *function, const Nest *nest, const char *device);
+
+/* The largest power of two up to `wanted` whose copies of something stay within `budget`. */
+int affordable(int wanted, int size, int budget);
+
+enum {
+    MAX_UNSHARED_OPS = 1600, /* in a patch whose elements share no work */
+    MAX_TILED_OPS = 20000,   /* in all the copies of the body that one thread of a tile runs */
+    MAX_OPS_IN_LARGE_TILES = MAX_TILED_OPS / 128,
+};
+
+#endif

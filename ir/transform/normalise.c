@@ -1,0 +1,132 @@
+/* Rounds of copying, each of which may enable the next: a counted loop is unrolled, which makes
+ * subscripts constant, which lets arrays become values, which makes more counts constant. */
+#include "ir/transform/normalise.h"
+#include "ir/analysis/nest.h"
+#include "ir/transform/integers.h"
+#include "ir/transform/loops.h"
+#include "ir/transform/promote.h"
+
+enum {
+    MAX_ROUNDS = 6,
+    MAX_UNROLLED_TURNS = 32,
+    MAX_DECODED_TURNS = 256,
+    MAX_UNROLLED_OPS = 3000,
+    DRAFT_ALLOWANCE = 20000, /* ops */
+    GUESSED_TURNS = 3,
+};
+
+typedef struct {
+    Tests tests;
+    int options;
+    int64_t most_ops;
+    bool is_draft, has_float_subscripts, has_changed;
+    const Op *described; /* the map that `variance` is of */
+    Variance variance;
+} Normaliser;
+
+/* The ops in a region once its loops are unrolled too; past the limit, any larger number. */
+static int64_t unrolled_size(const Region *region)
+{
+    int64_t size = 0;
+    REGION_EACH (op, region) {
+        const Value *count = op->code == OP_FOR ? op->operands[0] : NULL;
+        int64_t turns = !count                                       ? 1
+                        : !is_constant(count)                        ? GUESSED_TURNS
+                        : constant_bits(count) <= MAX_UNROLLED_TURNS ? count->facts.low
+                                                                     : 1;
+        size += is_stream_operation(op) ? MAX_UNROLLED_OPS / 4 : op_cost(op);
+        for (int i = 0; i < op->region_count; i++)
+            size += turns * unrolled_size(op->regions[i]);
+        if (size > MAX_UNROLLED_OPS)
+            break;
+    }
+    return size > MAX_UNROLLED_OPS ? MAX_UNROLLED_OPS + 1 : size;
+}
+
+/* A longer loop is worth unrolling where its index is taken apart or looks something up, as in a
+ * filter's single loop over all its taps. */
+static bool decodes_index(const Op *loop)
+{
+    REGION_EACH (op, loop->regions[0]) {
+        bool divides =
+            op->code == OP_UDIV || op->code == OP_UREM || op->code == OP_USHR || op->code == OP_AND;
+        bool looks_up = op->code == OP_GET || op->code == OP_SET;
+        if ((divides || looks_up) && op->operands[looks_up] == loop_index(loop))
+            return true;
+    }
+    return false;
+}
+
+static bool is_kept_for_tiles(Normaliser *n, const Op *loop)
+{
+    const Op *map = loop;
+    while (map && !is_stream_operation(map))
+        map = map->parent->owner;
+    if ((n->options & UNROLL_PRODUCTS) || !map || map->code != OP_MAP || map->result_count)
+        return false;
+    if (n->described != map)
+        n->variance = find_variance(n->tests.b->arena, map);
+    n->described = map;
+    return is_part_of_product(&n->variance, loop);
+}
+
+static bool unroll(Rewriter *r, Normaliser *n, const Op *loop)
+{
+    const Value *count = rewritten(r, loop->operands[0]);
+    if (!is_constant(count) ||
+        constant_bits(count) > (decodes_index(loop) ? MAX_DECODED_TURNS : MAX_UNROLLED_TURNS))
+        return false;
+    int64_t turns = count->facts.low;
+    if (turns > 1 && (turns * unrolled_size(loop->regions[0]) > MAX_UNROLLED_OPS ||
+                      r->b->op_count > n->most_ops || is_kept_for_tiles(n, loop)))
+        return false;
+    unroll_loop(r, loop, (int)turns);
+    return true;
+}
+
+static bool normalise_op(Rewriter *r, Op *op)
+{
+    Normaliser *n = r->context;
+    Tests *tests = &n->tests;
+    bool is_done;
+    if (!tests->b)
+        *tests = proofs_only(r->b);
+    tests->is_guessing = false;
+    if (op->code == OP_WHILE)
+        is_done = count_loop(r, tests, op);
+    else if (op->code == OP_FOR)
+        is_done = unroll(r, n, op) || derive_counters(r, tests, op) ||
+                  (n->is_draft && (merge_strips(r, tests, op) || trim_loop(r, tests, op)));
+    else
+        is_done = n->is_draft && simplify_integer_op(r, tests, op, n->has_float_subscripts);
+    n->has_changed |= is_done;
+    return is_done;
+}
+
+bool normalise_loops(Function *function, int64_t most_ops)
+{
+    Normaliser n = {.most_ops = most_ops};
+    rewrite_function(function, normalise_op, &n);
+    return n.has_changed;
+}
+
+Specialised normalise(Builder *b, const Op *operation, int options)
+{
+    Normaliser n = {start_tests(b), options, b->op_count + DRAFT_ALLOWANCE, .is_draft = true};
+    n.tests.may_guess = options & GUESS_ARGUMENTS;
+    Op *draft = (Op *)operation;
+    REGION_WALK (op, operation->regions[0])
+        n.has_float_subscripts |= op->code == OP_NEAREST_INDEX;
+    for (int round = 0; round < MAX_ROUNDS; round++) {
+        bool had_loops = has_loops(draft->regions[0]);
+        n.has_changed = false;
+        Op *next = redraft(b, draft, normalise_op, &n);
+        if (!n.has_changed)
+            break;
+        draft = promote_draft(b, next);
+        if (!had_loops)
+            break;
+    }
+    b->location = operation->location;
+    return (Specialised){draft, n.tests.holds, n.tests.has_guessed};
+}
