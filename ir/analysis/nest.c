@@ -376,6 +376,10 @@ static bool add_sweeps(Finder *f, const Op *op)
     LIST_EACH (limit, limits)
         if (!(varies(&nest->variance, limit->bound) & (VARIES_STATE | VARIES_TURN)))
             LIST_PUSH(f->arena, sweep.limits, *limit);
+    /* Most turns go without the selects that the limits guard. */
+    for (int i = 0; i < op->result_count && sweep.limits.count; i++)
+        sweep.ops[sides_of(nest, op->results[i])] -=
+            defined_by(op->regions[0]->yields.items[i], OP_SELECT) != NULL;
     LIST_PUSH(f->arena, nest->sweeps, sweep);
     return true;
 }

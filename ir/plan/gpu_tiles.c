@@ -10,6 +10,7 @@ enum {
     REGISTERS_PER_UNIT = 1 << 16,
     MOST_REGISTERS = 255,
     SPARE_REGISTERS = 24,     /* for addresses and counters */
+    MAX_STAGE_OPS = 2400,     /* that are emitted together */
     BUSY_WARPS = 6,           /* with fewer on a unit, latency sets the pace */
     SATURATING_THREADS = 512, /* on each unit, for short stages to keep memory busy */
     SHORTEST_LONG_WALK = 128,
@@ -53,7 +54,7 @@ static int operand_words(const Sweep *sweep, Tiles t, int *loads)
         int own = (o->side == COLUMNS ? t.width
                    : o->side == ROWS  ? t.height
                                       : 1) *
-                  (type_size(o->value->type) + 3) / 4;
+                  ((type_size(o->value->type) + 3) / 4);
         words += own;
         *loads += (own + 3) / 4;
     }
@@ -159,7 +160,7 @@ static Tiles with_depth(const Planner *p, Tiles t, int depth)
     int pairs = main_sweep(p)->operands.count / 2;
     t.depth = affordable(depth, pairs ? pairs : 1, depth + depth / 4);
     t.unroll = affordable(t.depth < 16 ? t.depth : 16,
-                          ops_in_turn(main_sweep(p), t.width, t.height), MAX_UNSHARED_OPS);
+                          ops_in_turn(main_sweep(p), t.width, t.height), MAX_STAGE_OPS);
     return t;
 }
 
