@@ -55,7 +55,9 @@ sk_status check_for_interrupt(sk_context *context)
 static void rest(const sk_context *context, double waited)
 {
     double nap = waited * 1e6 / 64;
-    if (waited < (context->info.is_gpu ? 0.1 : 0.001))
+    if (context->info.is_gpu && waited < 0.1)
+        relax();
+    else if (waited < 0.001)
         sched_yield();
     else
         usleep(nap < LONGEST_NAP_MICROSECONDS ? (unsigned)nap : LONGEST_NAP_MICROSECONDS);

@@ -135,8 +135,10 @@ static bool find_gpu(int device, sk_context **context)
 /* Follows the arrays to their GPU, and to the stream on which their library is working. */
 static bool choose_context(Call *call)
 {
-    if (!call->first || call->first->tensor.device == HOST)
+    if (!call->first || call->first->tensor.device == HOST) {
+        call->may_wait = true;
         return succeeded(sk_context_get_default(&call->context));
+    }
     const Tensor *first = &call->first->tensor;
     void *stream = NULL, *other = NULL;
     if (!current_stream(first, &stream))
@@ -166,6 +168,7 @@ static bool take_arguments(Call *call, char *value_bytes)
         size_t size = value_size(parameter);
         call->values[i] = size ? value_bytes : NULL;
         value_bytes += size;
+        call->may_wait |= is_returned(parameter);
         if (!take_argument(call, i))
             return blame(call->entry, parameter);
         if (!call->slots[i].tensor.storage || is_untraced)
@@ -193,14 +196,16 @@ void leave_python(Call *call)
         sk_thread_set_cuda_stream(call->cuda_stream);
     if (PyThread_get_thread_ident() == helpers.main_thread)
         sk_thread_set_interrupt_check(run_signal_handlers, call);
-    call->thread = PyEval_SaveThread();
+    if (call->may_wait)
+        call->thread = PyEval_SaveThread();
 }
 
 sk_status return_to_python(Call *call, sk_status status)
 {
     sk_thread_clear_cuda_stream();
     sk_thread_set_interrupt_check(NULL, NULL);
-    PyEval_RestoreThread(call->thread);
+    if (call->may_wait)
+        PyEval_RestoreThread(call->thread);
     return status;
 }
 
@@ -250,9 +255,11 @@ static bool return_arguments(Call *call, bool may_have_written)
     for (int i = 0; i < call->entry->parameter_count; i++) {
         Slot *slot = &call->slots[i];
         if (may_have_written && slot->object && slot->tensor.storage &&
-            is_output(&call->entry->parameters[i]) && !torch_note_written(slot->object) && !type)
-            PyErr_Fetch(&type, &cause, &trace);
-        PyErr_Clear();
+            is_output(&call->entry->parameters[i]) && !torch_note_written(slot->object)) {
+            if (!type)
+                PyErr_Fetch(&type, &cause, &trace);
+            PyErr_Clear();
+        }
         tensor_return(&slot->tensor);
         Py_XDECREF(slot->allocated);
     }
@@ -265,7 +272,9 @@ PyObject *call_entry(const sk_entry *entry, size_t value_bytes, PyObject *const 
 {
     size_t count = (size_t)entry->parameter_count;
     Call call = {.entry = entry};
-    call.slots = PyMem_Calloc(1, count * (sizeof(Slot) + sizeof(void *)) + value_bytes);
+    Slot usual_room[8];
+    size_t size = count * (sizeof(Slot) + sizeof(void *)) + value_bytes;
+    call.slots = size <= sizeof usual_room ? memset(usual_room, 0, size) : PyMem_Calloc(1, size);
     if (!call.slots)
         return PyErr_NoMemory();
     call.values = (void **)(call.slots + count);
@@ -276,6 +285,7 @@ PyObject *call_entry(const sk_entry *entry, size_t value_bytes, PyObject *const 
     PyObject *results = is_done ? collect_results(&call) : NULL;
     if (!return_arguments(&call, may_have_written))
         Py_CLEAR(results);
-    PyMem_Free(call.slots);
+    if (call.slots != usual_room)
+        PyMem_Free(call.slots);
     return results;
 }

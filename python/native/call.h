@@ -19,7 +19,8 @@ typedef struct {
     sk_context *context;
     bool has_cuda_stream;
     void *cuda_stream;
-    PyThreadState *thread;
+    bool may_wait;         /* for the device, as opposed to only queueing work */
+    PyThreadState *thread; /* while the interpreter's lock is released */
 } Call;
 
 static inline bool is_output(const sk_parameter *parameter)
@@ -34,8 +35,8 @@ static inline bool is_iterator(const sk_parameter *parameter, PyObject *object)
            (!object || object == Py_None || PyTuple_Check(object));
 }
 
-/* Runs a call of libsk on the arrays' CUDA stream, while other threads and signal handlers can run,
- * and gives its status. */
+/* Runs a call of libsk on the arrays' CUDA stream, and gives its status. Signal handlers can run
+ * meanwhile, and other threads if it may wait. */
 #define ON_DEVICE(call, expression) (leave_python(call), return_to_python(call, expression))
 void leave_python(Call *call);
 sk_status return_to_python(Call *call, sk_status status);

@@ -2,13 +2,7 @@
  * such as a planar or reversed image, is packed into a stream on its own device, a component at a
  * time, and an output is unpacked again. */
 #include "python/native/native.h"
-
-#define TRY(expression)                                                                            \
-    do {                                                                                           \
-        sk_status tried = (expression);                                                            \
-        if (tried != SK_OK)                                                                        \
-            return tried;                                                                          \
-    } while (0)
+#include "runtime/errors.h"
 
 sk_status planes_pack(Tensor *tensor, const sk_data_type *type, sk_context *context)
 {

@@ -182,7 +182,7 @@ static bool check_packed_output(const Call *call, const Planes *planes)
 bool make_streams(Call *call)
 {
     const sk_parameter *parameters = call->entry->parameters;
-    bool lacks_outputs = false;
+    bool lacks_outputs = false, has_iterators = false;
     for (int i = 0; i < call->entry->parameter_count; i++) {
         Tensor *tensor = &call->slots[i].tensor;
         if (call->slots[i].is_borrowed && !wrap(call, tensor, parameters[i].type))
@@ -195,6 +195,7 @@ bool make_streams(Call *call)
         if (tensor->stream)
             call->values[i] = tensor->stream;
         lacks_outputs |= is_output(&parameters[i]) && !tensor->stream;
+        has_iterators |= parameters[i].kind == SK_PARAMETER_ITERATOR;
     }
     for (int i = 0; i < call->entry->parameter_count; i++) {
         const Planes *planes = call->slots[i].tensor.planes;
@@ -202,7 +203,7 @@ bool make_streams(Call *call)
             return blame(call->entry, &parameters[i]);
     }
     return (!lacks_outputs || make_missing_outputs(call)) &&
-           make_iterators(call, model_for_iterators(call), true);
+           (!has_iterators || make_iterators(call, model_for_iterators(call), true));
 }
 
 bool unpack_outputs(Call *call)

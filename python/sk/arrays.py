@@ -4,6 +4,7 @@ No library is imported before the caller has passed one of its arrays.
 """
 
 import collections
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -95,19 +96,28 @@ def check_records(array: Any, description: Any) -> None:
         raise TypeError(f"its dtype is {found}, not {expected}")
 
 
-def allocate(like: Any, description: Any, shape: tuple[int, ...]) -> Any:
-    """An array for a result: of `like`'s library and device where it can be, else NumPy's."""
+@functools.cache
+def _allocator(like_type: Any, kind: Any) -> Callable[[Any, tuple[int, ...]], Any]:
     import numpy
 
-    kind, library = dtype(description), _library_of(type(like))
+    library, components = _library_of(like_type), kind.shape
     if library not in ("torch", "cupy") or kind.names:
-        return numpy.empty(shape, kind)
+        return lambda like, shape: numpy.empty(shape, kind)
     if library == "torch":
-        return like.new_empty(
-            shape + kind.shape, dtype=getattr(sys.modules[library], kind.base.name)
-        )
-    with like.device:
-        return sys.modules[library].empty(shape + kind.shape, kind.base)
+        scalar = getattr(sys.modules[library], kind.base.name)
+        return lambda like, shape: like.new_empty(shape + components, dtype=scalar)
+
+    def with_cupy(like: Any, shape: tuple[int, ...]) -> Any:
+        with like.device:
+            return sys.modules[library].empty(shape + components, kind.base)
+
+    return with_cupy
+
+
+def allocate(like: Any, description: Any, shape: tuple[int, ...]) -> Any:
+    """An array for a result: of `like`'s library and device where it can be, else NumPy's."""
+    like_type: Any = type(like)
+    return _allocator(like_type, dtype(description))(like, shape)
 
 
 def convert(like: Any, array: Any) -> Any:
