@@ -5,7 +5,7 @@ set -eu
 cd "$(dirname "$0")/.."
 job=${1:?usage: setup.sh demo|test|lint|wheel|ci}
 tools=build/tools
-missing=()
+missing=() missing_tools=()
 
 program() { command -v "$1"; }
 header() { echo "#include <$1>" | cc -E -; }
@@ -34,7 +34,6 @@ needs_to_test() {
     need python3-pil module PIL
     need python3-tifffile module tifffile
     need ffmpeg program ffmpeg
-    need python3-torch module torch
     need python3-torch module torch
     need python3-venv module ensurepip
     need python3-dev file '/usr/include/python3*/Python.h'
@@ -83,11 +82,13 @@ install_missing() {
 }
 
 # python_tool FILE_PATTERN REQUIREMENT
-python_tool() {
-    ! file "$tools/$1" >/dev/null || return 0
-    echo "Installing $2 from PyPI into $tools"
+python_tool() { file "$tools/$1" >/dev/null || missing_tools+=("$2"); }
+
+install_missing_tools() {
+    [ ${#missing_tools[@]} -gt 0 ] || return 0
+    echo "Installing from PyPI into $tools: ${missing_tools[*]}"
     [ -x $tools/bin/pip ] || python3 -m venv $tools
-    $tools/bin/pip install --quiet --disable-pip-version-check "$2"
+    $tools/bin/pip install --quiet --disable-pip-version-check "${missing_tools[@]}"
 }
 
 needs_to_build
@@ -115,13 +116,13 @@ case $job in test | wheel | ci)
     python_tool bin/twine twine
     ;;
 esac
-case $job in test | ci)
-    python_tool 'lib/python*/site-packages/pygls' pygls
-    # Tests install the package with no index.
-    file "$tools/wheels/setuptools-*" >/dev/null ||
-        $tools/bin/pip download --quiet --dest $tools/wheels numpy pygls setuptools
-    ;;
-esac
+case $job in test | ci) python_tool 'lib/python*/site-packages/pygls' pygls ;; esac
 if [ "$job" = ci ] && ! either ptxas /usr/local/cuda/bin/ptxas >/dev/null; then
     python_tool 'lib/python*/site-packages/nvidia/cuda_nvcc/bin/ptxas' nvidia-cuda-nvcc-cu12
+fi
+install_missing_tools
+
+# Tests install the package with no index.
+if [[ $job = test || $job = ci ]] && ! file "$tools/wheels/setuptools-*" >/dev/null; then
+    $tools/bin/pip download --quiet --dest $tools/wheels numpy pygls setuptools
 fi

@@ -1,10 +1,16 @@
-# `make test` sets the machine up and runs everything; tests/run.py runs a part.
+# `make test` sets the machine up and runs everything; `make check` and tests/run.py run a part.
 SANITIZED := $(BUILD)/sanitized
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 JOBS ?= $(shell nproc)
 GOLDEN := lens.sk.h lens.ptx lens.cl
+QUICK_TESTS := differential golden ir lit language/test_refusals.py driver/test_compile.py \
+    driver/test_run.py $(addprefix execution/,cpu folds host language regressions reports schedules shapes/views.sk)
 
-.PHONY: test sanitized golden lint
+.PHONY: check test sanitized golden lint
+
+check:
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+	@SK_TEST_BUILD=$(BUILD) tests/run.py -j$(JOBS) --on cpu,ptxas $(addprefix tests/,$(QUICK_TESTS))
 
 # Set-up comes before a second make, which then sees what was installed.
 test:

@@ -20,11 +20,13 @@ static const char OPENING[] =
     "#define SK_HOST __attribute__((optimize(\"O0\", \"fp-contract=off\")))\n";
 
 /* The code has been through skc's passes, so most of GCC's would only take time. The "expensive"
- * ones include clearing the upper halves of AVX registers. */
+ * ones include clearing the upper halves of AVX registers. SK_QUICK_BUILD lets -O0 take effect. */
 static const char KERNEL_OPTIONS[] =
+    "#ifndef SK_QUICK_BUILD\n"
     "#pragma GCC optimize(\"O1\", \"expensive-optimizations\", \"ira-region=one\")\n"
     "#pragma GCC optimize(\"no-thread-jumps\", \"no-tree-dominator-opts\", \"no-tree-pta\")\n"
-    "#pragma GCC optimize(\"no-tree-fre\", \"no-tree-dse\", \"no-dse\", \"no-tree-slsr\")\n";
+    "#pragma GCC optimize(\"no-tree-fre\", \"no-tree-dse\", \"no-dse\", \"no-tree-slsr\")\n"
+    "#endif\n";
 
 /* GCC ignores the standard pragma against fusing, and its vectoriser has dropped conversions. */
 static const char EXACT_OPTIONS[] =

@@ -127,7 +127,7 @@ def example_filter(name: str, ratio: float, formula: Formula, *constants: Any) -
         peers: dict[str, Any] = {"torch.compile": compiled(formula, src)}
         if b.device == "cuda":
             peers["JAX"] = jax_peer(formula, src)
-        elif has_halide:
+        elif has_halide and full == IMAGE and not b.small:  # its tiles are made for that size
             peers["Halide"] = cpu_peers.halide(name, src, torch.zeros_like(src))
         return filtered(b, src, formula, *values, **peers)
 

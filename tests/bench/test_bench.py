@@ -37,7 +37,7 @@ def python_with_torch():
 @unittest.skipUnless(PYTHON := python_with_torch(), "needs PyTorch")
 class Benchmark(harness.TestCase):
     def lines(self, *arguments, **options):
-        env = {"BUILD": harness.BUILD, "PYTHONPATH": BENCH, "CC": harness.ROOT / "scripts/quick-cc"}
+        env = {"BUILD": harness.BUILD, "PYTHONPATH": BENCH, **harness.QUICK_CC}
         command = PYTHON, *arguments, "--device", "cpu", "--threads", "1", "-j1"
         output = self.command(*command, env=env, **options).stdout
         return dict(line.split(None, 1) for line in output.splitlines())

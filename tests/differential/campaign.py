@@ -15,7 +15,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import harness
-from checking import ENDLESS, PLAIN, Method, Target, find_faults
+from checking import ENDLESS, PLAIN, QUICK_CFLAGS, Method, Target, find_faults
 from generation import KINDS, generate, kind_of
 from host_printing import program
 from printing import device_text
@@ -39,7 +39,7 @@ def parse_arguments(arguments=None):
     add("--variants", action="store_true", help="count the kernels that ran, by their variant")
     add("--on", help="back ends, with commas (default: all present)")
     add("--options", help="for skc (default: they vary from file to file)")
-    add("--cflags", default="-O0", help="for the C compiler (default: %(default)s)")
+    add("--cflags", default=QUICK_CFLAGS, help="for the C compiler (default: %(default)s)")
     add("--shrink", type=float, default=30, metavar="SECONDS", help="for each failure")
     add("--out", type=Path, default=harness.BUILD / "differential", help="where failures go")
     add("-j", dest="jobs", type=int, default=len(os.sched_getaffinity(0)))

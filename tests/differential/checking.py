@@ -17,7 +17,7 @@ from model import Run
 from pipeline_evaluation import evaluate, has_float_sum, is_exact
 
 HERE = Path(__file__).resolve().parent
-PLAIN = "-O0"
+PLAIN, QUICK_CFLAGS = "-O0", "-O0 -DSK_QUICK_BUILD"
 SECONDS_FOR_A_CASE = {"cpu": 6, "opencl": 60, "cuda": 20}
 ENDLESS = "it did not end"
 HAS_AVX512 = "avx512vl" in Path("/proc/cpuinfo").read_text()
@@ -37,7 +37,7 @@ class Target(NamedTuple):
 
 
 class Method(NamedTuple):
-    cflags: str = "-O0"
+    cflags: str = QUICK_CFLAGS
     is_against_plain: bool = False  # where it can be, in place of the evaluator
     counts_launches: bool = False
 
@@ -108,10 +108,7 @@ class Batch:
         path, code = self.folder / f"batch{len(self.executables)}", self.folder / "batch.sk.c"
         skc = harness.SKC, "batch.sk", *options.split(), f"-I{HERE}"
         harness.run(*skc, cwd=self.folder, timeout=120)
-        text = without_unused_code(code.read_text(), options in self.cpu_options)
-        if self.method.cflags == "-O0":  # which the file would override
-            text = text.replace('#pragma GCC optimize("O1"', '// ("O1"')
-        code.write_text(text)
+        code.write_text(without_unused_code(code.read_text(), options in self.cpu_options))
         cc = [*shlex.split(os.environ.get("CC", "cc")), *self.method.cflags.split(), "-w", "-pipe"]
         cc += [f"-I{HERE}", f"-I{harness.BUILD / 'include'}", code, "-o", path]
         library = harness.BUILD / "lib"

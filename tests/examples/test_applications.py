@@ -44,9 +44,7 @@ class Application(harness.TestCase):
         cls.addClassCleanup(shutil.rmtree, folder)
         cls.program = folder / "program"
         arguments = ["build", "-Werror", harness.EXAMPLES / cls.source, "-o", cls.program]
-        harness.run(
-            harness.SKC, *arguments, env={"CC": harness.ROOT / "tests/library/unoptimised-cc"}
-        )
+        harness.run(harness.SKC, *arguments, env=harness.QUICK_CC)
 
     def refuses(self, message, *arguments):
         """The program names the cause, and leaves the folder as it was."""

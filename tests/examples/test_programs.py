@@ -4,13 +4,13 @@ import harness
 import numpy as np
 from PIL import Image
 
-QUICK_CC = {"CC": harness.ROOT / "tests/library/unoptimised-cc"}
-
 
 class Programs(harness.TestCase):
     def run_everywhere(self, name, size):
         """Returns the picture that each back end drew, if the example draws one."""
-        self.skc("build", "-Werror", harness.EXAMPLES / f"{name}.sk", "-o", name, env=QUICK_CC)
+        self.skc(
+            "build", "-Werror", harness.EXAMPLES / f"{name}.sk", "-o", name, env=harness.QUICK_CC
+        )
         pictures = []
         for backend in harness.backends():
             self.assertIn("checked", self.command(f"./{name}", size, backend=backend).stdout)

@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
 BUILD = Path(os.environ.get("SK_TEST_BUILD", ROOT / "build")).resolve()
 SKC = BUILD / "skc"
+QUICK_CC = {"CC": ROOT / "scripts/quick-cc"}
 SANITIZED_CC = {"CC": ROOT / "scripts/sanitized-cc"}
 TIMEOUT_SECONDS = 300
 NO_GPU = "needs an NVIDIA GPU"

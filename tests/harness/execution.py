@@ -11,11 +11,10 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from harness import NO_GPU, ROOT, SANITIZED_CC, SKC, Failure, backends, find_tool, run
+from harness import NO_GPU, QUICK_CC, ROOT, SANITIZED_CC, SKC, Failure, backends, find_tool, run
 from harness.outcome import Skip, attempt
 
 PLACES = ["cpu", "opencl", "cuda", "ptxas", "oclgrind", "sanitized"]
-QUICK_CC = {"CC": ROOT / "scripts/quick-cc"}
 # Optimising takes PoCL far longer than running.
 QUICK_POCL = {"POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable"}
 PLAIN, OPTIMISED = ("-O0",), ()

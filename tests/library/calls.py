@@ -10,7 +10,7 @@ from harness.execution import QUICK_POCL
 # Optimising every routine adds minutes of compiling, so SK_TEST_OPTIMISED=1 asks for that.
 LEVEL = [] if os.environ.get("SK_TEST_OPTIMISED") == "1" else ["-O0"]
 
-QUICK_CC = {"CC": harness.ROOT / "tests/library/unoptimised-cc"}
+QUICK_CC = harness.QUICK_CC
 
 SCALARS = {
     "float32": "float",
