@@ -155,6 +155,7 @@ static void survey_access(Surveyor *s, const Op *op)
     survey->has_unknown_offset |= !walks_row(op->operands[ACCESS_X]);
     survey->is_stencil |=
         ((m.along | m.across) & VARIES_TURN) && (!m.across || (m.across & VARIES_Y));
+    survey->slides_down |= m.is_window && (m.across & VARIES_TURN) && (m.across & VARIES_Y);
     note_row(s, plane, m.row);
 }
 

@@ -31,6 +31,7 @@ typedef struct {
     int read_axis;           /* the same for `transposing_load` */
     bool has_unknown_offset; /* along x, so that its alignment is unknown too */
     bool is_stencil;
+    bool slides_down; /* a loop moves a window from row to row */
     const Op *counted_loop;
     const Op *divergent_loop;  /* its turns differ between elements */
     const Op *array_in_memory; /* a local array with subscripts that are not constant */

@@ -102,11 +102,22 @@ int schedule_patches(Variants *variants, const Op *map, Patches patches)
 {
     Builder *b = variants->b;
     b->location = map->location;
-    Specialised variant = specialise(b, map, patches.assumptions);
+    /* Where the program spells out its edges, only the interior shows which loads walk a row. */
+    Assumptions first = patches.assumptions;
+    int x_multiple = first.x_multiple;
+    bool aligns_later = patches.guesses && x_multiple > 1 && !first.collapses;
+    first.x_multiple = aligns_later ? 0 : x_multiple;
+    Specialised variant = specialise(b, map, first);
     Plan plan = {.patches = patches,
                  .map = variant.draft,
-                 .box =
-                     partition(b, variant.draft, patches.assumptions.x_multiple, patches.guesses)};
+                 .box = partition(b, variant.draft, x_multiple, patches.guesses)};
+    if (aligns_later) {
+        Specialised aligned = specialise(
+            b, plan.box.draft,
+            (Assumptions){.x_multiple = x_multiple, .edges = KEEP_POSITION_EDGES | KEEP_TURN_EDGES});
+        plan.box.draft = aligned.draft;
+        also(b, &variant.holds, aligned.holds);
+    }
     bool has_border = plan.box.edge_count || patches.width * patches.height * patches.repeats > 1;
     fit_box(b, &plan);
 

@@ -14,7 +14,6 @@ enum {
     MAX_PATCH_BYTES = 64,    /* of one stream, in one row of a patch */
     MAX_STENCIL_OPS = 14000, /* in a patch, before its elements share work */
     MAX_LIVE_WORDS = 64,     /* in a patch whose rows share nothing */
-    MAX_HELD_ROWS = 9,       /* of weights that a patch can keep in registers throughout */
     FALLBACK_SHARE = 8,      /* of those budgets, for a variant that seldom runs */
 };
 
@@ -34,7 +33,7 @@ static Patches overridden(const Builder *b, Patches p)
     override_size(b, p.name, "threads", &p.threads, WARP_SIZE, 256);
     override_size(b, p.name, "tile_width", &p.tile_width, 1, 256);
     override_size(b, p.name, "interleave", &p.interleave, 1, 64);
-    override_size(b, p.name, "unroll", &p.unroll, 1, 32);
+    override_size(b, p.name, "unroll", &p.unroll, 1, 31);
     p.tile_width = p.tile_width < p.threads ? p.tile_width : p.threads;
     if (p.assumptions.x_multiple)
         p.assumptions.x_multiple = p.width;
@@ -107,6 +106,17 @@ static int patch_height(const Survey *s, int wanted, int row_words, int budget)
     return s->rows > 1 ? height : affordable(height, row_words * s->planes, MAX_LIVE_WORDS);
 }
 
+/* Turns of a loop down a window that are emitted together, and so share rows. */
+static int rows_together(const Op *loop, int ops)
+{
+    const Value *count = loop->operands[0];
+    int most = affordable(4, ops, MAX_STENCIL_OPS);
+    for (int turns = most + 1; turns >= 3 && is_constant(count); turns--)
+        if (count->facts.low % turns == 0)
+            return turns;
+    return most;
+}
+
 static void plan_stencil(const Planner *p)
 {
     const Survey *s = &p->survey;
@@ -124,9 +134,12 @@ static void plan_stencil(const Planner *p)
     } else {
         narrow.repeats = affordable(4, words, count);
     }
-    /* Taking each tap for all elements at once lets go of its weight. */
-    if (s->rows > MAX_HELD_ROWS)
+    if (s->counted_loop) {
+        wide.height = affordable(8, wide.width * words, count);
+        narrow.height = affordable(8, narrow.width * words, count);
         wide.interleave = narrow.interleave = count;
+        wide.unroll = narrow.unroll = rows_together(s->counted_loop, p->size * count);
+    }
     if (wide.width > 1 && !s->has_unknown_offset)
         add_patches(p, wide, "aligned rows");
     add_patches(p, narrow, "any alignment");
@@ -162,7 +175,7 @@ static void plan_by_kind(Planner p)
         plan_singly(&p);
     else if (is_pointwise(p.map))
         plan_pointwise(&p);
-    else if (s->counted_loop || (s->irregular_load && !s->is_stencil))
+    else if (s->counted_loop ? !s->slides_down || s->has_unknown_offset || s->irregular_load : s->irregular_load && !s->is_stencil)
         plan_gather(&p);
     else
         plan_stencil(&p);

@@ -258,7 +258,8 @@ static void add_long_walks(Planner *p, const char *name, const char *odd_name)
     LIST_EACH (operand, sweep->operands)
         own += operand->side == COLUMNS;
     Tiles tiles = {name, WARP_SIZE, 1, .threads = 128, .width = 1, .height = 1, .is_wide = true};
-    tiles.depth = affordable(128, own, 128);
+    tiles.threads = p->nest.kind == NEST_COLUMN_WALK ? 256 : 128;
+    tiles.depth = affordable(tiles.threads / 2, own, tiles.threads / 2);
     tiles.unroll = affordable(16, region_size(sweep->outermost->regions[0]), MAX_UNSHARED_OPS / 2);
     add_candidate(p, tiles, "few long aligned walks");
     tiles.name = odd_name;

@@ -9,7 +9,7 @@ static const char KEYS[] =
     "cpu_stretch cpu_vectors eager fewest_threads filter_bytes filter_resident fold_bytes "
     "fold_steps fuse inline resident scan_bytes scan_resident scan_row_bytes scan_short "
     "scatter_bytes "
-    "scatter_copies scatter_groups sort_resident sort_rounds sort_votes";
+    "scatter_copies scatter_groups sort_resident sort_rounds sort_votes unrolled_taps";
 static const char VARIANTS[] =
     "wide narrow gather single batch odd_batch large odd_large medium tall flat small search "
     "odd_search pairs few_pairs rows odd_rows long_rows odd_long_rows columns odd_columns";
@@ -31,7 +31,7 @@ void override_size(const Builder *b, const char *variant, const char *field, int
                    int most)
 {
     int wanted = schedule_option(b, arena_format(b->arena, "%s_%s", variant, field), 0);
-    if (wanted >= least && wanted <= most && !(wanted & (wanted - 1)))
+    if (wanted >= least && wanted <= most && (!(wanted & (wanted - 1)) || most % 2))
         *size = wanted;
 }
 

@@ -7,7 +7,7 @@
 /* The value of `key`, else `otherwise`. */
 int schedule_option(const Builder *b, const char *key, int otherwise);
 
-/* Takes VARIANT_FIELD=N, if N is a power of two in range. */
+/* Takes VARIANT_FIELD=N, if N is in range, and a power of two unless `most` is odd. */
 void override_size(const Builder *b, const char *variant, const char *field, int *size, int least,
                    int most);
 

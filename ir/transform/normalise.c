@@ -2,6 +2,7 @@
  * subscripts constant, which lets arrays become values, which makes more counts constant. */
 #include "ir/transform/normalise.h"
 #include "ir/analysis/nest.h"
+#include "ir/plan/options.h"
 #include "ir/transform/integers.h"
 #include "ir/transform/loops.h"
 #include "ir/transform/promote.h"
@@ -11,6 +12,7 @@ enum {
     MAX_UNROLLED_TURNS = 32,
     MAX_DECODED_TURNS = 256,
     MAX_UNROLLED_OPS = 3000,
+    MAX_UNROLLED_TAPS = 200,
     DRAFT_ALLOWANCE = 20000, /* ops */
     GUESSED_TURNS = 3,
 };
@@ -70,6 +72,34 @@ static bool is_kept_for_tiles(Normaliser *n, const Op *loop)
     return is_part_of_product(&n->variance, loop);
 }
 
+/* The loads in a region, counting each turn of its short loops; -1 if it uses an array. */
+static int64_t count_taps(const Region *region)
+{
+    int64_t taps = 0;
+    REGION_EACH (op, region) {
+        bool repeats = op->code == OP_FOR && op->operands[0]->facts.high <= MAX_UNROLLED_TURNS;
+        if (op->code == OP_GET || op->code == OP_SET)
+            return -1;
+        taps += op->code == OP_LOAD;
+        for (int i = 0; i < op->region_count && taps <= MAX_UNROLLED_TAPS; i++) {
+            int64_t inner = count_taps(op->regions[i]);
+            if (inner < 0)
+                return -1;
+            taps += inner * (repeats ? op->operands[0]->facts.high : 1);
+        }
+    }
+    return taps;
+}
+
+/* A large window keeps its loop over rows. Unrolled, a patch of it would outgrow the caches for
+ * instructions. */
+static bool has_many_taps(const Builder *b, const Op *loop, int64_t turns)
+{
+    int64_t taps = count_taps(loop->regions[0]);
+    return !is_uniform(loop_index(loop)) && taps > turns &&
+           turns * taps > schedule_option(b, "unrolled_taps", MAX_UNROLLED_TAPS);
+}
+
 static bool unroll(Rewriter *r, Normaliser *n, const Op *loop)
 {
     const Value *count = rewritten(r, loop->operands[0]);
@@ -78,7 +108,7 @@ static bool unroll(Rewriter *r, Normaliser *n, const Op *loop)
         return false;
     int64_t turns = count->facts.low;
     if (turns > 1 && (turns * unrolled_size(loop->regions[0]) > MAX_UNROLLED_OPS ||
-                      r->b->op_count > n->most_ops || is_kept_for_tiles(n, loop)))
+                      r->b->op_count > n->most_ops || has_many_taps(r->b, loop, turns) || is_kept_for_tiles(n, loop)))
         return false;
     unroll_loop(r, loop, (int)turns);
     return true;

@@ -11,6 +11,7 @@ enum {
     FEWEST_TAPS = 3,    /* with fewer loads, a test of the position is no edge rule */
     MAX_COEFFICIENT = 1 << 28,
     MAX_DEPTH = 8,
+    MAX_ROUNDS = 3,
 };
 
 typedef struct {
@@ -50,6 +51,12 @@ static bool confine(Partitioner *p, const Affine *form, Value *first, Value *end
     if (!term || (term->factors[0] && (!p->guesses || term->factors[1])))
         return false;
     Affine others = without_variable(form, term->variable);
+    LIST_EACH (other, others) {
+        /* Its range would take no account of the position, so it waits to become even. */
+        const Op *loop = other->variable ? loop_counted_by(other->variable) : NULL;
+        if (loop && !is_uniform(loop->operands[0]))
+            return false;
+    }
     Range rest = range_of_form(&p->bounder, &others);
     if (!rest.is_known)
         return false;
@@ -300,13 +307,20 @@ Interior partition(Builder *b, const Op *map, int x_multiple, bool guesses)
         p.lo[axis] = ir_i64(b, 0);
         p.hi[axis] = ir_extend(b, map->operands[axis]);
     }
-    note_edges(&p, map->regions[0]);
-    interior->draft = redraft(b, map, remove_edge_rule, &p);
-    /* Bounds that were clipped to the image now have a fixed distance. */
-    if (interior->edge_count && has_loops(map->regions[0])) {
+    interior->draft = (Op *)map;
+    for (int round = 0; round < MAX_ROUNDS; round++) {
+        int edge_count = interior->edge_count;
+        note_edges(&p, interior->draft->regions[0]);
+        interior->draft = redraft(b, interior->draft, remove_edge_rule, &p);
+        if (interior->edge_count == edge_count || !has_loops(interior->draft->regions[0]))
+            break;
+        /* Bounds that were clipped to the image now have a fixed distance. */
         Specialised normal = normalise(b, interior->draft, UNROLL_PRODUCTS);
-        interior->draft = normal.draft;
         also(b, &p.is_exact, normal.holds);
+        if (normal.draft == interior->draft)
+            break;
+        interior->draft = normal.draft;
+        interior->is_guess = true;
     }
     p.hi[0] = ir_select(b, p.is_exact, p.hi[0], ir_i64(b, 0));
     for (int axis = 0; axis < AXES; axis++) {
