@@ -151,6 +151,27 @@ static Range range_of_term(Bounder *bounder, const Term *term, Value **is_exact)
     return choose_range(b, rises, ends, (Range){ends.high, ends.low, ends.is_known});
 }
 
+/* max(end, start) - start is not negative, which the ranges of its two terms do not show. */
+static Value *raise_by_maximum(Bounder *bounder, const Affine *form, Value *low)
+{
+    Builder *b = bounder->b;
+    LIST_EACH (term, *form) {
+        const Op *op = term->variable && term->scale == 1 && !term->factors[0] && form->count > 1
+                           ? defined_by(term->variable, OP_MAX)
+                           : NULL;
+        for (int i = 0; op && i < 2 && bounder->depth < MAX_DEPTH; i++) {
+            Affine rest = without_variable(form, term->variable), side = affine_of(op->operands[i]);
+            if (!add_affine(&rest, &side, 1) || rest.count)
+                continue;
+            bounder->depth++;
+            Value *is_exact = never_wraps(bounder, &side);
+            bounder->depth--;
+            low = ir_select(b, is_exact, ir_with(b, OP_MAX, low, rest.constant), low);
+        }
+    }
+    return low;
+}
+
 Range range_of_form(Bounder *bounder, const Affine *form)
 {
     Builder *b = bounder->b;
@@ -158,6 +179,7 @@ Range range_of_form(Bounder *bounder, const Affine *form)
     Range sum = {constant, constant, true};
     LIST_EACH (term, *form)
         sum = combine(b, OP_ADD, OP_ADD, sum, range_of_term(bounder, term, &is_exact));
+    sum.low = raise_by_maximum(bounder, form, sum.low);
     return choose_range(b, is_exact, sum,
                         (Range){ir_i64(b, -UNBOUNDED), ir_i64(b, UNBOUNDED), false});
 }

@@ -33,7 +33,7 @@ static void explain_choice(Builder *b, const LaneJob *job, const Product *produc
                 "CPU: this loop runs until its last lane leaves, as its turns differ between "
                 "elements");
     nest.sweeps.count = product ? nest.sweeps.count : 0;
-    if (nest.map)
+    if (nest.map && has_loops(job->interior.draft->regions[0]))
         explain_untiled(b->function, &nest, "CPU");
 }
 

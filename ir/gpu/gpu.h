@@ -46,6 +46,9 @@ typedef struct {
     Value *sides[2]; /* the lengths of the nest's */
 } Fitted;
 
+/* Whether wide tiles store neighbouring elements together. */
+bool stores_runs(const Nest *nest);
+
 /* The nest is that of a specialised draft. */
 Fitted fit_tiles(Builder *b, const Nest *nest, Tiles tiles);
 

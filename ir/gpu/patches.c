@@ -112,9 +112,10 @@ int schedule_patches(Variants *variants, const Op *map, Patches patches)
                  .map = variant.draft,
                  .box = partition(b, variant.draft, x_multiple, patches.guesses)};
     if (aligns_later) {
-        Specialised aligned = specialise(
-            b, plan.box.draft,
-            (Assumptions){.x_multiple = x_multiple, .edges = KEEP_POSITION_EDGES | KEEP_TURN_EDGES});
+        Specialised aligned =
+            specialise(b, plan.box.draft,
+                       (Assumptions){.x_multiple = x_multiple,
+                                     .edges = KEEP_POSITION_EDGES | KEEP_TURN_EDGES});
         plan.box.draft = aligned.draft;
         also(b, &variant.holds, aligned.holds);
     }

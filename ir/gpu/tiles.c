@@ -55,10 +55,14 @@ static int patch_run(Tiles tiles, int side)
     return tiles.height == 1 ? 1 : size < RUN ? size : RUN;
 }
 
-/* The elements that are stored together. */
+bool stores_runs(const Nest *nest)
+{
+    return nest->kind == NEST_PRODUCT && (nest->sides[COLUMNS].mask & VARIES_X);
+}
+
 static int store_run(const Nest *nest, Tiles tiles)
 {
-    return tiles.is_wide && nest->kind == NEST_PRODUCT ? patch_run(tiles, COLUMNS) : 1;
+    return tiles.is_wide && stores_runs(nest) ? patch_run(tiles, COLUMNS) : 1;
 }
 
 Value *copy_slot(const Tiler *t, int side, int copy)

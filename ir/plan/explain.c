@@ -28,7 +28,7 @@ static const char *why_untiled(Arena *arena, const Nest *nest, const Op *loop)
                    ? refusal->reason
                    : arena_format(arena, "%s (line %d)", refusal->reason, line);
     }
-    return "its elements do not share loads in the way that this device tiles";
+    return "it is not a product, the only kind that gains from tiles here";
 }
 
 void explain_untiled(Function *function, const Nest *nest, const char *device)

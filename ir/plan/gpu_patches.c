@@ -175,7 +175,8 @@ static void plan_by_kind(Planner p)
         plan_singly(&p);
     else if (is_pointwise(p.map))
         plan_pointwise(&p);
-    else if (s->counted_loop ? !s->slides_down || s->has_unknown_offset || s->irregular_load : s->irregular_load && !s->is_stencil)
+    else if (s->counted_loop ? !s->slides_down || s->has_unknown_offset || s->irregular_load
+                             : s->irregular_load && !s->is_stencil)
         plan_gather(&p);
     else
         plan_stencil(&p);
@@ -200,7 +201,7 @@ static bool survey_interior(Planner *p, const Op *special, bool guesses)
     return box.is_guess;
 }
 
-static void plan_unrolled(Variants *variants, const Op *map, bool may_fix_footprint);
+static bool plan_unrolled(Variants *variants, const Op *map, bool may_fix_footprint);
 
 /* Footprints of 3, 5 and 7 get code of their own, whether the argument is the radius or the side.
  */
@@ -233,30 +234,32 @@ static bool plan_transpose(const Planner *p)
     return side != 0;
 }
 
-static void plan_unrolled(Variants *variants, const Op *map, bool may_fix_footprint)
+static bool plan_unrolled(Variants *variants, const Op *map, bool may_fix_footprint)
 {
     Builder *b = variants->b;
     const Op *special = specialise(b, map, (Assumptions){0}).draft;
     Planner p = {variants, .map = map};
     const Survey *s = &p.survey;
     bool is_guess = survey_interior(&p, special, true);
+    bool keeps_loops = has_loops(p.interior->regions[0]);
     if (s->size > MAX_STENCIL_OPS)
         explain(b->function, map->location,
                 "GPU: one element for each thread, as the kernel is too large to copy");
     if (s->size == 0 || s->size > MAX_STENCIL_OPS)
-        return;
+        return keeps_loops;
     if (may_fix_footprint && s->is_stencil && s->counted_loop && !s->divergent_loop &&
         !s->irregular_load)
         plan_common_footprints(&p);
     if (plan_transpose(&p))
-        return;
+        return keeps_loops;
     plan_by_kind(p);
     if (!is_guess || !may_fix_footprint)
-        return;
+        return keeps_loops;
     b->function->module->fallback_depth++;
     survey_interior(&p, special, false);
     plan_by_kind(p);
     b->function->module->fallback_depth--;
+    return keeps_loops;
 }
 
 /* Short loops that were kept for tiles are of no more use. */
@@ -270,11 +273,12 @@ static Variants begin_unrolled(Variants *variants, const Op **map)
     return begin_variants(variants, normal.holds);
 }
 
-void plan_gpu_patches(Variants *variants, const Op *map)
+bool plan_gpu_patches(Variants *variants, const Op *map)
 {
     Variants inner = begin_unrolled(variants, &map);
-    plan_unrolled(&inner, map, true);
+    bool keeps_loops = plan_unrolled(&inner, map, true);
     end_variant(variants, inner.done);
+    return keeps_loops;
 }
 
 /* Matrices too small to fill a tile: many share a group, and the cache does the staging. */

@@ -103,6 +103,7 @@ static const Nest *specialised_nest(Planner *p, bool is_wide)
     if (p->holds[is_wide])
         return &p->special[is_wide];
     Assumptions a = {.rank = p->rank, .x_multiple = is_wide ? 4 : 0};
+    a.aligns_only_in_loops = !stores_runs(&p->nest);
     a.edges = KEEP_POSITION_EDGES | (is_wide ? TRUST_ROWS : 0) |
               (main_sweep(p)->limits.count ? KEEP_TURN_EDGES : 0);
     Specialised special = specialise(b, p->map, a);
@@ -371,7 +372,7 @@ static void add_tiles_down_column(Variants *variants, Specialised even, const Ne
                   ir_and(b, even.holds, ir_with(b, OP_LE, even.draft->operands[0], 4)));
 }
 
-bool plan_gpu_tiles(Variants *variants, const Op *map)
+bool plan_gpu_tiles(Variants *variants, const Op *map, Nest *tiled)
 {
     Builder *b = variants->b;
     if (!has_loops(map->regions[0]) || region_size(map->regions[0]) > MAX_TILED_OPS)
@@ -386,7 +387,7 @@ bool plan_gpu_tiles(Variants *variants, const Op *map)
     add_tiles_down_column(variants, even, &nest);
     bool is_tiled = nest.kind != NEST_NONE && add_tiles(variants, even.draft, &nest, 0, even.holds);
     nest.sweeps.count = is_tiled ? nest.sweeps.count : 0;
-    explain_untiled(b->function, &nest, "GPU");
+    *tiled = nest;
     if (is_tiled && nest.kind == NEST_PRODUCT) {
         const int *words = nest.sweeps.items[0].words;
         bool is_plain = nest.sides[COLUMNS].mask == VARIES_X && nest.sides[ROWS].mask == VARIES_Y;

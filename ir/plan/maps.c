@@ -24,8 +24,9 @@ static void plan_devices(Variants *variants, const Op *map)
     begin_variant(variants, ir_device(b, DEVICE_IS_CPU));
     end_variant(variants, expand_map_for_cpu(b, map));
     Variants gpu = begin_variants(variants, ir_not(b, ir_device(b, DEVICE_IS_CPU)));
-    if (!plan_gpu_tiles(&gpu, map))
-        plan_gpu_patches(&gpu, map);
+    Nest nest = {0};
+    if ((plan_gpu_tiles(&gpu, map, &nest) || plan_gpu_patches(&gpu, map)) && nest.map)
+        explain_untiled(b->function, &nest, "GPU");
     end_variant(variants, gpu.done);
 }
 

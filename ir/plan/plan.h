@@ -18,9 +18,12 @@ const char *why_store(Arena *arena, const Op *producer, Values outputs, Op *cons
 
 /* Among the planner's files. `map` is a draft in normal form. */
 
-/* Adds variants that tile the map's loops. Returns whether that is all that it needs. */
-bool plan_gpu_tiles(Variants *variants, const Op *map);
-void plan_gpu_patches(Variants *variants, const Op *map);
+/* Adds variants that tile the map's loops. Returns whether that is all that it needs. Gives the
+ * nest, with the sweeps that were tiled. */
+bool plan_gpu_tiles(Variants *variants, const Op *map, Nest *nest);
+
+/* Returns whether the interior still has loops. */
+bool plan_gpu_patches(Variants *variants, const Op *map);
 void plan_small_products(Variants *variants, const Op *map, int side);
 
 /* Says why each loop of the nest's map that is not tiled is not. `device` begins the sentence. */

@@ -16,13 +16,13 @@ static bool feeds(const Value *subscript, const Value *value, int depth)
     return false;
 }
 
-static int count_loads_at(const Op *map, const Value *value)
+static bool steers_a_load(const Op *map, const Value *value)
 {
-    int count = 0;
     REGION_WALK (op, map->regions[0])
         for (int i = ACCESS_X; i <= ACCESS_W && op->code == OP_LOAD; i++)
-            count += feeds(op->operands[i], value, MAX_DEPTH);
-    return count;
+            if (feeds(op->operands[i], value, MAX_DEPTH))
+                return true;
+    return false;
 }
 
 static bool repeats_a_load(const Op *branch)
@@ -46,7 +46,7 @@ Value *find_switch(const Op *map)
         if ((op->code != OP_IF && op->code != OP_SELECT) || !is_uniform(op->operands[0]))
             continue;
         Value *flag = op->operands[0];
-        if (op->code == OP_IF ? repeats_a_load(op) : count_loads_at(map, op->results[0]) > 0)
+        if (op->code == OP_IF ? repeats_a_load(op) : steers_a_load(map, op->results[0]))
             return defined_by(flag, OP_NOT) ? flag->op->operands[0] : flag;
     }
     return NULL;
@@ -132,7 +132,7 @@ static Value *find_next_length(Builder *b, const Splitter *s)
         if (!divisor || level_of(s, op->operands[0]) != s->flat->count ||
             (is_constant(divisor) && divisor->facts.low < SHORTEST_LENGTH))
             continue;
-        has_rows |= s->flat->count || (!gives_remainder && count_loads_at(s->map, op->results[0]));
+        has_rows |= s->flat->count || !gives_remainder;
         found = !found || gives_remainder ? divisor : found;
     }
     return has_rows ? found : NULL;
@@ -160,7 +160,10 @@ FlatDomain find_flat_domain(Builder *b, const Op *map)
     FlatDomain flat = {.holds = ir_bool(b, true)};
     Splitter s = {map, .flat = &flat};
     Value *left = map->operands[0];
-    for (; flat.count < AXES - 1; flat.count++) {
+    int gathers = 0;
+    REGION_WALK (op, map->regions[0])
+        gathers += op->code == OP_LOAD && !is_own_stream(op) && !is_uniform(op->operands[ACCESS_X]);
+    for (; gathers && flat.count < AXES - 1; flat.count++) {
         find_levels(b, &s);
         Value *length = flat.lengths[flat.count] = find_next_length(b, &s);
         if (!length)

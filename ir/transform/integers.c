@@ -194,15 +194,20 @@ static Value *compare_by_difference(Tests *tests, Opcode code, Value *const x[2]
     return code == OP_MIN || code == OP_MAX ? ir_add(b, x[0], outcome) : outcome;
 }
 
-/* An unsigned subscript is held below 2^31, which does nothing to a sum of natural numbers. */
-static Value *drop_saturation(Tests *tests, Value *const x[2])
+/* Sums of natural numbers have the same order, signed or not. An unsigned subscript is held below
+ * 2^31 in this way, and so is a loop with two exits. */
+static Value *signed_minimum(Tests *tests, Value *const x[2])
 {
-    Affine form = affine_of(x[0]);
-    bool only_adds = is_integer_constant(x[1], INT32_MAX) && form.constant >= 0;
-    LIST_EACH (term, form)
-        only_adds &= term->scale > 0;
     Conversion c = {tests, ir_bool(tests->b, true)};
-    return only_adds && if_natural(&c, x[0]) && assume(tests, c.condition) ? x[0] : NULL;
+    for (int i = 0; i < 2; i++) {
+        Affine form = affine_of(x[i]);
+        bool only_adds = form.constant >= 0;
+        LIST_EACH (term, form)
+            only_adds &= term->scale > 0 && (term->variable || x[!i]->facts.low == INT32_MAX);
+        if (x[i]->facts.low < 0 && !(only_adds && if_natural(&c, x[i])))
+            return NULL;
+    }
+    return assume(tests, c.condition) ? ir_min(tests->b, x[0], x[1]) : NULL;
 }
 
 static Value *simpler_form(Tests *tests, const Op *op, Value *const x[2], bool has_float_subscripts)
@@ -229,7 +234,7 @@ static Value *simpler_form(Tests *tests, const Op *op, Value *const x[2], bool h
                    : NULL;
     case OP_MIN:
     case OP_MAX: return x[0]->type == IR_I32 ? compare_by_difference(tests, op->code, x) : NULL;
-    case OP_UMIN: return x[0]->type == IR_I32 ? drop_saturation(tests, x) : NULL;
+    case OP_UMIN: return x[0]->type == IR_I32 ? signed_minimum(tests, x) : NULL;
     case OP_ADD:
     case OP_SUB:
         if (x[0]->type != IR_I32 || is_uniform(x[0]) || is_uniform(x[1]))

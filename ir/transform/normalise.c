@@ -108,7 +108,8 @@ static bool unroll(Rewriter *r, Normaliser *n, const Op *loop)
         return false;
     int64_t turns = count->facts.low;
     if (turns > 1 && (turns * unrolled_size(loop->regions[0]) > MAX_UNROLLED_OPS ||
-                      r->b->op_count > n->most_ops || has_many_taps(r->b, loop, turns) || is_kept_for_tiles(n, loop)))
+                      r->b->op_count > n->most_ops || has_many_taps(r->b, loop, turns) ||
+                      is_kept_for_tiles(n, loop)))
         return false;
     unroll_loop(r, loop, (int)turns);
     return true;

@@ -12,7 +12,7 @@ typedef struct {
     Assumptions assumptions;
     Tests tests;
     Value *is_collapsed;
-    Map in_rows;    /* the x subscripts of loads, before their edge rules */
+    Map in_rows;    /* the x subscripts of loops' loads that walk rows, before their edge rules */
     Map row_starts; /* the products in flat subscripts that wide accesses need aligned */
     Map unordered;  /* each scatter to itself if its stores may be merged, else to its op */
     Map other_uses; /* values with a use that is not a subscript left to a stride of 0 */
@@ -43,10 +43,11 @@ static int alignment_of(int bytes)
     return alignment < WIDEST_ACCESS ? alignment : WIDEST_ACCESS;
 }
 
-static void assume_layout(Builder *b, Specialiser *s, Place *place, bool is_dense)
+static void assume_layout(Builder *b, Specialiser *s, Place *place, bool is_dense, bool may_align)
 {
     Access *access = &place->access;
-    bool is_wide = s->assumptions.x_multiple > 1 && is_dense && walks_row(place->at[0]);
+    bool is_wide =
+        s->assumptions.x_multiple > 1 && may_align && is_dense && walks_row(place->at[0]);
     access->row_alignment =
         alignment_of(access->element_size * (is_wide ? s->assumptions.x_multiple : 1));
     access->is_dense = is_dense;
@@ -111,7 +112,8 @@ static void specialise_access(Rewriter *r, const Op *op)
             assume(&s->tests, ir_or(b, repeats, ir_eq(b, index->operands[1], index->operands[2])));
         }
     }
-    assume_layout(b, s, &place, !can_repeat_by_stride(b, s, op, ACCESS_X));
+    assume_layout(b, s, &place, !can_repeat_by_stride(b, s, op, ACCESS_X),
+                  !s->assumptions.aligns_only_in_loops || op->parent != s->operation->regions[0]);
     if (place.access.role == ROLE_SCATTER && !may_merge_stores(b, s, op))
         place.access.row_alignment = 0;
     if (op->code == OP_STORE)
@@ -237,7 +239,9 @@ static void note_row_starts(Builder *b, Specialiser *s, const Value *value, int 
 static void note_row(Builder *b, Specialiser *s, const Op *access)
 {
     Value *x = access->operands[ACCESS_X];
-    if (s->assumptions.x_multiple > 1 && walks_row(x))
+    if (!walks_row(x))
+        return;
+    if (s->assumptions.x_multiple > 1)
         note_row_starts(b, s, x, MAX_TERMS);
     for (; x; x = x->op && op_has(x->op, EDGE_RULE) ? x->op->operands[0] : NULL)
         if (access->code == OP_LOAD && access->parent != s->operation->regions[0])

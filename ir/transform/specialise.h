@@ -8,7 +8,7 @@
 enum {
     KEEP_POSITION_EDGES = 1,
     KEEP_TURN_EDGES = 2,
-    TRUST_ROWS = 4,      /* so is a loop's x subscript, unless it plainly leaves its row */
+    TRUST_ROWS = 4,      /* so is a loop's walk along a row, unless it plainly leaves it */
     TRUST_FLAT_ROWS = 8, /* the same, only if it is a sum of several indices */
 };
 
@@ -23,6 +23,7 @@ typedef struct {
      * bytes if that is less. The pack pass then merges accesses at x, x + 1, ... wherever x is
      * known to be such a multiple. */
     int x_multiple;
+    bool aligns_only_in_loops;
     bool allows_x_repeat; /* inputs may repeat along x too, and so are not dense */
     /* Where position matters only as each stream's own element, and all are contiguous and of one
      * shape, the domain becomes one row. For a reduction, only if it has one result. */

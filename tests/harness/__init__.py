@@ -97,6 +97,13 @@ def run(*command, status=0, env=None, timeout=TIMEOUT_SECONDS, **options):
     return result
 
 
+def build_fake_driver(backend, path):
+    folder = ROOT / "tests/runtime"
+    sources = [*folder.glob(f"fake_{backend}*.c"), folder / "fake_device.c"]
+    options = ["-std=c11", "-D_GNU_SOURCE", "-g", f"-I{ROOT}", f"-I{ROOT}/runtime/include"]
+    run("cc", *options, "-shared", "-fPIC", "-Wl,-Bsymbolic", *sources, "-o", path)
+
+
 class TestCase(unittest.TestCase):
     """Gives each test an empty folder, `self.folder`, in which its commands run."""
 

@@ -229,6 +229,8 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *ptx, unsigned count,
     *module = calloc(1, sizeof **module);
     REQUIRE(entry && *module);
     CUfunction function = &(*module)->function;
+    if (fake_is_idle())
+        return CUDA_SUCCESS;
     REQUIRE(sscanf(entry, ".entry %15[^(](.param .align 8 .b8 block[%zu])", function->name,
                    &function->block_size) == 2);
     save_ptx(function->name, ptx);
@@ -246,7 +248,7 @@ CUresult cuModuleUnload(CUmodule module)
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
 {
     IN_CONTEXT(UNKNOWN_ERROR);
-    REQUIRE(strcmp(name, module->function.name) == 0);
+    REQUIRE(fake_is_idle() || strcmp(name, module->function.name) == 0);
     *function = &module->function;
     return CUDA_SUCCESS;
 }
@@ -265,7 +267,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned groups_y,
 {
     IN_CONTEXT(UNKNOWN_ERROR);
     REQUIRE(!parameters && extra[0] == (void *)1 && extra[2] == (void *)2 && !extra[4]);
-    REQUIRE(*(size_t *)extra[3] == function->block_size);
+    REQUIRE(fake_is_idle() || *(size_t *)extra[3] == function->block_size);
     if (getenv("FAKE_LAUNCH_ERROR"))
         return setting("FAKE_LAUNCH_ERROR", 0);
     if ((size_t)setting("FAKE_STACK", 0) > fake_state.stack_size)

@@ -160,9 +160,16 @@ long fake_queue_copy(void *target, const void *source, size_t size)
     return enqueue(&(Work){.target = target, .source = source, .size = size});
 }
 
+bool fake_is_idle(void)
+{
+    return getenv("FAKE_IDLE") != NULL;
+}
+
 long fake_queue_kernel(const char *name, const void *block, size_t size, long threads)
 {
     Work work = {.threads = threads};
+    if (fake_is_idle())
+        return queued;
     REQUIRE(threads > 0 && size <= sizeof work.block);
     snprintf(work.kernel, sizeof work.kernel, "%s", name);
     memcpy(&work.block, block, size);

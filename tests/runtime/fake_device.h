@@ -39,6 +39,9 @@ char *fake_bytes(uint64_t address, size_t size);
 long fake_queue_copy(void *target, const void *source, size_t size);
 long fake_queue_kernel(const char *name, const void *block, size_t size, long threads);
 
+/* Whether it takes any kernel and runs none, for tests of which one is chosen. */
+bool fake_is_idle(void);
+
 long fake_last_queued(void);
 long fake_last_finished(void);
 void fake_run_through(long number);

@@ -67,8 +67,7 @@ def program(name, sanitizers=""):
 def fake_drivers():
     """The environment in which the fakes stand in for both drivers."""
     for backend, name in FAKES.items():
-        sources = [*HERE.glob(f"fake_{backend}*.c"), HERE / "fake_device.c"]
-        harness.run(*CC, "-shared", "-fPIC", "-Wl,-Bsymbolic", *sources, "-o", WORK / name)
+        harness.build_fake_driver(backend, WORK / name)
     return {"LD_LIBRARY_PATH": WORK}
 
 
