@@ -15,17 +15,20 @@ static const char *updated(Printer *p, Opcode update, IrType type, const char *o
     return scalar_expression(p, update, instance);
 }
 
+/* For a type that may be unaligned, Clang would call libatomic. */
 static const char *c_exchange_loop(Printer *p, Opcode update, MemoryType type)
 {
     const char *element = p->dialect->memory_types[type];
     return arena_format(p->arena,
-                        "%s *place = (void *)address, old, next;\n"
+                        "typedef %s Cell __attribute__((aligned(%d)));\n"
+                        "Cell *place = (void *)address, old, next;\n"
                         "__atomic_load(place, &old, __ATOMIC_RELAXED);\n"
                         "do\n    next = %s;\n"
                         "while (__builtin_memcmp(&next, &old, sizeof old) &&\n"
                         "       !__atomic_compare_exchange(place, &old, &next, true, "
                         "__ATOMIC_RELAXED, __ATOMIC_RELAXED));\nreturn old;",
-                        element, updated(p, update, memory_value_type(type), "old"));
+                        element, memory_size(type),
+                        updated(p, update, memory_value_type(type), "old"));
 }
 
 /* It starts from a guess, since a plain read would race. */

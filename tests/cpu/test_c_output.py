@@ -39,6 +39,19 @@ int main(void) {
 }
 """
 
+ATOMIC = """\
+#include <stdio.h>
+kernel void add(float v<>, out float sums[]) { sums[0] += v; }
+int main(void) {
+    float data[3] = {1, 2.5f, 4}, v<3>, sums<1>;
+    streamRead(v, data);
+    add(v, sums);
+    streamWrite(sums, data);
+    printf("%g\\n", data[0]);
+    return 0;
+}
+"""
+
 
 class CompilerTest(harness.TestCase):
     def reference(self, name):
@@ -64,6 +77,12 @@ class CompilerTest(harness.TestCase):
             expected = self.reference(name)
             self.compile(name, "clang", "-std=c11", *flags)
             self.assertEqual(self.command("./a.out", backend="cpu").stdout, expected)
+
+    @harness.needs("clang")
+    def test_clang_needs_no_library_for_atomics(self):
+        self.write("add.sk", ATOMIC)
+        self.skc("build", "add.sk", "-o", "add", env={"CC": "clang"})
+        self.assertEqual(self.command("./add", backend="cpu").stdout, "7.5\n")
 
     @harness.needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
     def test_neon(self):
