@@ -218,6 +218,16 @@ static Value *fold_into_range(Widener *w, Opcode rule, Value *index, Value *exte
     return ir_end(b, VALUES(index))[0];
 }
 
+/* Comparing in every lane gives a mask at once, where a scalar's outcome takes several moves. */
+static Value *mask_for_select(Widener *w, Value *condition)
+{
+    const Op *test = condition->lanes || is_uniform(condition) ? NULL : condition->op;
+    if (!test || !op_has(test, COMPARES) || test->operands[0]->type != IR_F32)
+        return condition;
+    Value *everywhere = as_vector(w, (Lanes){.value = test->operands[0]});
+    return ir_binary(w->b, test->code, everywhere, test->operands[1]);
+}
+
 static Value *vector_op(Widener *w, const Op *op, Value **x)
 {
     Builder *b = w->b;
@@ -226,6 +236,7 @@ static Value *vector_op(Widener *w, const Op *op, Value **x)
         Value *last = ir_with(b, OP_SUB, x[1], 1);
         return ir_with(b, OP_MAX, ir_min(b, x[0], last), 0);
     }
+    case OP_SELECT: return ir_select(b, mask_for_select(w, x[0]), x[1], x[2]);
     case OP_IN_RANGE: return ir_binary(b, OP_ULT, x[0], x[1]);
     case OP_WRAP_INDEX:
     case OP_MIRROR_INDEX: return fold_into_range(w, op->code, x[0], x[1]);

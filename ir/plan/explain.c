@@ -28,7 +28,9 @@ static const char *why_untiled(Arena *arena, const Nest *nest, const Op *loop)
                    ? refusal->reason
                    : arena_format(arena, "%s (line %d)", refusal->reason, line);
     }
-    return "it is not a product, the only kind that gains from tiles here";
+    return nest->kind == NEST_PRODUCT
+               ? "the kernel is too large, or has too many operands, for tiles"
+               : "its elements share too little for tiles to gain on this device";
 }
 
 void explain_untiled(Function *function, const Nest *nest, const char *device)

@@ -142,6 +142,9 @@ static const char *loses_schedule(const Weight *own, const Weight *reader, const
     if ((own->survey.transposing_load && !(is_once && is_map && is_plain)) ||
         (reads.is_transposed && own->loads > MAX_TRANSPOSED_LOADS))
         return "transposing is faster as a launch of its own";
+    if (own->survey.has_unknown_offset && !reader->survey.has_unknown_offset &&
+        own->survey.smallest_element < 4 && reads.places > 1)
+        return "its reader would have to load bytes or shorts one at a time";
     if (own->survey.is_stencil && own->loads > MAX_UNSHARED_TAPS &&
         !(is_map && is_plain && !consumer->result_count))
         return "its neighbours would share no loads inside its reader";

@@ -106,15 +106,15 @@ static int patch_height(const Survey *s, int wanted, int row_words, int budget)
     return s->rows > 1 ? height : affordable(height, row_words * s->planes, MAX_LIVE_WORDS);
 }
 
-/* Turns of a loop down a window that are emitted together, and so share rows. */
-static int rows_together(const Op *loop, int ops)
+/* Turns of a loop down a window that are emitted together, and so share rows: near `wanted`, and
+ * if possible with none left over. */
+static int rows_together(const Op *loop, int wanted, int ops)
 {
     const Value *count = loop->operands[0];
-    int most = affordable(4, ops, MAX_STENCIL_OPS);
-    for (int turns = most + 1; turns >= 3 && is_constant(count); turns--)
-        if (count->facts.low % turns == 0)
+    for (int turns = wanted; turns >= 3 && turns * ops <= MAX_STENCIL_OPS; turns--)
+        if (is_constant(count) && count->facts.low % turns == 0)
             return turns;
-    return most;
+    return affordable(4, ops, MAX_STENCIL_OPS / 2);
 }
 
 static void plan_stencil(const Planner *p)
@@ -138,7 +138,8 @@ static void plan_stencil(const Planner *p)
         wide.height = affordable(8, wide.width * words, count);
         narrow.height = affordable(8, narrow.width * words, count);
         wide.interleave = narrow.interleave = count;
-        wide.unroll = narrow.unroll = rows_together(s->counted_loop, p->size * count);
+        wide.unroll = rows_together(s->counted_loop, 4, p->size * count);
+        narrow.unroll = rows_together(s->counted_loop, 5, p->size * count);
     }
     if (wide.width > 1 && !s->has_unknown_offset)
         add_patches(p, wide, "aligned rows");

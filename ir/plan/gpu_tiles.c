@@ -255,6 +255,9 @@ static void add_long_walks(Planner *p, const char *name, const char *odd_name)
 {
     Builder *b = p->variants->b;
     const Sweep *sweep = main_sweep(p);
+    Value *turns = sweep->turns.extents[0];
+    if (turns->facts.high < SHORTEST_LONG_WALK)
+        return;
     int own = 0;
     LIST_EACH (operand, sweep->operands)
         own += operand->side == COLUMNS;
@@ -267,7 +270,6 @@ static void add_long_walks(Planner *p, const char *name, const char *odd_name)
     tiles.is_wide = false;
     add_candidate(p, tiles, "few long walks");
     limit_threads(p, 0, 0, SATURATING_THREADS);
-    Value *turns = sweep->turns.extents[0];
     for (int i = 0; i < p->count && is_uniform(turns); i++)
         also(b, &p->items[i].fitted.holds, ir_le(b, ir_i32(b, SHORTEST_LONG_WALK), turns));
 }
@@ -327,6 +329,8 @@ static void emit_candidates(const Planner *p)
     LIST_EACH (c, *p)
         least = ir_select(b, c->fitted.holds, ir_min(b, least, c->cost), least);
     LIST_EACH (c, *p) {
+        if (is_integer_constant(c->fitted.holds, 0))
+            continue;
         if (b->function->module->options->explain)
             explain_tiles(p, c);
         b->location = p->map->location;
