@@ -39,6 +39,7 @@ struct Product {
     LIST(Section) sections;
     Value *rows, *holds; /* of the panel, as an i64; the host's test */
     int word_size;
+    Values column_totals; /* results that all rows share, which end the panel */
     Op *packer, *consumer;
 };
 
@@ -75,6 +76,19 @@ static bool add_section(Builder *b, Product *p, const Sweep *sweep)
     p->rows = ir_add(b, p->rows, rows);
     LIST_PUSH(b->arena, p->sections, s);
     return true;
+}
+
+static void find_column_totals(Builder *b, Product *p, const Op *loop)
+{
+    for (int i = 0; i < loop->result_count && loop->parent == p->nest.map->regions[0]; i++)
+        if (sides_of(&p->nest, loop->results[i]) == 1 << COLUMNS &&
+            type_size(loop->results[i]->type) <= p->word_size)
+            LIST_PUSH(b->arena, p->column_totals, loop->results[i]);
+}
+
+static Value *total_row(Builder *b, const Product *p, int total)
+{
+    return ir_with(b, OP_SUB, ir_narrow(b, p->rows), 1 + total);
 }
 
 static Value *panel_row(Rewriter *r, const Section *s, int operand)
@@ -119,6 +133,10 @@ static Op *draft_packer(Builder *b, const Product *p)
         for (int i = 0; i < s->depth; i++)
             ir_end(b, NO_VALUES);
     }
+    for (Op *op = body->first; p->column_totals.count && op != p->nest.last->next; op = op->next)
+        rewrite_op(&whole, op);
+    for (int i = 0; i < p->column_totals.count; i++)
+        ir_set(b, panel, total_row(b, p, i), rewritten(&whole, p->column_totals.items[i]));
     return ir_end_draft(b, NO_VALUES);
 }
 
@@ -193,14 +211,21 @@ static Value *known_inside(Rewriter *r, const Sweep *sweep, const Op *op)
     return op->code == OP_IN_RANGE ? ir_bool(r->b, true) : rewritten(r, op->operands[0]);
 }
 
-static void read_panel(Rewriter *r, const Section *s)
+static void read_panel(Rewriter *r, const Value *value, Value *row)
 {
     const Consumer *c = r->context;
-    for (int i = 0; i < s->packed.count; i++) {
-        Value *value = s->packed.items[i];
-        Values operands = VALUES(c->arguments[PANEL], panel_row(r, s, i));
-        replace(r, value, ir_emit(r->b, OP_GET, operands, NULL, 1, value->type, 0)->results[0]);
-    }
+    Values operands = VALUES(c->arguments[PANEL], row);
+    replace(r, value, ir_emit(r->b, OP_GET, operands, NULL, 1, value->type, 0)->results[0]);
+}
+
+static void consume_sweep(Rewriter *r, const Sweep *sweep, Op *loop)
+{
+    const Product *p = ((const Consumer *)r->context)->product;
+    if (!split_turns(r, sweep))
+        copy_op(r, loop);
+    for (int i = 0; i < p->column_totals.count; i++)
+        if (p->column_totals.items[i]->op == loop)
+            read_panel(r, p->column_totals.items[i], total_row(r->b, p, i));
 }
 
 static bool consume_op(Rewriter *r, Op *op)
@@ -210,10 +235,12 @@ static bool consume_op(Rewriter *r, Op *op)
     bool is_packed = false;
     LIST_EACH (s, c->product->sections) {
         const Region *turn = s->sweep->innermost->regions[0];
-        if (op == s->sweep->outermost && split_turns(r, s->sweep))
+        for (int i = 0; i < s->packed.count && op == turn->first; i++)
+            read_panel(r, s->packed.items[i], panel_row(r, s, i));
+        if (op == s->sweep->outermost) {
+            consume_sweep(r, s->sweep, op);
             return true;
-        if (op == turn->first)
-            read_panel(r, s);
+        }
         is_packed |= op->result_count == 1 && contains_value(s->packed, op->results[0]);
     }
     if (known && !is_packed)
@@ -261,6 +288,9 @@ Product *find_product(Builder *b, const Op *map, Nest *nest)
     LIST_EACH (sweep, p->nest.sweeps)
         if (!add_section(b, p, sweep))
             return NULL;
+    LIST_EACH (sweep, p->nest.sweeps)
+        find_column_totals(b, p, sweep->outermost);
+    p->rows = ir_with(b, OP_ADD, p->rows, p->column_totals.count);
     order_axes(p);
     p->packer = draft_packer(b, p);
     p->consumer = draft_consumer(b, p);
@@ -284,15 +314,18 @@ static Patch choose_patch(const Product *p, const LaneJob *job)
     const Sweep *sweep = p->nest.sweeps.items;
     int carried[4] = {0};
     for (int i = 0; i < sweep->outermost->result_count; i++)
-        carried[sides_of(&p->nest, sweep->outermost->results[i])]++;
+        carried[sides_of(&p->nest, sweep->outermost->results[i])] +=
+            !contains_value(p->column_totals, sweep->outermost->results[i]);
+    int spare = 1 + (sweep->ops[3] > carried[3]);
+    REGION_WALK (op, sweep->innermost->regions[0])
+        spare = op->code == OP_SELECT && !sweep->limits.count ? 3 : spare;
     Patch best = {1, 1};
     double least = 0;
     for (int vectors = 1; vectors <= 4; vectors *= 2) {
         for (int rows = 1; rows <= MOST_ROWS; rows++) {
             int live = carried[3] * rows * vectors + (carried[1] + 1) * vectors + carried[2] * rows;
-            double cost = (sweep->ops[1] + 0.5) / rows + (sweep->ops[2] + 0.5) / vectors;
-            if (live + 1 + (sweep->ops[3] > carried[3]) <= job->set->registers &&
-                (least == 0 || cost < least)) {
+            double cost = (carried[1] + 0.5) / rows + (sweep->ops[2] + 0.5) / vectors;
+            if (live + spare <= job->set->registers && (least == 0 || cost < least)) {
                 best = (Patch){rows, vectors};
                 least = cost;
             }

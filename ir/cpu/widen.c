@@ -297,8 +297,27 @@ static void widen_op(Widener *w, Instance *instance, const Op *op)
         widen_array_op(w, instance, op);
 }
 
+/* A select keeps both the old total and the new one alive, so a patch that took each op for all
+ * its instances at once would need twice the registers. */
+static bool goes_singly(const Widener *w, const Region *region)
+{
+    bool selects = false;
+    REGION_EACH (op, region) {
+        if (!op_has(op, PURE) && op->code != OP_LOAD && op->code != OP_GET)
+            return false;
+        selects |= op->code == OP_SELECT;
+    }
+    return selects && w->patch_width;
+}
+
 void widen_ops(Widener *w, const Region *region)
 {
+    if (goes_singly(w, region)) {
+        for (int i = 0; i < w->instance_count; i++)
+            REGION_EACH (op, region)
+                widen_op(w, &w->instances[i], op);
+        return;
+    }
     REGION_EACH (op, region) {
         if (!joins_stores(w, op))
             flush_stores(w);
