@@ -7,6 +7,8 @@ from printing import device_text, indent, literal_value, scalar_literal
 
 
 def host_constant(node, run):
+    if node.op == "cast":
+        return host_constant(node.args[0], run)
     if node.op == "variable":
         return str(run.extents[node.detail.removeprefix("n_")])
     if node.type.is_float and math.isfinite(node.detail):

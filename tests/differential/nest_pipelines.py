@@ -5,13 +5,13 @@ import itertools
 from dataclasses import replace
 
 from model import INT, Case, Fold, Node, Step, Stream, Type, View, block, literal
-from nests import NestMaker, element_type, sizes_in
-from operands import size_variable
+from nests import NestMaker
 from random_code import extent, variable
 from random_pipelines import pipeline_call
 from respelling import Respeller
 from shorthand import compare, counted, when
-from sizes import Sizes
+from sizes import Sizes, size_variable, sizes_in
+from sums import element_type
 
 FAMILIES = {
     "product": 32, "convolution": 26, "search": 12, "move": 14, "walk": 5, "two_passes": 4,
@@ -33,7 +33,9 @@ class Supplier:
         self.has_edge_values = True
 
     def respell(self, body):
-        return Respeller(self.dice).rewrite(body) if self.dice.chance(0.75) else body
+        return (
+            Respeller(self.dice, sizes=self.sizes).rewrite(body) if self.dice.chance(0.75) else body
+        )
 
     def argument(self, axes, type):
         self.arguments.append(Stream(f"s{len(self.arguments)}", type, tuple(axes)))
@@ -60,6 +62,8 @@ class Supplier:
         dice, sizes = self.dice, self.sizes
         rank = dice.choice([1, 1, 2, 2, 2, 2, 2, 3, 3, 4, 4])
         axes = [sizes.drawn("long" if rank == 1 else "minor") for _ in range(rank)]
+        if rank > 1 and dice.chance(0.5 if self.flatness else 0.05):
+            axes[-1] = sizes.constant(dice.choice([3, 8, 16, 24, 32, 64]))
         sizes.promote(axes if rank == 2 else [])
         while axes[1:] and dice.chance(self.flatness or 0.03):
             axes[-2:] = [sizes.loosely(sizes.merged(*axes[-2:]))]
@@ -149,7 +153,7 @@ class PipelineSupplier(Supplier):
         dice, kind = self.dice, self.dice.random()
         if kind < 0.1:
             arms = [self.steps_of(lambda: self.nest(View(stream), PRODUCERS)) for _ in range(2)]
-            flag = compare(size_variable(self.sizes.drawn("flag")), "!=", 0)
+            flag = compare(self.sizes.argument("flag"), "!=", 0)
             self.steps.append(when(flag, *arms[0], otherwise=arms[1] * dice.chance(0.7)))
         elif kind < 0.3:
             self.step("copy", self.argument(stream.axes, stream.type), stream)

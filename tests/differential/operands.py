@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from model import INT, Node, Parameter, Type, literal
-from random_code import cast, extent, variable
+from random_code import binary, cast, extent, variable
 from shorthand import all_of, apply, compare, minus, modulo, number, plus, select, times
+from sizes import size_variable
 
 RULES = ["clamp", "clamp", "clamp", "zero", "zero", "wrap", "mirror"]
 UINT = Type("uint")
@@ -15,10 +16,6 @@ class Place(NamedTuple):
 
     index: Node
     size: str
-
-
-def size_variable(name):
-    return variable(f"n_{name}", INT)
 
 
 class Operands:
@@ -34,10 +31,11 @@ class Operands:
             return number(self.sizes.constants[name])
         if name in self.extents and self.dice.chance(0.85):
             return self.dice.choice(self.extents[name])
-        return size_variable(name)
+        scalar = self.dice.choice(["int"] * 8 + ["long", "ulong", "uint", "float"])
+        return cast(size_variable(name, Type(scalar)), INT)
 
     def flag(self):
-        return compare(size_variable(self.sizes.drawn("flag")), "!=", 0)
+        return compare(self.sizes.argument("flag"), "!=", 0)
 
     def stated(self, view):
         stated, is_whole = [], lambda view: not (view.margin or view.reshape)
@@ -146,8 +144,16 @@ class Operands:
         self.tests.append(inside)
         return load(indices)
 
+    def indirect(self, places):
+        """One subscript is moved by what a table holds for another, or for itself."""
+        moved, key = (self.dice.randrange(len(places)) for _ in range(2))
+        table = self.gather([places[key]], INT)
+        entry = cast(Node("gather", table.type.loaded, (places[key].index,), table), INT)
+        index = plus(places[moved].index, binary("&", entry, number(3)))
+        return [*places[:moved], places[moved]._replace(index=index), *places[moved + 1 :]]
+
     def read(self, places, type, may_stray=()):
-        places = self.flattened(list(places))
+        places = self.flattened(self.indirect(places) if self.dice.chance(0.03) else list(places))
         parameter = self.gather(places, type)
         value = self.element(parameter, places, may_stray)
         if len(places) > 1 and self.dice.chance(0.07):

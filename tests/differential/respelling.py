@@ -36,6 +36,8 @@ def is_natural(node):
         return any(map(is_natural, node.args))
     if node.op in ("binary", "function"):
         return node.detail in ("+", "*", "/", "%", "min") and all(map(is_natural, node.args))
+    if node.op == "cast":
+        return node.args[0].op == "variable" and is_natural(node.args[0])
     if node.op == "variable":
         return node.detail.startswith("n_")
     return node.op in ("position", "extent") or known(node) is not None and known(node) >= 0
@@ -113,8 +115,9 @@ def as_loop(node):
 class Respeller:
     """A faithful spelling runs the body on the same indices, in the same order."""
 
-    def __init__(self, dice, is_faithful=False):
-        self.dice, self.is_faithful, self.count = dice, is_faithful, 0
+    def __init__(self, dice, is_faithful=False, sizes=None):
+        """With `sizes`, a step may be an argument."""
+        self.dice, self.is_faithful, self.sizes, self.count = dice, is_faithful, sizes, 0
         self.may_deceive = not is_faithful and dice.chance(0.3)
         self.copies = 1  # of the innermost statements
 
@@ -135,7 +138,7 @@ class Respeller:
             self.may_deceive = False
             return self.dice.choice([self.wrapping, self.rounding, self.tampered])(plain)
         forms = {self.plain: 5, self.headed: 12, self.strip_mined: 3, self.unrolled: 3}
-        forms[self.overlong] = 1
+        forms |= {self.overlong: 1, self.stepped: 1 if self.sizes else 0}
         if self.is_faithful and has_loose_jump(plain.body):
             forms[self.strip_mined] = forms[self.unrolled] = 0
         if self.copies > 2 or steps_in(plain.body):
@@ -166,7 +169,7 @@ class Respeller:
             names += ["char", "uchar"]
         return Type(self.dice.choice(names))
 
-    def exit_test(self, counter, end, step, lands):
+    def exit_test(self, counter, first, end, step, lands):
         """`lands` says that the counter is sure to reach `end` exactly."""
         dice, operator = self.dice, "<" if step > 0 else ">"
         can_include = counter.type.scalar[0] != "u" or step < 0
@@ -174,6 +177,8 @@ class Respeller:
             operator = "!="
         elif can_include and dice.chance(0.3):
             operator, end = operator + "=", minus(end, 1 if step > 0 else -1)
+        if end.op == "cast" and is_natural(end) and is_natural(first) and operator == "<":
+            end = end.args[0]  # an argument, in its own type
         if counter.type.promoted == counter.type and dice.chance(0.5):
             end = cast(end, counter.type)
         if operator == "<" and dice.chance(0.1):
@@ -223,7 +228,7 @@ class Respeller:
         if index == cast(counter, INT) and dice.chance(0.7):
             body = with_raw_subscripts(body, of.index, counter, self.is_faithful)
         body = substitute(body, of.index, index)
-        test = self.exit_test(counter, end, step, lands)
+        test = self.exit_test(counter, first, end, step, lands)
         styles = ["for"] * 5 + ["break"]
         if not has_loose_jump(body, ["continue"]):
             styles += ["while_after", "while_after", "do_after"]
@@ -237,7 +242,8 @@ class Respeller:
         """A strip that strays overlaps the next, leaves a gap, or runs past the end."""
         dice, strip, offset = self.dice, self.fresh(), self.fresh()
         size = dice.choice([2, 3, 4, 8, 16, 32])
-        length = size + dice.choice([-1, 1]) * self.strays(0.12)
+        size = self.sizes.argument("step") if self.sizes and dice.chance(0.2) else number(size)
+        length = plus(size, dice.choice([-1, 1]) * self.strays(0.12))
         is_numbered = dice.chance(0.3)
         start = plus(of.first, times(strip, size)) if is_numbered else strip
         index = plus(start, offset)
@@ -258,9 +264,9 @@ class Respeller:
         if self.strays(0.1):
             inner = counted(offset, 0, length, [body])
         if is_numbered:
-            rounding = 0 if self.strays(0.15) else size - 1
+            rounding = 0 if self.strays(0.15) else minus(size, 1)
             return counted(strip, 0, over(plus(of.turns, rounding), size), [inner])
-        advance = [assign(strip, number(size), "+")]
+        advance = [assign(strip, size, "+")]
         return loop([assign(strip, of.first)], compare(strip, "<", of.end), advance, [inner])
 
     def unrolled(self, of):
@@ -306,6 +312,15 @@ class Respeller:
         body = substitute(body, of.index, cast(index, INT))
         spelt = loop([assign(counter, number(first))], test, [assign(counter, step, "+")], [body])
         return block(spelt, assign(of.index, cast(index, INT)))
+
+    def stepped(self, of):
+        """The step is an argument. A float counter's start and step are whole only in some runs."""
+        k = self.fresh(Type(self.dice.choice(["int", "long", "float", "float", "double"])))
+        first, step = of.first, cast(self.sizes.argument("step"), k.type)
+        if k.type.is_float:
+            step = times(step, literal(k.type, self.dice.choice([1.0, 0.5])))
+            first = plus(first, times(self.sizes.argument("count"), literal(k.type, 0.5)))
+        return self.deceptive(of, k, first, compare(k, "<", of.end), step, k)
 
     def wrapping(self, of):
         """A counter that meets the end of its type's range, in some runs or in all."""

@@ -6,7 +6,8 @@ extents are not what the loops expect, so subscripts leave their streams and gua
 
 import math
 
-from model import Run
+from model import INT, Run
+from random_code import cast, variable
 
 CHOICES = {
     "major": [17, 31, 32, 33, 36, 48, 63, 64, 65, 68, 72, 96, 127, 128, 129, 132, 136, 160],
@@ -17,10 +18,22 @@ CHOICES = {
     "taps": [1, 2, 3, 3, 3, 4, 5, 5, 7, 9],
     "count": [0, 1, 2, 2, 3, 4, 5],
     "flag": [0, 1],
+    "step": [1, 1, 2, 3, 4, 4, 8],
 }
 ALIGNED_ROLES = ("major", "long", "middling", "summed")
 MOST_WORK = 700_000  # elements times turns, in one launch
 LAYOUTS = ["DENSE", "DENSE", "ALIGNED_VIEW", "UNALIGNED_VIEW"]
+
+
+def size_variable(name, type=INT):
+    """The constant argument that holds a size."""
+    return variable(f"n_{name}" if type == INT else f"n_{name}_{type}", type)
+
+
+def sizes_in(node):
+    """The argument for each such constant, by its name."""
+    found = (n for n in node.walk() if n.op == "variable" and n.detail.startswith("n_"))
+    return {n.detail: cast(size_variable(n.detail.split("_")[1]), n.type) for n in found}
 
 
 class Sizes:
@@ -38,6 +51,9 @@ class Sizes:
     def drawn(self, role):
         self.roles[name := self.name()] = role
         return name
+
+    def argument(self, role):
+        return size_variable(self.drawn(role))
 
     def ruled(self, rule):
         self.rules[name := self.name()] = rule
