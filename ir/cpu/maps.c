@@ -33,7 +33,7 @@ static void explain_choice(Builder *b, const LaneJob *job, const Product *produc
                 "CPU: this loop runs until its last lane leaves, as its turns differ between "
                 "elements");
     nest.sweeps.count = product ? nest.sweeps.count : 0;
-    if (nest.map && has_loops(job->interior.draft->regions[0]))
+    if (nest.map && (job->survey.counted_loop || job->survey.divergent_loop))
         explain_untiled(b->function, &nest, "CPU");
 }
 
@@ -69,12 +69,8 @@ Value *expand_map_for_cpu(Builder *b, const Op *map)
 
     Variants variants = {b, ir_bool(b, false)};
     Nest nest = {0};
-    Specialised unrolled = {(Op *)map, .holds = ir_bool(b, true)};
-    const Product *product = NULL;
-    if (has_loops(map->regions[0])) {
-        product = find_product(b, map, &nest);
-        unrolled = normalise(b, map, UNROLL_PRODUCTS);
-    }
+    const Product *product = has_loops(map->regions[0]) ? find_product(b, map, &nest) : NULL;
+    Specialised unrolled = unroll_products(b, map);
     if (product)
         add_products(&variants, map, product);
     Specialised special =

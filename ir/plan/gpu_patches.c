@@ -14,7 +14,8 @@ enum {
     MAX_PATCH_BYTES = 64,    /* of one stream, in one row of a patch */
     MAX_STENCIL_OPS = 14000, /* in a patch, before its elements share work */
     MAX_LIVE_WORDS = 64,     /* in a patch whose rows share nothing */
-    FALLBACK_SHARE = 8,      /* of those budgets, for a variant that seldom runs */
+    FEW_PLANES = 8,
+    FALLBACK_SHARE = 8, /* of those budgets, for a variant that seldom runs */
 };
 
 typedef struct {
@@ -129,10 +130,14 @@ static void plan_stencil(const Planner *p)
         wide.height = patch_height(s, s->rows > 5 ? 8 : 4, wide.width * words, count);
         /* Wide tiles leave fewer of the sectors that unaligned rows share between groups. */
         narrow.tile_width = narrow.threads;
-        narrow.width = s->has_unknown_offset || wide.width < 2 || s->planes > 8 ? 1 : 2;
+        narrow.width = s->has_unknown_offset || wide.width < 2 ? 1 : 2;
         narrow.height = patch_height(s, s->rows > 7 ? 16 : 8, narrow.width * words, count);
-    } else {
-        narrow.repeats = affordable(4, words, count);
+    }
+    /* Many planes are best walked along, as one row is. */
+    if (s->rank == 1 || (s->rows <= 1 && s->planes > FEW_PLANES && !s->counted_loop)) {
+        narrow.width = narrow.height = 1;
+        narrow.repeats =
+            affordable(affordable(4, words, count), words * s->planes, 2 * MAX_LIVE_WORDS);
     }
     if (s->counted_loop) {
         wide.height = affordable(8, wide.width * words, count);
@@ -263,13 +268,9 @@ static bool plan_unrolled(Variants *variants, const Op *map, bool may_fix_footpr
     return keeps_loops;
 }
 
-/* Short loops that were kept for tiles are of no more use. */
 static Variants begin_unrolled(Variants *variants, const Op **map)
 {
-    Builder *b = variants->b;
-    Specialised normal = {(Op *)*map, .holds = ir_bool(b, true)};
-    if (has_loops((*map)->regions[0]))
-        normal = normalise(b, *map, UNROLL_PRODUCTS);
+    Specialised normal = unroll_products(variants->b, *map);
     *map = normal.draft;
     return begin_variants(variants, normal.holds);
 }

@@ -216,7 +216,7 @@ static bool find_exit(Counting *c, Literal literal, Exit *exit)
     const Op *test = literal.value->op;
     Order order = {.is_strict = true};
     *exit = (Exit){.is_exact = test && test->code == (literal.truth ? OP_NE : OP_EQ)};
-    if (!exit->is_exact && !as_order(literal, &order))
+    if (!test || (!exit->is_exact && !as_order(literal, &order)))
         return false;
     exit->side = is_invariant(c, test->operands[0]);
     Value *moving = test->operands[exit->side], *bound = test->operands[!exit->side];

@@ -161,3 +161,9 @@ Specialised normalise(Builder *b, const Op *operation, int options)
     b->location = operation->location;
     return (Specialised){draft, n.tests.holds, n.tests.has_guessed};
 }
+
+Specialised unroll_products(Builder *b, const Op *map)
+{
+    return has_loops(map->regions[0]) ? normalise(b, map, UNROLL_PRODUCTS)
+                                      : (Specialised){(Op *)map, .holds = ir_bool(b, true)};
+}

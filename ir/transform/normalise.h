@@ -15,4 +15,7 @@ enum {
 /* All of a stream operation, given as a draft. It keeps its extents. */
 Specialised normalise(Builder *b, const Op *operation, int options);
 
+/* For a map in normal form that is not to be tiled after all. */
+Specialised unroll_products(Builder *b, const Op *map);
+
 #endif

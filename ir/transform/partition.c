@@ -19,8 +19,9 @@ typedef struct {
     Bounder bounder;
     int x_multiple;
     bool guesses;
-    Map steers; /* values that a subscript or a loop's count follows from */
-    Map inside; /* comparisons, to the Literal that holds away from the edges */
+    Map steers;  /* values that a subscript or a loop's count follows from */
+    Map inside;  /* comparisons, to the Literal that holds away from the edges */
+    Map periods; /* divisors and masks that wrap the places of neighbours */
     Interior interior;
     Value *lo[AXES], *hi[AXES]; /* i64 */
     Value *is_exact;            /* if not, the box is empty */
@@ -151,7 +152,8 @@ static Value *without_remainder(Partitioner *p, Value *dividend, Value *divisor)
             (period.count ? less.count < form.count : llabs(less.constant) < llabs(form.constant)))
             form = less;
     }
-    if (!confine_exactly(p, &form, ir_i64(b, 0), ir_extend(b, divisor), VALUES(dividend, divisor)))
+    if (has_factors(&form) ||
+        !confine_exactly(p, &form, ir_i64(b, 0), ir_extend(b, divisor), VALUES(dividend, divisor)))
         return NULL;
     p->interior.is_guess = true;
     return emit_affine(b, &form);
@@ -204,8 +206,8 @@ static Value *interior_form(Partitioner *p, const Op *op, Value *const x[2])
     case OP_UMIN: return without_clamp(p, op->code, x[side], x[!side]);
     case OP_ABS: return without_clamp(p, OP_MAX, x[0], ir_i32(p->b, 0));
     case OP_REM:
-    case OP_UREM: return without_remainder(p, x[0], x[1]);
-    case OP_AND: return without_mask(p, x[side], x[!side]);
+    case OP_UREM: return map_get(&p->periods, x[1]) ? without_remainder(p, x[0], x[1]) : NULL;
+    case OP_AND: return map_get(&p->periods, x[!side]) ? without_mask(p, x[side], x[!side]) : NULL;
     default: return NULL;
     }
 }
@@ -278,6 +280,18 @@ static bool stands_for_nothing(const Value *value, const Value *other)
     return is_constant(value) && !is_constant(other);
 }
 
+/* A remainder of the bare position takes it apart, or tiles an image; it is no edge rule. */
+static void note_period(Partitioner *p, const Op *op)
+{
+    int side = op->code == OP_AND && is_uniform(op->operands[0]);
+    Affine form = op->results[0]->type == IR_I32 ? affine_of(op->operands[side]) : (Affine){0};
+    bool is_shifted = form.constant != 0;
+    LIST_EACH (term, form)
+        is_shifted |= term->variable && loop_counted_by(term->variable);
+    if (is_shifted && slowest_position(&form) && !has_factors(&form))
+        map_set(p->b->arena, &p->periods, op->operands[!side], p);
+}
+
 /* Away from the edges, a branch takes the side with more to do. */
 static void note_edges(Partitioner *p, const Region *body)
 {
@@ -287,6 +301,8 @@ static void note_edges(Partitioner *p, const Region *body)
             note_steering(p, op->operands[i], MAX_DEPTH);
         if (op->code == OP_FOR)
             note_steering(p, op->operands[0], MAX_DEPTH);
+        if (op->code == OP_REM || op->code == OP_UREM || op->code == OP_AND)
+            note_period(p, op);
         int lead = 0;
         if (op->code == OP_IF)
             lead = count_loads(op->regions[0]) - count_loads(op->regions[1]);
