@@ -22,7 +22,7 @@ int fast_axis(Movement movement);
 bool walks_row(Value *subscript);
 
 typedef struct {
-    int size;                              /* ops */
+    int size;                              /* ops, with those that calls run */
     int rank;                              /* 1 + the last axis that a gather or arithmetic uses */
     int smallest_element, largest_element; /* bytes, of the streams walked along x */
     int planes;              /* the streams, or planes of them, that are walked along x */
