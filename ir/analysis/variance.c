@@ -3,7 +3,7 @@
  * on it. */
 #include "ir/analysis/variance.h"
 
-enum { FIRST_LOOP_BIT = 8, LOOP_BITS = 22 };
+enum { FIRST_LOOP_BIT = 8, LOOP_BITS = 22, FEW_OPS = 6 };
 
 typedef struct {
     Variance variance;
@@ -48,6 +48,22 @@ bool is_uniform(const Value *value)
         if (is_stream_operation(region->owner) || region->owner->code == OP_LAUNCH)
             return false;
     return true;
+}
+
+static bool follows_within(const Value *value, const Value *source, int depth)
+{
+    const Op *op = value->op;
+    if (!op || depth == 0 || value->id <= source->id || !op_has(op, PURE))
+        return value == source;
+    for (int i = 0; i < op->operand_count; i++)
+        if (follows_within(op->operands[i], source, depth - 1))
+            return true;
+    return false;
+}
+
+bool follows_from(const Value *value, const Value *source)
+{
+    return follows_within(value, source, FEW_OPS);
 }
 
 int position_axis(const Value *value)

@@ -45,6 +45,9 @@ Value *control_of(const Op *op);
 /* Whether `value` is a constant or the host's. */
 bool is_uniform(const Value *value);
 
+/* Whether `value` is `source`, or a few pure ops away from it. */
+bool follows_from(const Value *value, const Value *source);
+
 /* The axis of which `value` is a stream operation's position, or -1. */
 int position_axis(const Value *value);
 

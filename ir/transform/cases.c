@@ -2,25 +2,13 @@
 #include "ir/analysis/variance.h"
 #include "ir/streams.h"
 
-enum { MAX_SWITCHED_OPS = 600, SHORTEST_LENGTH = 8, MAX_DEPTH = 8 };
-
-static bool feeds(const Value *subscript, const Value *value, int depth)
-{
-    const Op *op = subscript->op;
-    if (subscript == value || !op || depth == 0 || subscript->type != IR_I32 || !op_has(op, PURE) ||
-        subscript->id < value->id)
-        return subscript == value;
-    for (int i = 0; i < op->operand_count; i++)
-        if (feeds(op->operands[i], value, depth - 1))
-            return true;
-    return false;
-}
+enum { MAX_SWITCHED_OPS = 600, SHORTEST_LENGTH = 8 };
 
 static bool steers_a_load(const Op *map, const Value *value)
 {
     REGION_WALK (op, map->regions[0])
         for (int i = ACCESS_X; i <= ACCESS_W && op->code == OP_LOAD; i++)
-            if (feeds(op->operands[i], value, MAX_DEPTH))
+            if (follows_from(op->operands[i], value))
                 return true;
     return false;
 }

@@ -337,17 +337,6 @@ static Value *count_by_trial(const Counting *c)
     return NULL;
 }
 
-static bool follows_from(const Value *value, const Value *carried, int depth)
-{
-    const Op *op = value->op;
-    if (!op || depth == 0 || !op_has(op, PURE) || !is_defined_in(value, carried->region))
-        return value == carried;
-    for (int i = 0; i < op->operand_count; i++)
-        if (follows_from(op->operands[i], carried, depth - 1))
-            return true;
-    return false;
-}
-
 /* Others are as cheap to carry as to compute. */
 static bool steers_anything(const Op *loop, const Value *carried)
 {
@@ -355,7 +344,7 @@ static bool steers_anything(const Op *loop, const Value *carried)
         bool steers = op_has(op, EDGE_RULE) || op_has(op, COMPARES) || is_loop(op) ||
                       op->code == OP_GET || op->code == OP_SET || op->code == OP_LOAD;
         for (int i = 0; i < op->operand_count && steers; i++)
-            if (follows_from(op->operands[i], carried, MAX_DEPTH))
+            if (follows_from(op->operands[i], carried))
                 return true;
     }
     return false;
