@@ -5,7 +5,7 @@
 
 /* A larger step along x is taken to be the length of a flat image's rows. */
 enum { LONGEST_STEP = 16, MAX_ROWS = 64, MAX_COMPARED_STORES = 64 };
-enum { MOST_FOR_AN_OP = 512 }; /* a call, so that sizes can be multiplied */
+enum { LARGEST_SIZE = 1 << 20 }; /* past every budget, yet safe to multiply */
 
 static bool is_index(const Value *variable)
 {
@@ -190,7 +190,7 @@ Survey survey_operation(Arena *arena, const Op *operation, const Variance *varia
     Survey *s = &surveyor.survey;
     s->write_axis = find_write_axis(operation, variance);
     REGION_WALK (op, operation->regions[0]) {
-        s->size += op_cost(op) < MOST_FOR_AN_OP ? op_cost(op) : MOST_FOR_AN_OP;
+        s->size = s->size + op_cost(op) < LARGEST_SIZE ? s->size + op_cost(op) : LARGEST_SIZE;
         note_positions(s, operation, op);
         if (op->code == OP_FOR && !s->counted_loop)
             s->counted_loop = op;
