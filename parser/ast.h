@@ -176,6 +176,37 @@ typedef enum {
 
 enum { EXIT_BREAK = 1, EXIT_CONTINUE = 2, EXIT_RETURN = 4 };
 
+typedef enum {
+    COMBINE_SUM,
+    COMBINE_PRODUCT,
+    COMBINE_AND,
+    COMBINE_OR,
+    COMBINE_XOR,
+    COMBINE_MIN,
+    COMBINE_MAX,
+    COMBINE_FUNCTION,
+} Combination;
+
+/* An assignment or call that combines `operand` into `place`. */
+typedef struct {
+    const Expr *whole, *place, *operand;
+    Combination combination;
+} Update;
+
+typedef struct {
+    LIST(Update) updates; /* all of one place and combination */
+    bool lacks_identity;  /* no value stands for an empty term, so a flag must */
+} Accumulator;
+
+/* What the checker finds in a `reduce for`, which runs while `counter test bound`. */
+typedef struct {
+    const Symbol *counter;
+    const Expr *bound, *step;
+    Operator test;
+    bool subtracts;
+    LIST(Accumulator) accumulators; /* only those whose result depends on the grouping */
+} ReduceLoop;
+
 struct Stmt {
     StmtKind kind;
     int exits;         /* the jumps that may leave it */
@@ -187,6 +218,7 @@ struct Stmt {
     Stmts items;
     Specifiers *specifiers;
     Declarators declarators;
+    ReduceLoop *reduce; /* of a `reduce for` */
 };
 
 typedef enum { EDGE_UNSTATED, EDGE_CLAMP, EDGE_WRAP, EDGE_MIRROR, EDGE_ZERO, EDGE_RESIZE } Edge;
@@ -241,6 +273,7 @@ struct Routine {
     Specifiers *specifiers;
     Stmts parameter_syntax;
     Stmts template_syntax; /* a type parameter has no specifiers; the initialiser is the default */
+    Expr *over;            /* `over(extents)` as a call, or NULL */
     Stmt *body;            /* NULL in a prototype */
 
     const Declaration *declaration;

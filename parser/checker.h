@@ -233,6 +233,29 @@ Expr *assign_to_stream(Checker *c, Expr *assignment); /* checked as if of elemen
 
 /* updates.c */
 void note_unused_value(Expr *checked);
+bool are_same(const Expr *x, const Expr *y);
+bool writes_argument(const Expr *call, int index);
+const Expr *left_operand(const Expr *expr);
+
+/* The operands other than `left`, along which a long sum leans. NULL ones are absent. */
+int side_count(const Expr *expr);
+const Expr *side(const Expr *expr, int index);
+
+/* accumulators.c */
+typedef struct {
+    const Symbol *root;
+    int first, count;                    /* of the root's scalars */
+    int picked, components[WIDTH_LIMIT]; /* of those, unless `picked` is 0 */
+    bool is_varying; /* a subscript is not constant, so this is all that it may reach */
+} Part;
+Part part_named_by(const Expr *place);
+bool parts_overlap(Part x, Part y);
+bool are_same_parts(Part x, Part y);
+const Expr *as_written(const Expr *checked); /* without implicit conversions */
+Update read_update(const Expr *checked);     /* `whole` is NULL if it is none */
+
+/* reduce_loops.c. The loop has been checked as a plain one, without error. */
+void check_reduce_loop(Checker *c, const Stmt *loop);
 
 /* traps.c. The first two take an expression before it is checked. */
 void warn_if_assigned_condition(Checker *c, const Expr *condition);

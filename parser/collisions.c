@@ -178,10 +178,10 @@ static void search_statement(Search *s, const Stmt *stmt)
     s->is_alone = stays_alone;
 }
 
-static bool states_one_element(const Symbol *parameter)
+static bool states_one_element(Exprs extents)
 {
     int64_t extent = 0;
-    LIST_EACH (stated, parameter->extents)
+    LIST_EACH (stated, extents)
         if (!evaluate_integer(*stated, &extent) || extent != 1)
             return false;
     return extent == 1;
@@ -189,7 +189,8 @@ static bool states_one_element(const Symbol *parameter)
 
 void warn_about_collisions(Checker *c, const Routine *kernel)
 {
-    if (kernel->kind != ROUTINE_KERNEL || kernel->is_helper)
+    if (kernel->kind != ROUTINE_KERNEL || kernel->is_helper ||
+        (kernel->over && states_one_element(kernel->over->arguments)))
         return;
     Search s = {.c = c, .variables = NEW_ARRAY(c->arena, Variable, kernel->symbol_count)};
     bool reads_scatter = false;
@@ -197,7 +198,7 @@ void warn_about_collisions(Checker *c, const Routine *kernel)
         const Symbol *parameter = *item;
         if (parameter->role == PARAMETER_ITERATOR)
             s.variables[parameter->index].kept = KEEPS_ALL;
-        if (parameter->role == PARAMETER_OUTPUT && states_one_element(parameter))
+        if (parameter->role == PARAMETER_OUTPUT && states_one_element(parameter->extents))
             return;
         if (parameter->role == PARAMETER_SCATTER && parameter->read_count > 0) {
             s.variables[parameter->index].scatter = parameter;

@@ -42,7 +42,7 @@ void grammar_error(const Location *location, Parser *parser, const char *message
 %token <Operator> ASSIGN_WITH
 %token IF ELSE FOR WHILE DO SWITCH CASE DEFAULT BREAK CONTINUE RETURN GOTO SIZEOF
 %token INCREMENT DECREMENT ARROW SHIFT_LEFT SHIFT_RIGHT LESS_EQUAL GREATER_EQUAL EQUAL NOT_EQUAL
-%token AND OR TEMPLATE TYPENAME USING TYPEOF
+%token AND OR TEMPLATE TYPENAME USING TYPEOF REDUCE
 
 %precedence THEN
 %precedence ELSE
@@ -58,9 +58,9 @@ void grammar_error(const Location *location, Parser *parser, const char *message
 %left '*' '/' '%'
 
 %type <Expr *> primary postfix unary cast arithmetic binary conditional assignment expression
-%type <Expr *> optional_expression initialiser braces item type_of template_argument
+%type <Expr *> optional_expression initialiser braces item type_of template_argument over
 %type <Exprs> strings arguments argument_list extents extent_list items template_arguments
-%type <Stmt *> declaration statement block block_item parameter template_parameter
+%type <Stmt *> declaration statement for_loop block block_item parameter template_parameter
 %type <Routine *> routine
 %type <Stmts> block_items members parameters parameter_list template_parameters
 %type <Specifiers *> specifiers
@@ -81,8 +81,13 @@ file_declaration
     ;
 
 routine
-    : specifiers NAME '(' parameters ')' ';'        { $$ = new_routine(ARENA, $1, $2, $4, NULL); }
-    | specifiers NAME '(' parameters ')' block      { $$ = new_routine(ARENA, $1, $2, $4, $6); }
+    : specifiers NAME '(' parameters ')' over ';'   { $$ = new_routine(ARENA, $1, $2, $4, NULL); $$->over = $6; }
+    | specifiers NAME '(' parameters ')' over block { $$ = new_routine(ARENA, $1, $2, $4, $7); $$->over = $6; }
+    ;
+
+over
+    : %empty                                        { $$ = NULL; }
+    | ':' NAME '(' arguments ')'                    { $$ = new_list(ARENA, EXPR_CALL, location_span(@2, @5), new_leaf(ARENA, EXPR_NAME, $2), $4); }
     ;
 
 template_parameters
@@ -279,14 +284,19 @@ statement
     | SWITCH '(' expression ')' block               { $$ = STATEMENT(@1, SWITCH, .value = $3, .body = $5); }
     | WHILE '(' expression ')' statement            { $$ = STATEMENT(@1, FOR, .value = $3, .body = $5); }
     | DO statement WHILE '(' expression ')' ';'     { $$ = STATEMENT(@1, DO, .value = $5, .body = $2); }
-    | FOR '(' declaration optional_expression ';' optional_expression ')' statement
-        { $$ = STATEMENT(@1, FOR, .start = $3, .value = $4, .step = $6, .body = $8); }
-    | FOR '(' optional_expression ';' optional_expression ';' optional_expression ')' statement
-        { $$ = STATEMENT(@1, FOR, .start = STATEMENT(@3, EXPRESSION, .value = $3), .value = $5, .step = $7, .body = $9); }
+    | for_loop
+    | REDUCE for_loop                               { $$ = $2; $$->reduce = NEW(ARENA, ReduceLoop); }
     | BREAK ';'                                     { $$ = STATEMENT(@1, BREAK, .value = NULL); }
     | CONTINUE ';'                                  { $$ = STATEMENT(@1, CONTINUE, .value = NULL); }
     | RETURN optional_expression ';'                { $$ = STATEMENT(@1, RETURN, .value = $2); }
     | GOTO NAME ';'                                 { $$ = STATEMENT(@1, GOTO, .value = NULL); }
+    ;
+
+for_loop
+    : FOR '(' declaration optional_expression ';' optional_expression ')' statement
+        { $$ = STATEMENT(@1, FOR, .start = $3, .value = $4, .step = $6, .body = $8); }
+    | FOR '(' optional_expression ';' optional_expression ';' optional_expression ')' statement
+        { $$ = STATEMENT(@1, FOR, .start = STATEMENT(@3, EXPRESSION, .value = $3), .value = $5, .step = $7, .body = $9); }
     ;
 
 /* Expressions. Extents stop at `arithmetic`, so that `>` can end their list. */

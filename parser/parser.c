@@ -245,6 +245,8 @@ static int classify_name(const Classifier *state, int i)
 /* `float(x)` constructs, so there the keyword is just a name. */
 static int classify_specifier(const Parser *parser, int i)
 {
+    if (symbol_at(parser, i + 1) == T_FOR && text_is(parser, i, "reduce"))
+        return T_REDUCE;
     bool is_called = symbol_at(parser, i + 1) == '(' && i > 0 && !is_word(parser->symbols[i - 1]);
     return is_called ? T_NAME : T_SPECIFIER;
 }

@@ -169,8 +169,8 @@ static bool is_only_helper(const Routine *routine)
         if ((*parameter)->is_plain_output ||
             ((*parameter)->type && (*parameter)->type->kind == DATA_ARRAY))
             return true;
-    bool has_domain = has_role(routine, PARAMETER_OUTPUT) || has_role(routine, PARAMETER_INPUT) ||
-                      has_role(routine, PARAMETER_ITERATOR) ||
+    bool has_domain = routine->over || has_role(routine, PARAMETER_OUTPUT) ||
+                      has_role(routine, PARAMETER_INPUT) || has_role(routine, PARAMETER_ITERATOR) ||
                       (routine->is_brook && has_role(routine, PARAMETER_SCATTER));
     return routine->result || routine->has_auto_result ||
            (routine->kind == ROUTINE_KERNEL && !has_domain);
@@ -185,6 +185,16 @@ static bool check_stated_extents(Checker *c, Symbol *parameter)
         if (parameter->brackets && *extent && (*extent)->kind == EXPR_SHAPEOF)
             return is_valid(refuse(c, *extent, "a bracket holds one extent; use extent() here"));
     return true;
+}
+
+static bool check_over(Checker *c, Expr *over)
+{
+    if (strcmp(over->left->text, "over") != 0)
+        return is_valid(refuse(c, over->left, "expected 'over' after the parameters, not '%s'",
+                               over->left->text));
+    if (!over->arguments.count)
+        return is_valid(refuse(c, over, "'over' needs one to four extents"));
+    return check_extents(c, &over->arguments, over->location);
 }
 
 static bool check_parameters(Checker *c, Routine *routine)
@@ -202,6 +212,8 @@ static bool check_parameters(Checker *c, Routine *routine)
     c->context->in_signature = true;
     LIST_EACH (parameter, routine->parameters)
         is_sound &= check_stated_extents(c, *parameter);
+    if (routine->over)
+        is_sound &= check_over(c, routine->over);
     c->context->in_signature = false;
     return is_sound;
 }
@@ -283,6 +295,12 @@ bool check_signature(Checker *c, Routine *routine)
     if (is_result_last)
         base = check_result(c, routine);
     is_sound = is_sound && base.is_valid && check_kind(c, routine, base.words);
+    if (is_sound && routine->over && (routine->kind != ROUTINE_KERNEL || is_only_helper(routine)))
+        is_sound = is_valid(refuse(
+            c, routine->over, "'over' applies only to a kernel that runs over streams, not to a %s",
+            routine->kind == ROUTINE_KERNEL     ? "helper"
+            : routine->kind == ROUTINE_PIPELINE ? "pipeline"
+                                                : "reduction"));
     leave_scope(c);
     c->context->routine = NULL;
     routine->is_helper = !is_sound || is_only_helper(routine);
@@ -357,7 +375,7 @@ void check_can_run(Checker *c, const Routine *routine)
     if (is_wanted || !routine->is_static)
         report_error(c->diagnostics, routine->location,
                      "'%s' has no elements to run over: it needs an output such as 'out float "
-                     "v<>', or an input",
+                     "v<>', an input, or ': over(...)'",
                      routine->name);
 }
 

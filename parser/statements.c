@@ -81,6 +81,7 @@ static void check_if(Checker *c, Stmt *stmt)
 
 static void check_loop(Checker *c, Stmt *loop)
 {
+    int earlier_errors = c->diagnostics->error_count;
     enter_scope(c);
     if (loop->start)
         check_statement(c, loop->start);
@@ -97,6 +98,8 @@ static void check_loop(Checker *c, Stmt *loop)
     c->context->loop_depth--;
     if (loop->kind == STMT_DO)
         loop->value = check_condition(c, loop->value);
+    if (loop->reduce && c->diagnostics->error_count == earlier_errors)
+        check_reduce_loop(c, loop);
     leave_scope(c);
     int64_t truth = 1;
     bool is_endless = !loop->value || (evaluate_integer(loop->value, &truth) && truth);

@@ -23,13 +23,12 @@ static bool are_same_leaves(const Expr *x, const Expr *y)
     }
 }
 
-/* The operands other than `left`, along which a long sum leans. NULL ones are absent. */
-static int side_count(const Expr *expr)
+int side_count(const Expr *expr)
 {
     return expr->arguments.count + 2;
 }
 
-static const Expr *side(const Expr *expr, int index)
+const Expr *side(const Expr *expr, int index)
 {
     if (index < expr->arguments.count)
         return expr->arguments.items[index];
@@ -38,12 +37,12 @@ static const Expr *side(const Expr *expr, int index)
     return expr->kind == EXPR_CONDITIONAL ? expr->condition : NULL;
 }
 
-static const Expr *left_operand(const Expr *expr)
+const Expr *left_operand(const Expr *expr)
 {
     return expr->kind == EXPR_CALL ? NULL : expr->left;
 }
 
-static bool are_same(const Expr *x, const Expr *y)
+bool are_same(const Expr *x, const Expr *y)
 {
     for (; x && y; x = left_operand(x), y = left_operand(y)) {
         if (x->kind != y->kind || x->op != y->op || x->type != y->type ||
@@ -68,7 +67,7 @@ static bool mentions(const Expr *expr, const Symbol *symbol)
     return false;
 }
 
-static bool writes_argument(const Expr *call, int index)
+bool writes_argument(const Expr *call, int index)
 {
     if (call->kind == EXPR_CALL)
         return is_written_role(call->routine->parameters.items[index]->role);

@@ -50,8 +50,7 @@ static Reference bind_array(Lowering *l, Binding *binding, const Expr *call, int
     if (!given || !given->stream.handle)
         return bind_local_array(l, binding, call, index);
     if (argument->arguments.count)
-        lowering_error(l, argument->location,
-                       "a gather is passed on whole, by its name; pass the row's number too");
+        bind_row(l, binding, argument);
     return (Reference){0};
 }
 
@@ -104,6 +103,22 @@ Scalars lower_helper_call(Lowering *l, const Expr *call)
                 convert_value(l, load_value(l, copy), copy.type, referred_type(l, &sources[i])));
     }
     return result;
+}
+
+Scalars call_reduction(Lowering *l, const Expr *call, Scalars left, Scalars right)
+{
+    const Routine *routine = call->routine;
+    Frame *frame = new_frame(l, routine);
+    for (int i = 0; i < routine->parameters.count; i++) {
+        const Symbol *parameter = routine->parameters.items[i];
+        if (parameter == routine->source || parameter == routine->accumulator)
+            bind_variable(l, &frame->bindings[parameter->index], parameter,
+                          parameter == routine->source ? right : left);
+        else
+            bind_argument(l, frame, call, i);
+    }
+    lower_call(l, frame, call->location);
+    return load_value(l, frame->bindings[routine->accumulator->index].variable);
 }
 
 const Routine *find_math_routine(Lowering *l, const char *name, bool is_double)

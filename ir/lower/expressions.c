@@ -211,6 +211,8 @@ static Scalars lower_aggregate(Lowering *l, const Expr *expr)
 
 static Scalars lower_by_kind(Lowering *l, const Expr *expr)
 {
+    if (l->frame->tree && lower_flagged_update(l, expr))
+        return zero_value(l, expr->type);
     switch (expr->kind) {
     case EXPR_CONSTANT: return lower_constant(l, expr);
     case EXPR_UNARY: {

@@ -58,8 +58,9 @@ static Value *input_fits(Builder *b, const Stream *input, const Stream *domain, 
     return fits;
 }
 
-static void check_against_domain(Lowering *l, const Frame *frame, const Symbol *leader)
+static Stream implied_domain(Lowering *l, const Frame *frame)
 {
+    const Symbol *leader = leading_parameter(frame->routine);
     const Stream *domain = &frame->bindings[leader->index].stream;
     const char *name = frame->routine->name;
     LIST_EACH (item, frame->routine->parameters) {
@@ -80,7 +81,35 @@ static void check_against_domain(Lowering *l, const Frame *frame, const Symbol *
                          parameter->edge == EDGE_RESIZE ? "an empty stream cannot be resized"
                                                         : "each extent must be the same, or 1");
     }
-    check_gathers_not_empty(l, frame, domain);
+    return *domain;
+}
+
+/* The handle is that of any stream parameter, and only marks the domain as a stream's. */
+static Stream stated_domain(Lowering *l, Frame *frame)
+{
+    const Routine *routine = frame->routine;
+    Frame *caller = l->frame;
+    l->frame = frame;
+    Stream domain = lower_shape(l, routine->over->arguments, true);
+    l->frame = caller;
+    const char *stated =
+        literal_format(l->scratch, source_on_one_line(l->scratch, routine->over->location));
+    LIST_EACH (item, routine->parameters) {
+        const Symbol *parameter = *item;
+        Stream stream = bound_stream(l, &frame->bindings[parameter->index]);
+        domain.handle = domain.handle ? domain.handle : stream.handle;
+        if (!is_input(parameter) && parameter->role != PARAMETER_OUTPUT)
+            continue;
+        Values shown = {0};
+        LIST_PUSH(l->scratch, shown, stream.handle);
+        const char *extents = is_constant(domain.rank) ? show_extents(l, &domain, &shown) : "";
+        Value *fits = is_input(parameter) ? input_fits(l->b, &stream, &domain, parameter->edge)
+                                          : are_equal_shapes(l->b, &stream, &domain);
+        require_that(l, fits, shown, "%s: the %s '%s' has shape %%S, but the kernel runs '%s'%s",
+                     routine->name, is_input(parameter) ? "input" : "output", parameter->name,
+                     stated, extents);
+    }
+    return domain;
 }
 
 void bind_on_device(Lowering *l, Binding *binding, const Symbol *parameter)
@@ -297,10 +326,9 @@ static void deliver_brook_vout(Lowering *l, const char *name, const Binding *tar
 void launch_kernel(Lowering *l, Frame *frame)
 {
     const Routine *routine = frame->routine;
-    const Symbol *leader = leading_parameter(routine);
     check_arguments(l, frame);
-    check_against_domain(l, frame, leader);
-    Kernel kernel = {.domain = frame->bindings[leader->index].stream};
+    Kernel kernel = {.domain = routine->over ? stated_domain(l, frame) : implied_domain(l, frame)};
+    check_gathers_not_empty(l, frame, &kernel.domain);
     LIST(Vout) vouts = {0};
     LIST(Binding) targets = {0};
     Values placeholders = {0};

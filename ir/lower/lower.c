@@ -201,25 +201,27 @@ static void lower_entry_body(Lowering *l, const Plan *plan)
     finish_function(l);
 }
 
-static bool states_shape(const Symbol *parameter)
+/* Empty unless all are stated. */
+static Exprs stated_extents(const Routine *routine, const Symbol *parameter)
 {
     LIST_EACH (extent, parameter->extents)
         if (!*extent)
-            return false;
-    return parameter->extents.count > 0;
+            return (Exprs){0};
+    bool is_implied = routine->over && !parameter->brackets && !parameter->extents.count;
+    return is_implied ? routine->over->arguments : parameter->extents;
 }
 
 static void lower_shape_functions(Lowering *l, const Plan *plan)
 {
     for (int i = 0; i < plan->symbols.count; i++) {
         Parameter *parameter = &plan->entry->parameters.items[i];
-        const Symbol *symbol = plan->symbols.items[i];
+        Exprs extents = stated_extents(plan->routine, plan->symbols.items[i]);
         if ((parameter->kind != PARAMETER_OUTPUT && parameter->kind != PARAMETER_SCATTER) ||
-            !states_shape(symbol))
+            !extents.count)
             continue;
         parameter->shape = function_create(l->module, plan->entry);
         start_function(l, plan, parameter->shape);
-        Stream shape = lower_shape(l, symbol->extents, false);
+        Stream shape = lower_shape(l, extents, false);
         ir_effect(
             l->b, OP_STATE_SHAPE,
             VALUES(shape.rank, shape.extent[0], shape.extent[1], shape.extent[2], shape.extent[3]),

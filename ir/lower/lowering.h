@@ -63,6 +63,11 @@ typedef struct {
     Location read, added;
 } ScatterUse;
 
+/* The subscripts that callers have given to a gather or scatter, beyond its remaining brackets. */
+typedef struct {
+    Value *at[AXES], *guard;
+} Row;
+
 /* What a name stands for in one call. */
 struct Binding {
     const char *name;
@@ -81,6 +86,7 @@ struct Binding {
     Edge edge;
     bool may_be_empty, is_writable, is_read;
     ScatterUse *scatter;
+    Row row_to_read, row_to_write;
 };
 
 /* One inlined call. */
@@ -89,6 +95,7 @@ typedef struct {
     Binding *bindings; /* by Symbol.index */
     Value *broke, *continued, *returned;
     Reference result;
+    struct Tree *tree; /* of the innermost `reduce for` that needs one */
 } Frame;
 
 /* The kernel whose body is being lowered. */
@@ -121,7 +128,7 @@ typedef struct {
     const char *where;       /* begins a message about the call being made */
     Location outermost_call; /* of the helper being lowered, in the user's code */
     bool on_device, in_math, keeps_calls;
-    int depth, array_bytes, open_pipelines;
+    int depth, array_bytes, open_pipelines, open_reduce_loops;
 } Lowering;
 
 /* lower.c */
@@ -176,6 +183,7 @@ Value *read_table(Lowering *l, const Array *table, Value *index);
 /* subscripts.c */
 Reference lower_index(Lowering *l, const Expr *index);
 Reference lower_gather(Lowering *l, const Expr *gather);
+void bind_row(Lowering *l, Binding *row, const Expr *gather); /* `row` starts as its copy */
 Scalars lower_sample(Lowering *l, const Expr *call);
 Place place_to_read(Lowering *l, const Element *element);
 Place place_to_write(Lowering *l, const Element *element);
@@ -188,9 +196,18 @@ Reference lower_reference(Lowering *l, const Expr *expr);
 
 /* statements.c */
 Scalars lower_body(Lowering *l, Frame *frame);
+void lower_statement(Lowering *l, const Stmt *stmt);
+void lower_turn(Lowering *l, const Stmt *loop); /* its body, which may be lowered again */
+
+/* reduce_loops.c */
+void lower_tree_loop(Lowering *l, const Stmt *loop);
+bool lower_flagged_update(Lowering *l, const Expr *expr); /* false, doing nothing, if it is none */
 
 /* calls.c */
 Scalars lower_helper_call(Lowering *l, const Expr *call);
+
+/* The call of a `reduce` function, with these for its accumulator and input. */
+Scalars call_reduction(Lowering *l, const Expr *call, Scalars left, Scalars right);
 
 /* Calls sk_NAME_float or sk_NAME_double. An `out` second argument comes back in `arguments`. */
 Value *call_math(Lowering *l, const char *name, Value **arguments);
@@ -224,6 +241,9 @@ Value *are_equal_shapes(Builder *b, const Stream *first, const Stream *second);
 /* extents[axis - shift], or `otherwise` if there is no such axis. */
 Value *extent_from_below(Builder *b, Value *const extents[AXES], int axis, Value *shift,
                          Value *otherwise);
+/* Adds the extents of a shape of constant rank to `shown`, and gives the format that prints them.
+ */
+const char *show_extents(Lowering *l, const Stream *shape, Values *shown);
 void check_arguments(Lowering *l, Frame *frame);
 void check_gathers_not_empty(Lowering *l, const Frame *frame, const Stream *domain);
 

@@ -101,6 +101,17 @@ static const char *declared_text(Lowering *l, const Symbol *parameter)
     return literal_format(l->scratch, source_on_one_line(l->scratch, parameter->declaration));
 }
 
+const char *show_extents(Lowering *l, const Stream *shape, Values *shown)
+{
+    const char *format = "";
+    for (int axis = (int)shape->rank->facts.low - 1; axis >= 0 && axis < AXES; axis--) {
+        format = arena_format(l->scratch, "%s%%d%s", *format ? format : ", that is <",
+                              axis ? ", " : ">");
+        LIST_PUSH(l->scratch, *shown, shape->extent[axis]);
+    }
+    return format;
+}
+
 static void check_stated_shape(Lowering *l, const Symbol *parameter, Stream *stream)
 {
     Stream stated = lower_shape(l, parameter->extents, true);
@@ -109,11 +120,7 @@ static void check_stated_shape(Lowering *l, const Symbol *parameter, Stream *str
     LIST_PUSH(l->scratch, shown, stream->handle);
     const char *wanted = "";
     if (is_constant(stated.rank)) {
-        for (int axis = (int)stated.rank->facts.low - 1; axis >= 0 && axis < AXES; axis--) {
-            wanted = arena_format(l->scratch, "%s%%d%s", *wanted ? wanted : ", that is <",
-                                  axis ? ", " : ">");
-            LIST_PUSH(l->scratch, shown, stated.extent[axis]);
-        }
+        wanted = show_extents(l, &stated, &shown);
     } else if (parameter->extents.count == 1) {
         wanted = ", that is %S";
         Stream model = lower_stream(l, first->left);

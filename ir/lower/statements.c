@@ -2,11 +2,11 @@
  * set one is put under an `if`, and loops test the flags with their conditions. */
 #include "ir/lower/lowering.h"
 
+#include <string.h>
+
 /* Past these, ifs follow each other instead of nesting, since the devices' compilers limit depth.
  */
 enum { NESTED_GUARDS = 8, NESTED_ALTERNATIVES = 16, NESTING_DEPTH = 48 };
-
-static void lower_statement(Lowering *l, const Stmt *stmt);
 
 static Value *new_flag(Lowering *l, const char *name)
 {
@@ -213,6 +213,26 @@ static void lower_loop(Lowering *l, const Stmt *loop)
     frame->continued = outer_continued;
 }
 
+void lower_turn(Lowering *l, const Stmt *loop)
+{
+    Frame *frame = l->frame;
+    Value *outer_continued = frame->continued;
+    size_t size = sizeof(Binding) * (size_t)frame->routine->symbol_count;
+    const Binding *before = arena_copy(l->scratch, frame->bindings, size);
+    l->work += frame->routine->symbol_count;
+    frame->continued = loop->body->exits & EXIT_CONTINUE ? new_flag(l, "continued") : NULL;
+    lower_statement(l, loop->body);
+    frame->continued = outer_continued;
+    memcpy(frame->bindings, before, size); /* forgets what was hoisted */
+}
+
+static void lower_reduce_loop(Lowering *l, const Stmt *loop)
+{
+    l->open_reduce_loops++;
+    (loop->reduce->accumulators.count ? lower_tree_loop : lower_loop)(l, loop);
+    l->open_reduce_loops--;
+}
+
 static Value *matches_label(Lowering *l, const Stmt *body, const Stmt *label, Value *value)
 {
     Builder *b = l->b;
@@ -280,7 +300,7 @@ static void lower_discard(Lowering *l, const Stmt *stmt)
     set_flag(l, l->frame->returned);
 }
 
-static void lower_statement(Lowering *l, const Stmt *stmt)
+void lower_statement(Lowering *l, const Stmt *stmt)
 {
     if (!within_limits(l, stmt->location))
         return;
@@ -293,7 +313,7 @@ static void lower_statement(Lowering *l, const Stmt *stmt)
     case STMT_BLOCK: lower_items(l, stmt->items.items, stmt->items.count); break;
     case STMT_IF: lower_if(l, stmt); break;
     case STMT_FOR:
-    case STMT_DO: lower_loop(l, stmt); break;
+    case STMT_DO: (stmt->reduce ? lower_reduce_loop : lower_loop)(l, stmt); break;
     case STMT_SWITCH: lower_switch(l, stmt); break;
     case STMT_BREAK: set_flag(l, l->frame->broke); break;
     case STMT_CONTINUE: set_flag(l, l->frame->continued); break;

@@ -85,10 +85,12 @@ Reference lower_index(Lowering *l, const Expr *index)
     return refer_to_element(l, whole, ir_binary(l->b, OP_CLAMP_INDEX, inside, extent));
 }
 
-static Place start_place(Lowering *l, const Element *element)
+static Place start_place(Lowering *l, const Element *element, const Row *row)
 {
     const Binding *binding = element->binding;
-    Place place = {.stream = binding->stream.handle};
+    Place place = {.stream = binding->stream.handle, .guard = row->guard};
+    for (int axis = binding->brackets; axis < AXES; axis++)
+        place.at[axis] = row->at[axis];
     place.access.role = binding->scatter ? ROLE_SCATTER : ROLE_MEMORY;
     place.access.element_size = binding->element->size;
     for (int axis = 0; axis < binding->brackets && element->is_checked; axis++)
@@ -113,7 +115,7 @@ Place place_to_read(Lowering *l, const Element *element)
 {
     Builder *b = l->b;
     const Binding *binding = element->binding;
-    Place place = start_place(l, element);
+    Place place = start_place(l, element, &binding->row_to_read);
     for (int axis = 0; axis < binding->brackets; axis++)
         place.at[axis] = edge_index(b, element->at[axis], binding->stream.extent[axis],
                                     binding->edge, &place.guard);
@@ -129,7 +131,7 @@ Place place_to_read(Lowering *l, const Element *element)
 Place place_to_write(Lowering *l, const Element *element)
 {
     const Binding *binding = element->binding;
-    Place place = start_place(l, element);
+    Place place = start_place(l, element, &binding->row_to_write);
     for (int axis = 0; axis < binding->brackets; axis++)
         place.at[axis] = edge_index(l->b, element->at[axis], binding->stream.extent[axis],
                                     EDGE_ZERO, &place.guard);
@@ -182,6 +184,27 @@ Reference lower_gather(Lowering *l, const Expr *gather)
             element.at[binding->brackets - count + i] = (Subscript){value[i], type->scalar};
     }
     return refer_to_gathered(l, &element, count);
+}
+
+/* The row's own subscripts follow the caller's edge rule, whatever the helper states. */
+void bind_row(Lowering *l, Binding *row, const Expr *gather)
+{
+    Builder *b = l->b;
+    const Binding *whole = binding_of(l, gather->symbol);
+    Row *read = &row->row_to_read, *written = &row->row_to_write;
+    int axis = whole->brackets;
+    LIST_EACH (item, gather->arguments) {
+        Subscript subscript = {lower_scalar(l, *item), (*item)->type->scalar};
+        Value *extent = whole->stream.extent[--axis];
+        if (whole->edge == EDGE_UNSTATED && is_checked_at(l, gather->location))
+            check_subscript(l, subscript, extent, whole->name, gather->location);
+        read->at[axis] = edge_index(b, subscript, extent, whole->edge, &read->guard);
+        written->at[axis] = edge_index(b, subscript, extent, EDGE_ZERO, &written->guard);
+        if (whole->may_be_empty && whole->edge != EDGE_ZERO)
+            add_guard(b, &read->guard, ir_with(b, OP_NE, extent, 0));
+        row->stream.extent[axis] = ir_i32(b, 1);
+    }
+    row->stream.rank = ir_i32(b, axis);
 }
 
 /* The two elements around a position on each axis, and how far it is towards the second. */

@@ -1,0 +1,363 @@
+/* The tree of a `reduce for`, for one element. A turn runs with its accumulators empty, which for a
+ * sum is -0 and for a product 1, since those change no bit; other accumulators get a flag.
+ *
+ * Partial results are kept like the digits of a binary counter: level L holds the tree of 2^L turns
+ * while bit L of the number of turns so far is set. The lowest levels are variables, which vanish
+ * when a block of turns is unrolled. The others are a stack, touched once for each block. */
+#include "ir/lower/lowering.h"
+
+enum { BLOCK_LEVELS = 3, BLOCK = 1 << BLOCK_LEVELS };
+
+/* A partial result is the scalars of each accumulator, each followed by its flag if it has one. */
+typedef struct Tree {
+    struct Tree *outer;
+    const Stmt *loop;
+    Values empty;
+    Value **flags; /* for each accumulator, a variable that says if this turn has a term, or NULL */
+    Value *start, *step;
+    Values levels[BLOCK_LEVELS + 1], stack; /* arrays; the last level takes a whole block */
+    const Expr *plain_update;               /* the one that is being lowered as written */
+} Tree;
+
+static const Update *first_update(const Accumulator *accumulator)
+{
+    return &accumulator->updates.items[0];
+}
+
+/* The variable that says whether the place that `expr` updates has a term, or NULL. */
+static Value *find_flag(const Tree *tree, const Expr *expr, const Update **found)
+{
+    for (; tree; tree = tree->outer)
+        for (int i = 0; i < tree->loop->reduce->accumulators.count; i++)
+            LIST_EACH (update, tree->loop->reduce->accumulators.items[i].updates)
+                if (update->whole == expr) {
+                    *found = update;
+                    return tree->flags[i];
+                }
+    return NULL;
+}
+
+bool lower_flagged_update(Lowering *l, const Expr *expr)
+{
+    Builder *b = l->b;
+    Tree *tree = l->frame->tree;
+    const Update *update = NULL;
+    bool may_update = expr->kind == EXPR_ASSIGN || expr->kind == EXPR_CALL;
+    Value *flag = may_update && expr != tree->plain_update ? find_flag(tree, expr, &update) : NULL;
+    if (!flag)
+        return false;
+    const Expr *outer = tree->plain_update;
+    ir_begin_if(b, ir_get_variable(b, flag));
+    tree->plain_update = expr;
+    lower_expression(l, expr);
+    tree->plain_update = outer;
+    ir_next_region(b, NO_VALUES);
+    Scalars term = convert_value(l, lower_expression(l, update->operand), update->operand->type,
+                                 update->place->type);
+    store_value(l, lower_reference(l, update->place), term);
+    ir_end(b, NO_VALUES);
+    ir_set_variable(b, flag, ir_bool(b, true));
+    return true;
+}
+
+static void append(Lowering *l, Values *list, Value *const *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        LIST_PUSH(l->scratch, *list, values[i]);
+}
+
+static Scalars combine_terms(Lowering *l, const Update *update, Scalars left, Scalars right)
+{
+    static const Opcode CODES[][2] = {
+        [COMBINE_SUM] = {OP_ADD, OP_ADD},  [COMBINE_PRODUCT] = {OP_MUL, OP_MUL},
+        [COMBINE_AND] = {OP_AND, OP_AND},  [COMBINE_OR] = {OP_OR, OP_OR},
+        [COMBINE_XOR] = {OP_XOR, OP_XOR},  [COMBINE_MIN] = {OP_MIN, OP_UMIN},
+        [COMBINE_MAX] = {OP_MAX, OP_UMAX},
+    };
+    if (update->combination == COMBINE_FUNCTION)
+        return call_reduction(l, update->whole, left, right);
+    const DataType *type = update->place->type;
+    Opcode code = CODES[update->combination][is_unsigned_scalar(type->scalar)];
+    if (type->scalar == SCALAR_BOOL && update->combination != COMBINE_XOR)
+        code = update->combination == COMBINE_OR || update->combination == COMBINE_MAX ? OP_OR
+                                                                                       : OP_AND;
+    Scalars result = new_scalars(l, type->scalar_count);
+    for (int i = 0; i < type->scalar_count; i++)
+        result[i] = ir_binary(l->b, code, left[i], right[i]);
+    return result;
+}
+
+/* A term whose partner is empty passes up unchanged. */
+static Scalars combine_flagged(Lowering *l, const Update *update, Scalars left, Scalars right)
+{
+    Builder *b = l->b;
+    const DataType *type = update->place->type;
+    int flag = type->scalar_count;
+    Scalars alone = new_scalars(l, flag);
+    ir_begin_if(b, ir_and(b, left[flag], right[flag]));
+    ir_next_region(b, as_values(combine_terms(l, update, left, right), type));
+    for (int i = 0; i < flag; i++)
+        alone[i] = ir_select(b, left[flag], left[i], right[i]);
+    return ir_end(b, as_values(alone, type));
+}
+
+static Values combine(Lowering *l, const Tree *tree, Values left, Values right)
+{
+    Values result = {new_scalars(l, left.count), 0, left.count};
+    LIST_EACH (accumulator, tree->loop->reduce->accumulators) {
+        const Update *update = first_update(accumulator);
+        int count = update->place->type->scalar_count;
+        Scalars x = left.items + result.count, y = right.items + result.count;
+        append(l, &result,
+               (accumulator->lacks_identity ? combine_flagged : combine_terms)(l, update, x, y),
+               count);
+        if (accumulator->lacks_identity)
+            append(l, &result, (Value *[]){ir_or(l->b, x[count], y[count])}, 1);
+    }
+    return result;
+}
+
+/* The accumulators as a partial result. One whose entry in `flags` is NULL has a value. */
+static Values read_accumulators(Lowering *l, const Tree *tree, Value *const *flags)
+{
+    Values partial = {new_scalars(l, tree->empty.count), 0, tree->empty.count};
+    LIST_EACH (accumulator, tree->loop->reduce->accumulators) {
+        const Expr *place = first_update(accumulator)->place;
+        Value *flag = *flags++;
+        append(l, &partial, lower_expression(l, place), place->type->scalar_count);
+        if (accumulator->lacks_identity)
+            append(l, &partial,
+                   (Value *[]){flag ? ir_get_variable(l->b, flag) : ir_bool(l->b, true)}, 1);
+    }
+    return partial;
+}
+
+static void write_accumulators(Lowering *l, const ReduceLoop *loop, Value *const *flags,
+                               Values partial)
+{
+    Scalars next = partial.items;
+    LIST_EACH (accumulator, loop->accumulators) {
+        const Expr *place = first_update(accumulator)->place;
+        Value *flag = *flags++;
+        store_value(l, lower_reference(l, place), next);
+        next += place->type->scalar_count;
+        if (flag)
+            ir_set_variable(l->b, flag, *next);
+        next += accumulator->lacks_identity;
+    }
+}
+
+static Values empty_partial(Lowering *l, const ReduceLoop *loop)
+{
+    Values empty = {new_scalars(l, loop->accumulators.count), 0, loop->accumulators.count};
+    LIST_EACH (accumulator, loop->accumulators) {
+        const Update *update = first_update(accumulator);
+        int count = update->place->type->scalar_count;
+        Scalars value = zero_value(l, update->place->type);
+        for (int i = 0; i < count && !accumulator->lacks_identity; i++)
+            value[i] =
+                ir_float(l->b, value[i]->type, update->combination == COMBINE_SUM ? -0.0 : 1);
+        append(l, &empty, value, count);
+        append(l, &empty, (Value *[]){ir_bool(l->b, false)}, accumulator->lacks_identity);
+    }
+    return empty;
+}
+
+/* Arrays for `count` partial results. */
+static Values new_partials(Lowering *l, const Tree *tree, int count)
+{
+    Values arrays = {0};
+    LIST_EACH (scalar, tree->empty) {
+        Array array = {.type = (*scalar)->type, .count = count, .is_zeroed = count == 1};
+        append(l, &arrays, (Value *[]){ir_name(ir_array(l->b, array), "partial")}, 1);
+    }
+    return arrays;
+}
+
+static Values get_partial(Lowering *l, Values arrays, Value *index)
+{
+    Values partial = {new_scalars(l, arrays.count), arrays.count, 0};
+    for (int i = 0; i < arrays.count; i++)
+        partial.items[i] = ir_get(l->b, arrays.items[i], index);
+    return partial;
+}
+
+static void set_partial(Lowering *l, Values arrays, Value *index, Values partial)
+{
+    for (int i = 0; i < arrays.count; i++)
+        ir_set(l->b, arrays.items[i], index, partial.items[i]);
+}
+
+static Value *has_bit(Builder *b, Value *number, Value *bit)
+{
+    return ir_with(b, OP_NE, ir_with(b, OP_AND, ir_binary(b, OP_USHR, number, bit), 1), 0);
+}
+
+static Value *bit_length(Builder *b, Value *number)
+{
+    return ir_sub(b, ir_i32(b, 32), ir_unary(b, OP_CLZ, number));
+}
+
+/* Adds the tree of 2^level turns that ends with turn `index` of its block. */
+static void carry(Lowering *l, const Tree *tree, Value *index, int level, Values partial)
+{
+    Builder *b = l->b;
+    Value *zero = ir_i32(b, 0);
+    if (level == BLOCK_LEVELS) {
+        set_partial(l, tree->levels[level], zero, partial);
+        return;
+    }
+    ir_begin_if(b, has_bit(b, index, ir_i32(b, level)));
+    carry(l, tree, index, level + 1,
+          combine(l, tree, get_partial(l, tree->levels[level], zero), partial));
+    ir_next_region(b, NO_VALUES);
+    set_partial(l, tree->levels[level], zero, partial);
+    ir_end(b, NO_VALUES);
+}
+
+/* Runs `count` turns from number `first`, a multiple of BLOCK, into the lowest levels. */
+static void run_block(Lowering *l, Tree *tree, Value *first, Value *count)
+{
+    Builder *b = l->b;
+    const ReduceLoop *loop = tree->loop->reduce;
+    Scalar scalar = loop->counter->type->scalar, wide = promoted_scalar(scalar);
+    for (int level = 0; level < BLOCK_LEVELS; level++)
+        tree->levels[level] = new_partials(l, tree, 1);
+    Value *index = loop_index(ir_begin_for(b, count, NO_VALUES));
+    Value *turn = convert_scalar(b, ir_add(b, first, index), SCALAR_UINT, wide);
+    Value *counter =
+        convert_scalar(b, ir_add(b, tree->start, ir_mul(b, turn, tree->step)), wide, scalar);
+    store_value(l, binding_of(l, loop->counter)->variable, &counter);
+    write_accumulators(l, loop, tree->flags, tree->empty);
+    l->frame->tree = tree;
+    lower_turn(l, tree->loop);
+    l->frame->tree = tree->outer;
+    set_location(l, tree->loop->location);
+    Values partial = read_accumulators(l, tree, tree->flags);
+    carry(l, tree, index, 0, partial);
+    ir_end(b, NO_VALUES);
+}
+
+/* Puts element `index` of `arrays` on the left of the partial result in the variables `total`. */
+static void prepend(Lowering *l, const Tree *tree, Values arrays, Value *index, Values total)
+{
+    Value *zero = ir_i32(l->b, 0);
+    Values left = get_partial(l, arrays, index);
+    set_partial(l, total, zero, combine(l, tree, left, get_partial(l, total, zero)));
+}
+
+static void run_whole_blocks(Lowering *l, Tree *tree, Value *blocks)
+{
+    Builder *b = l->b;
+    Values total = tree->levels[BLOCK_LEVELS];
+    Value *block = loop_index(ir_begin_for(b, blocks, NO_VALUES));
+    run_block(l, tree, ir_with(b, OP_MUL, block, BLOCK), ir_i32(b, BLOCK));
+    Value *changed_bits = ir_binary(b, OP_XOR, block, ir_with(b, OP_ADD, block, 1));
+    Value *carries = ir_with(b, OP_SUB, bit_length(b, changed_bits), 1);
+    prepend(l, tree, tree->stack, loop_index(ir_begin_for(b, carries, NO_VALUES)), total);
+    ir_end(b, NO_VALUES);
+    set_partial(l, tree->stack, carries, get_partial(l, total, ir_i32(b, 0)));
+    ir_end(b, NO_VALUES);
+}
+
+static Values run_tree(Lowering *l, Tree *tree, Value *count)
+{
+    Builder *b = l->b;
+    Value *zero = ir_i32(b, 0), *blocks = ir_with(b, OP_USHR, count, BLOCK_LEVELS);
+    Value *rest = ir_with(b, OP_AND, count, BLOCK - 1);
+    int height = 0;
+    while (height < 32 - BLOCK_LEVELS && blocks->facts.high >> height)
+        height++;
+    Values total = tree->levels[BLOCK_LEVELS] = new_partials(l, tree, 1);
+    if (height) {
+        tree->stack = new_partials(l, tree, height);
+        run_whole_blocks(l, tree, blocks);
+    }
+    bool has_rest = !is_integer_constant(rest, 0);
+    if (has_rest)
+        run_block(l, tree, ir_sub(b, count, rest), rest);
+    set_partial(l, total, zero, tree->empty);
+    for (int level = 0; level < BLOCK_LEVELS && has_rest; level++) {
+        ir_begin_if(b, has_bit(b, count, ir_i32(b, level)));
+        prepend(l, tree, tree->levels[level], zero, total);
+        ir_end(b, NO_VALUES);
+    }
+    if (height) {
+        Value *level = loop_index(ir_begin_for(b, bit_length(b, blocks), NO_VALUES));
+        ir_begin_if(b, has_bit(b, blocks, level));
+        prepend(l, tree, tree->stack, level, total);
+        ir_end(b, NO_VALUES);
+        ir_end(b, NO_VALUES);
+    }
+    return get_partial(l, total, zero);
+}
+
+/* By division, where the counter goes towards its bound without wrapping. Otherwise NULL. */
+static Value *divide_range(Lowering *l, const Tree *tree, Value *bound)
+{
+    Builder *b = l->b;
+    const ReduceLoop *loop = tree->loop->reduce;
+    Scalar scalar = loop->counter->type->scalar;
+    if (scalar != loop->bound->type->scalar || !is_constant(tree->step) ||
+        loop->test == OPERATOR_NOT_EQUAL)
+        return NULL;
+    int64_t step = tree->step->facts.low;
+    bool rises = loop->test == OPERATOR_LESS || loop->test == OPERATOR_LESS_EQUAL;
+    if (rises ? step <= 0 : step >= 0)
+        return NULL;
+    Value *enters = apply_operator(l, loop->test, scalar, tree->start, bound);
+    Value *span = rises ? ir_sub(b, bound, tree->start) : ir_sub(b, tree->start, bound);
+    span = ir_with(b, OP_SUB, span, loop->test == OPERATOR_LESS || loop->test == OPERATOR_GREATER);
+    Value *last = ir_binary(b, OP_UDIV, span, rises ? tree->step : ir_unary(b, OP_NEG, tree->step));
+    Value *count = convert_scalar(b, ir_with(b, OP_ADD, last, 1), scalar, SCALAR_UINT);
+    return ir_select(b, enters, count, ir_i32(b, 0));
+}
+
+static Value *count_turns(Lowering *l, const Tree *tree)
+{
+    Builder *b = l->b;
+    const ReduceLoop *loop = tree->loop->reduce;
+    Value *bound = lower_scalar(l, loop->bound), *count = divide_range(l, tree, bound);
+    if (count)
+        return count;
+    Scalar own = loop->counter->type->scalar, compared = loop->bound->type->scalar;
+    count = ir_variable(b, ir_i32(b, 0));
+    Value *counter = ir_variable(b, tree->start);
+    Value *first = convert_scalar(b, tree->start, own, compared);
+    ir_begin_while(b, VALUES(apply_operator(l, loop->test, compared, first, bound)));
+    ir_set_variable(b, count, ir_with(b, OP_ADD, ir_get_variable(b, count), 1));
+    Value *next = convert_scalar(b, ir_add(b, ir_get_variable(b, counter), tree->step),
+                                 promoted_scalar(own), own);
+    ir_set_variable(b, counter, next);
+    next = convert_scalar(b, next, own, compared);
+    ir_end(b, VALUES(apply_operator(l, loop->test, compared, next, bound)));
+    return ir_get_variable(b, count);
+}
+
+void lower_tree_loop(Lowering *l, const Stmt *stmt)
+{
+    Builder *b = l->b;
+    const ReduceLoop *loop = stmt->reduce;
+    lower_statement(l, stmt->start);
+    if (l->has_failed)
+        return;
+    Tree tree = {.outer = l->frame->tree, .loop = stmt, .empty = empty_partial(l, loop)};
+    tree.start = load_value(l, binding_of(l, loop->counter)->variable)[0];
+    tree.step = convert_scalar(b, lower_scalar(l, loop->step), loop->step->type->scalar,
+                               promoted_scalar(loop->counter->type->scalar));
+    if (loop->subtracts)
+        tree.step = ir_unary(b, OP_NEG, tree.step);
+    Value *count = count_turns(l, &tree);
+    tree.flags = new_scalars(l, loop->accumulators.count);
+    Value **outer_flags = new_scalars(l, loop->accumulators.count);
+    for (int i = 0; i < loop->accumulators.count; i++) {
+        const Update *update = first_update(&loop->accumulators.items[i]);
+        if (!loop->accumulators.items[i].lacks_identity)
+            continue;
+        tree.flags[i] = ir_name(ir_variable(b, ir_bool(b, false)), "has_term");
+        outer_flags[i] = find_flag(tree.outer, update->whole, &update);
+    }
+    Values earlier = read_accumulators(l, &tree, outer_flags);
+    Values total = run_tree(l, &tree, count);
+    write_accumulators(l, loop, outer_flags, combine(l, &tree, earlier, total));
+}
