@@ -27,6 +27,26 @@ def product_in(node, type):
     return (node.args, negations) if is_product and type.is_float else None
 
 
+def combine(operator, left, right):
+    if operator == "mix":
+        return left * np.uint32(3) + (right ^ left >> np.uint32(3))
+    return (a.FUNCTIONS if operator in ("min", "max") else a.OPERATORS)[operator](left, right)
+
+
+def join(operator, left, right):
+    """Each side is values, and the mask of the elements that have one."""
+    (x, has_x), (y, has_y) = left, right
+    both = combine("+" if operator == "-" else operator, x, y).astype(x.dtype)
+    return np.where(has_x[:, None], np.where(has_y[:, None], both, x), y), has_x | has_y
+
+
+def tree(operator, terms):
+    while len(terms) > 1:
+        pairs = [join(operator, *pair) for pair in zip(terms[::2], terms[1::2])]
+        terms = pairs + terms[2 * len(pairs) :]
+    return terms[0]
+
+
 class Frame:
     """One call of a kernel or helper."""
 
@@ -34,6 +54,7 @@ class Frame:
         self.shape, self.count = shape, math.prod(shape)
         self.variables, self.streams, self.pushes = variables, streams, []
         self.broken = self.continued = self.nobody = np.zeros(self.count, bool)
+        self.has_term = {}  # for each accumulator of the open `reduce for`
         self.result = function.result and self.zeros(function.result)
         for name, (type, length) in declarations(function).items():
             variables[name] = (
@@ -145,7 +166,7 @@ class Frame:
                 return np.concatenate([self.value(arg) for arg in args], 1)
             case "swizzle":
                 return self.value(args[0])[:, list(detail)]
-            case "gather":
+            case "gather" | "row":
                 return self.read(detail, map(self.subscript, args))
             case "sample":
                 return self.sample(detail, list(map(self.value, args)))
@@ -190,6 +211,41 @@ class Frame:
         self.broken, self.continued = outer
         return finished
 
+    def accumulate(self, node, mask):
+        (name, type, operator, _), operand = node.detail, node.args[0]
+        wide, has_term = common(type, operand.type), self.has_term[name]
+        value = self.value_as(operand, wide)
+        new = a.convert(-value if operator == "-" else value, type.dtype)
+        if operator in ("min", "max", "mix"):
+            old = a.convert(self.variables[name], wide.dtype)
+            later = a.convert(combine(operator, old, value), type.dtype)
+            new = np.where(has_term[:, None], later, new)
+        else:
+            self.assign(node, mask & has_term)
+            new = np.where(has_term[:, None], self.variables[name], new)
+        self.variables[name] = np.where(mask[:, None], new, self.variables[name])
+        self.has_term[name] = has_term | mask
+
+    def turns(self, node, mask):
+        head, outer = node.detail, self.continued
+        updates = [n.detail for n in node.walk() if n.op == "assign" and head.is_tree]
+        operators, enclosing = {name: op for name, _, op, _ in updates}, self.has_term
+        state = lambda name: (self.variables[name], self.has_term.get(name, ~self.nobody))
+        earlier, terms = {name: state(name) for name in operators}, []
+        counter, bound = self.value(head.first), self.value(head.bound)
+        while (runs := mask & (counter < bound if head.step > 0 else counter > bound)[:, 0]).any():
+            self.variables[head.counter], counter = counter, counter + np.int32(head.step)
+            if head.is_tree:
+                self.has_term = dict.fromkeys(operators, self.nobody)
+            self.run(node.args[0], runs)
+            terms.append({name: state(name) for name in operators})
+        self.has_term, self.continued = enclosing, outer
+        for name, operator in operators.items() if terms else ():
+            total = tree(operator, [turn[name] for turn in terms])
+            self.variables[name], has_term = join(operator, earlier[name], total)
+            if name in enclosing:
+                enclosing[name] = has_term
+
     def switch(self, node, mask):
         subject, outer, inside = self.value(node.args[0])[:, 0], self.broken, self.nobody
         entries = subject == 0, (subject != 0) & (subject != 2), subject == 2
@@ -208,6 +264,10 @@ class Frame:
             case "block":
                 for statement in node.args:
                     mask = self.run(statement, mask)
+            case "assign" if node.detail[0] in self.has_term:
+                self.accumulate(node, mask)
+            case "turns":
+                self.turns(node, mask)
             case "assign":
                 self.assign(node, mask)
             case "store":
@@ -239,6 +299,7 @@ def run_kernel(kernel, constants, arrays):
     """`arrays` has each stream parameter's memory, by name. Returns what was pushed, if anything."""
     domain = min(kernel.stream_parameters, key=lambda p: (p.kind != "output", p.kind != "input"))
     shape, variables, streams = arrays[domain.name].shape[:-1], {}, {}
+    shape = tuple(arrays[e.detail[0]].shape[-2 - e.detail[1]] for e in kernel.over) or shape
     count = math.prod(shape)
     for p in kernel.parameters:
         if p.kind == "constant":

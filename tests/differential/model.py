@@ -112,10 +112,21 @@ class Function:
     body: Node
     result: Type | None = None
     is_pipeline: bool = False
+    over: tuple = ()  # the extents of streams that a kernel states it runs over
 
     @property
     def stream_parameters(self):
         return [p for p in self.parameters if p.kind != "constant"]
+
+
+class Turns(NamedTuple):
+    """The head of a loop that declares its counter: a `reduce for`, or a plain loop inside one."""
+
+    counter: str
+    first: Node
+    bound: Node  # which the counter stops short of
+    step: int
+    is_tree: bool
 
 
 class Fold(NamedTuple):
@@ -163,7 +174,7 @@ def steps_in(node):
 
 
 def has_loose_jump(node, ops=("break", "continue")):
-    inner = () if node.op == "for" else node.args
+    inner = () if node.op in ("for", "turns") else node.args
     return node.op in ops or any(has_loose_jump(arg, ops) for arg in inner)
 
 

@@ -25,6 +25,8 @@ COMBINATIONS = {
     "last": "a = v != 0 ? v : a;",
     "compose": "a.y = a.y * v.x + v.y; a.x *= v.x;",
 }
+ROW_HELPER = "template <typename T> kernel auto row@_at(T row[], int x) { return row[x]; }\n"
+MIX = "static reduce void mix@_into(uint v<>, reduce uint a<>) { a = a * 3 + (v ^ a >> 3); }\n"
 
 
 def indent(text):
@@ -103,6 +105,8 @@ def expression(node):
             return f"({args[0]}){swizzle(detail)}"
         case "gather":
             return detail.name + subscripts(args) + ".value" * detail.is_boxed
+        case "row":
+            return f"row@_at({detail.name}{subscripts(args[:-1])}, {args[-1]})"
         case "sample":
             return f"sample({detail.name}, {vector('float', args)})"
         case "element":
@@ -180,6 +184,10 @@ def statement(node):
     match node.op:
         case "block":
             return "".join(map(statement, args))
+        case "assign" if detail[2] == "mix":
+            return f"mix@_into({expression(args[0])}, {detail[0]});\n"
+        case "assign" if detail[2] in ("min", "max"):
+            return f"{detail[0]} = {detail[2]}({detail[0]}, {expression(args[0])});\n"
         case "assign":
             name, _, operator, picks = detail
             return f"{name}{swizzle(picks)} {operator}= {expression(args[0])};\n"
@@ -200,6 +208,11 @@ def statement(node):
             return f"if ({expression(args[0])}) {braced(args[1])}{otherwise}\n"
         case "for":
             return loop_text(*args, detail)
+        case "turns":
+            k, first, bound, step, is_tree = detail
+            test = f"{k} {'<' if step > 0 else '>'} {expression(bound)}"
+            head = f"for (int {k} = {expression(first)}; {test}; {k} += {step})"
+            return f"{'reduce ' * is_tree}{head} {braced(args[0])}\n"
         case "switch":
             arms = zip(["case 0", "default", "case 2"], args[1:], detail)
             text = "".join(
@@ -256,7 +269,8 @@ def function_text(function, is_entry):
         for node in function.body.walk()
         if node.op == "table"
     }
-    return "".join([*tables, *folds]) + f"{head}({parameters}) {{\n{body}}}\n"
+    over = f" : over({', '.join(map(expression, function.over))})" * bool(function.over)
+    return "".join([*tables, *folds]) + f"{head}({parameters}){over} {{\n{body}}}\n"
 
 
 def device_text(case):
@@ -267,4 +281,5 @@ def device_text(case):
         for s in used
         if s.is_boxed
     )
-    return "".join([*boxes, *(function_text(f, f is functions[-1]) for f in functions)])
+    text = "".join([*boxes, *(function_text(f, f is functions[-1]) for f in functions)])
+    return ROW_HELPER * ("row@_at" in text) + MIX * ("mix@_into" in text) + text

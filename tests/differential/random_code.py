@@ -118,8 +118,10 @@ class Code:
         can_sample = type.scalar == "float" and not (subscripts or parameter.is_boxed)
         if can_sample and self.dice.chance(0.1):
             return Node("sample", type, tuple(map(self.coordinate, axes)), parameter)
-        subscripts = subscripts or map(self.subscript, reversed(axes))
-        return Node("gather", type, tuple(subscripts), parameter)
+        subscripts = tuple(subscripts or map(self.subscript, reversed(axes)))
+        has_row = parameter.rank > 1 and not parameter.is_boxed and subscripts[-1].type == INT
+        op = "row" if has_row and self.dice.chance(0.15) else "gather"
+        return Node(op, type, subscripts, parameter)
 
     def coordinate(self, axis):
         scale, shift = (literal(FLOAT, self.dice.choice(FLOATS)) for _ in range(2))

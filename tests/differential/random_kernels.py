@@ -1,9 +1,10 @@
 """A kernel is random code around one of the skeletons that the scheduler looks for (a stencil, a
-product, a row walk, a transpose), so that its transformations meet code they were not written for.
+product, a row walk, a transpose, a `reduce for`), so that its transformations meet code they were not written for.
 """
 
 from model import FLOAT, INT, Function, Node, Parameter, Type, block, launch, literal
 from random_code import STORED, Code, assign, binary, cast, extent, position, variable
+from reduce_loops import ReduceLoopMaker
 from respelling import Respeller
 
 INTEGERS = ["int", "int", "uint", "long", "ulong", "uchar", "short"]
@@ -102,6 +103,10 @@ class KernelMaker:
         subscripts = [position("whd".index(axis)) for axis in order[: source.rank]]
         return self.code.accumulation(self.total, [self.code.gather(source, subscripts)])
 
+    def reduce_loop(self):
+        self.code.gathers.append(self.gather(self.axes))
+        return ReduceLoopMaker(self.code).statements(self.total)
+
     def value_of(self, type):
         return cast(binary("+", cast(self.total, type), self.code.leaf(type)), type)
 
@@ -163,6 +168,7 @@ class KernelMaker:
         """With the most random statements that may come before it, and after."""
         dice = self.dice
         skeletons = {self.plain: 8, self.stencil: 6, self.product: 3, self.transpose: 1}
+        skeletons[self.reduce_loop] = 0 if self.is_cheap else 3
         skeletons[self.product] *= not self.is_cheap
         skeleton = dice.choices(list(skeletons), list(skeletons.values()))[0]
         amount = 4 if skeleton == self.plain and not self.is_light else dice.choice([0, 0, 1])
@@ -202,5 +208,6 @@ class KernelMaker:
             constants["radius"] = self.radius
         parameters = (Parameter(name, "constant", node.type) for name, node in constants.items())
         body = Respeller(dice).rewrite(block(*body)) if dice.chance(0.4) else block(*body)
-        kernel = Function(code.name, (*parameters, *self.parameters), body)
+        over = [extent("i0", axis) for axis in reversed(range(len(self.axes)))] * dice.chance(0.15)
+        kernel = Function(code.name, (*parameters, *self.parameters), body, over=tuple(over))
         return launch(kernel, constants.values(), self.views)

@@ -42,7 +42,7 @@ def names_used(function):
     for node in nodes:
         if node.op == "scatter":
             names.add(node.detail[0].name)
-        elif node.op in ("gather", "sample"):
+        elif node.op in ("gather", "row", "sample"):
             names.add(node.detail.name)
         elif node.op in ("variable", "extent", "assign"):
             names.add((node.detail if node.op == "variable" else node.detail[0]).split(".")[0])
