@@ -1,5 +1,6 @@
 """A few generated programs, from fixed seeds, and checks of the machinery itself."""
 
+import itertools
 import re
 import unittest
 from dataclasses import replace
@@ -10,7 +11,7 @@ import campaign
 import harness
 import numpy as np
 from checking import Fault, Method, Target, find_faults, first_difference
-from generation import generate
+from generation import generate, kind_of
 from host_printing import program
 from printing import device_text
 from shrinking import shrink
@@ -29,6 +30,12 @@ class GeneratedPrograms(unittest.TestCase):
 
     def test_cpu_against_the_plain_translation(self):
         self.check("--on cpu --seed 200 --cases 40 --against O0")
+
+    def test_reduce_for_against_the_evaluator(self):
+        cases = (generate(seed) for seed in range(9999) if kind_of(seed) == "code")
+        wanted = (c for c in cases if c.kernel_count == 1 and "reduce for" in device_text(c))
+        cases = [replace(case, runs=case.runs[:2]) for case in itertools.islice(wanted, 5)]
+        self.assertEqual(find_faults(cases, [Target("", "cpu")], Method()), [None] * 5)
 
     @harness.needs_backend("opencl")
     def test_opencl(self):
