@@ -1,6 +1,11 @@
 /* The constructors that the grammar's actions call. */
 #include "parser/ast.h"
 
+#include <ctype.h>
+#include <string.h>
+
+#include "parser/check.h"
+
 const char *operator_text(Operator op)
 {
     static const char *const TEXTS[] = {"",   "+", "-",  "*",  "/", "%",  "<<", ">>", "&",
@@ -150,4 +155,37 @@ Routine *new_routine(Arena *arena, Specifiers *specifiers, const Token *name, St
     routine->parameter_syntax = parameters;
     routine->body = body;
     return routine;
+}
+
+static const char *argument_text(Arena *arena, const Routine *routine, const char *word)
+{
+    LIST_EACH (item, routine->template_arguments) {
+        const Symbol *argument = *item;
+        if (strcmp(argument->name, word) != 0)
+            continue;
+        if (argument->has_integer)
+            return arena_format(arena, "%lld", (long long)argument->integer);
+        return argument->type->name ? argument->type->name : word;
+    }
+    return word;
+}
+
+const char *parameter_text(Arena *arena, const Routine *routine, const Symbol *parameter)
+{
+    const char *rest = source_on_one_line(arena, parameter->declaration);
+    if (!routine->template_arguments.count)
+        return rest;
+    LIST(char) text = {0};
+    while (*rest) {
+        size_t length = 1; /* a member keeps its dot, and so matches no argument */
+        while ((isalnum((unsigned char)*rest) || *rest == '_' || *rest == '.') &&
+               (isalnum((unsigned char)rest[length]) || rest[length] == '_'))
+            length++;
+        const char *word = argument_text(arena, routine, arena_string(arena, rest, length));
+        for (; *word; word++)
+            LIST_PUSH(arena, text, *word);
+        rest += length;
+    }
+    LIST_PUSH(arena, text, '\0');
+    return text.items;
 }

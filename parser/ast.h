@@ -86,6 +86,7 @@ typedef enum {
     EXPR_ELEMENT,     /* of the stream `left`; only until its stream expression becomes a kernel */
     EXPR_COMPUTED, /* a stream whose elements are `left`; then the output of routine(arguments) */
     EXPR_SHAPEOF,  /* all the extents of left */
+    EXPR_BATCHOF,  /* all but the last */
 } ExprKind;
 
 typedef enum {
@@ -298,6 +299,8 @@ struct Routine {
 };
 
 bool is_template(const Routine *routine);
+/* A parameter as it was written, on one line. An instance's arguments replace their names. */
+const char *parameter_text(Arena *arena, const Routine *routine, const Symbol *parameter);
 const char *operator_text(Operator op);
 bool is_comparison(Operator op);
 

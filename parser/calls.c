@@ -194,9 +194,9 @@ static Expr *check_undeclared_call(Checker *c, Expr *call, const char *name)
         name[length - 1] == 'f' ? find_builtin(arena_string(c->arena, name, length - 1)) : NULL;
     if (builtin && (builtin->form == FORM_REAL || builtin->code <= BUILTIN_MODF))
         return check_builtin(c, call, builtin, true);
-    if (strcmp(name, "shapeof") == 0)
-        return refuse(c, call,
-                      "shapeof() stands only in a list of extents; extent() gives them as an int4");
+    if (strcmp(name, "shapeof") == 0 || strcmp(name, "batchof") == 0)
+        return refuse(
+            c, call, "%s() stands only in a list of extents; extent() gives them as an int4", name);
     if (strcmp(name, "streamRead") == 0 || strcmp(name, "streamWrite") == 0 ||
         strcmp(name, "streamPrint") == 0)
         return refuse(c, call, "only host code can call '%s'", name);

@@ -25,7 +25,7 @@ static ListedRoutine describe(Arena *arena, const Symbol *symbol, const Declarat
         int deduced = is_template(routine) ? deduced_parameter(routine, i) : -1;
         LIST_PUSH(
             arena, listed.parameters,
-            (ListedParameter){parameter->name, source_on_one_line(arena, parameter->declaration),
+            (ListedParameter){parameter->name, parameter_text(arena, routine, parameter),
                               parameter->role, parameter->brackets,
                               deduced < 0 ? NULL : listed.template_parameters.items[deduced].name});
     }

@@ -37,11 +37,13 @@ Expr *check_stream_parameter(Checker *c, Expr *expr, const char *function)
 
 static Expr *check_extent(Checker *c, Expr *expr)
 {
-    if (is_call_of(expr, "shapeof")) {
-        if (!has_argument_count(c, expr, "shapeof", 1))
+    bool is_batch = is_call_of(expr, "batchof") && !look_up(c, expr->left->text);
+    if (is_batch || is_call_of(expr, "shapeof")) {
+        const char *name = expr->left->text;
+        if (!has_argument_count(c, expr, name, 1))
             return invalid(expr);
-        expr->kind = EXPR_SHAPEOF;
-        expr->left = check_stream_parameter(c, expr->arguments.items[0], "shapeof");
+        expr->kind = is_batch ? EXPR_BATCHOF : EXPR_SHAPEOF;
+        expr->left = check_stream_parameter(c, expr->arguments.items[0], name);
         expr->arguments = (Exprs){0};
         return is_valid(expr->left) ? typed(expr, NULL) : invalid(expr);
     }
@@ -232,7 +234,7 @@ static int stated_rank(const Symbol *stream)
 {
     stream = shape_origin(stream);
     LIST_EACH (extent, stream->extents)
-        if (*extent && (*extent)->kind == EXPR_SHAPEOF)
+        if (*extent && ((*extent)->kind == EXPR_SHAPEOF || (*extent)->kind == EXPR_BATCHOF))
             return 0;
     return stream->extents.count;
 }

@@ -182,7 +182,8 @@ static bool check_stated_extents(Checker *c, Symbol *parameter)
         !check_extents(c, &parameter->extents, parameter->declaration))
         return false;
     LIST_EACH (extent, parameter->extents)
-        if (parameter->brackets && *extent && (*extent)->kind == EXPR_SHAPEOF)
+        if (parameter->brackets && *extent &&
+            ((*extent)->kind == EXPR_SHAPEOF || (*extent)->kind == EXPR_BATCHOF))
             return is_valid(refuse(c, *extent, "a bracket holds one extent; use extent() here"));
     return true;
 }

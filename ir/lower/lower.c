@@ -239,7 +239,7 @@ static void add_parameter(Lowering *l, Plan *plan, Symbol *symbol)
     Parameter parameter = {
         .name = symbol->name ? symbol->name
                              : arena_format(arena, "argument%d", plan->symbols.count + 1),
-        .declaration = source_on_one_line(arena, symbol->declaration),
+        .declaration = parameter_text(arena, plan->routine, symbol),
         .kind = is_target ? PARAMETER_OUTPUT : symbol->role,
         .type = symbol->type,
         .brackets = symbol->brackets,

@@ -124,9 +124,10 @@ typedef struct {
     Arena *scratch;
     Names call_places; /* Locations, as bytes */
     Frame *frame;
-    Kernel *kernel;          /* NULL in host code and reductions */
-    const char *where;       /* begins a message about the call being made */
-    Location outermost_call; /* of the helper being lowered, in the user's code */
+    const Routine *library_pipeline; /* the outermost that is being lowered */
+    Kernel *kernel;                  /* NULL in host code and reductions */
+    const char *where;               /* begins a message about the call being made */
+    Location outermost_call;         /* of the helper being lowered, in the user's code */
     bool on_device, in_math, keeps_calls;
     int depth, array_bytes, open_pipelines, open_reduce_loops;
 } Lowering;

@@ -6,7 +6,7 @@ const char *speak_of(Lowering *l, Location at)
     const char *outer = l->where;
     set_location(l, at);
     at = l->b->location;
-    if (at.file)
+    if (at.file && !l->library_pipeline)
         l->where =
             arena_format(l->module->arena, "%s:%d: ", literal_format(l->scratch, at.file->path),
                          location_line(at));
@@ -101,7 +101,11 @@ void run_pipeline(Lowering *l, Frame *frame)
         else if (parameter->role == PARAMETER_RESULT)
             binding->variable = new_variable(l, parameter->type, parameter->name);
     }
+    const Routine *outer = l->library_pipeline;
+    if (!outer && frame->routine->is_library)
+        l->library_pipeline = frame->routine;
     lower_body(l, frame);
+    l->library_pipeline = outer;
     for (int i = 0; i < parameters->count; i++) {
         Binding *binding = &frame->bindings[parameters->items[i]->index];
         if (parameters->items[i]->role != PARAMETER_RESULT)

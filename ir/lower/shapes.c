@@ -74,6 +74,11 @@ static Stream lower_shape_part(Lowering *l, const Expr *expr, bool is_checked)
     Value *one = ir_i32(l->b, 1);
     if (expr->kind == EXPR_SHAPEOF)
         return lower_stream(l, expr->left);
+    if (expr->kind == EXPR_BATCHOF) {
+        Stream whole = lower_stream(l, expr->left);
+        return (Stream){.rank = ir_with(l->b, OP_SUB, whole.rank, 1),
+                        .extent = {whole.extent[1], whole.extent[2], whole.extent[3], one}};
+    }
     return (Stream){.rank = one, .extent = {lower_extent(l, expr, is_checked), one, one, one}};
 }
 
@@ -92,13 +97,21 @@ Stream lower_shape(Lowering *l, Exprs extents, bool is_checked)
     if (is_checked && extents.count > 1)
         require_that(l, ir_with(b, OP_LE, shape.rank, AXES), VALUES(shape.rank),
                      "a stream has at most 4 axes, not %%d");
+    if (extents.items[0]->kind == EXPR_BATCHOF)
+        shape.rank = ir_max(b, shape.rank, ir_i32(b, 1));
     shape.handle = NULL;
     return shape;
 }
 
 static const char *declared_text(Lowering *l, const Symbol *parameter)
 {
-    return literal_format(l->scratch, source_on_one_line(l->scratch, parameter->declaration));
+    return literal_format(l->scratch, parameter_text(l->scratch, l->frame->routine, parameter));
+}
+
+/* The library's private routines go by the name of the one that the user called. */
+static const char *called_name(const Lowering *l, const Routine *routine)
+{
+    return (l->library_pipeline ? l->library_pipeline : routine)->name;
 }
 
 const char *show_extents(Lowering *l, const Stream *shape, Values *shown)
@@ -121,7 +134,7 @@ static void check_stated_shape(Lowering *l, const Symbol *parameter, Stream *str
     const char *wanted = "";
     if (is_constant(stated.rank)) {
         wanted = show_extents(l, &stated, &shown);
-    } else if (parameter->extents.count == 1) {
+    } else if (parameter->extents.count == 1 && first->kind == EXPR_SHAPEOF) {
         wanted = ", that is %S";
         Stream model = lower_stream(l, first->left);
         LIST_PUSH(l->scratch, shown, model.handle);
@@ -136,10 +149,16 @@ static void check_stated_shape(Lowering *l, const Symbol *parameter, Stream *str
 static void check_brackets(Lowering *l, const Symbol *parameter, Stream *stream)
 {
     Builder *b = l->b;
-    const char *name = l->frame->routine->name;
-    require_that(l, ir_with(b, OP_LE, stream->rank, parameter->brackets), VALUES(stream->handle),
-                 "%s: '%s' has shape %%S, with more axes than '%s' has brackets", name,
-                 parameter->name, declared_text(l, parameter));
+    const char *name = called_name(l, l->frame->routine);
+    Value *fits = ir_with(b, OP_LE, stream->rank, parameter->brackets);
+    if (l->library_pipeline)
+        require_that(l, fits, VALUES(stream->handle),
+                     "%s: '%s' has shape %%S, but may have only %d %s", name, parameter->name,
+                     parameter->brackets, parameter->brackets == 1 ? "axis" : "axes");
+    else
+        require_that(l, fits, VALUES(stream->handle),
+                     "%s: '%s' has shape %%S, with more axes than '%s' has brackets", name,
+                     parameter->name, declared_text(l, parameter));
     for (int axis = parameter->brackets; axis < AXES; axis++)
         stream->extent[axis] = ir_i32(b, 1);
     for (int i = 0; i < parameter->extents.count; i++) {
@@ -201,6 +220,6 @@ void check_gathers_not_empty(Lowering *l, const Frame *frame, const Stream *doma
         Value *has_elements = ir_not(b, is_empty_shape(b, gather));
         require_that(l, ir_or(b, has_elements, is_empty_shape(b, domain)), VALUES(gather->handle),
                      "%s: the gather '%s' has the empty shape %%S, so there is nothing to read",
-                     frame->routine->name, parameter->name);
+                     called_name(l, frame->routine), parameter->name);
     }
 }

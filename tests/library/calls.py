@@ -12,6 +12,9 @@ LEVEL = [] if os.environ.get("SK_TEST_OPTIMISED") == "1" else ["-O0"]
 
 QUICK_CC = harness.QUICK_CC
 
+# Routines of many kernels compile slowly even so; only that setting tries all their forms.
+IS_THOROUGH = not LEVEL
+
 SCALARS = {
     "float32": "float",
     "float64": "double",

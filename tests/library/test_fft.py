@@ -1,7 +1,7 @@
 """<fft.sk> against NumPy."""
 
 import numpy as np
-from calls import LibraryTest, Program
+from calls import IS_THOROUGH, LibraryTest, Program
 
 ARITHMETIC = """
 kernel void arithmetic(float2 a<>, float2 b<>, out float2 result<>) {
@@ -56,6 +56,37 @@ class Fourier(LibraryTest):
         expected = getattr(np.fft, name)(x.astype(complex)) if x.size else x
         program.gives(name, [x], "F", expected, 1e-6 * abs(expected).max(initial=0))
 
+    def add_real_transforms(self, program, suffix, shape):
+        """The inverses get spectra with no symmetry, whose surplus parts NumPy ignores."""
+
+        def add(name, x, dtype, expected):
+            program.gives(name, [x], dtype, expected, 1e-6 * abs(expected).max())
+
+        x = self.random.normal(size=shape).astype("f")
+        forward, inverse = (getattr(np.fft, name + suffix) for name in ("rfft", "irfft"))
+        add(f"rfft{suffix}", x, "F", forward(x.astype(float)))
+        z = self.values(*shape)
+        if shape[-1] > 1 and (IS_THOROUGH or not suffix):
+            add(f"irfft{suffix}", z, "f", inverse(z.astype(complex)))
+        for n in (shape[-1], 2 * shape[-1] + 3) if IS_THOROUGH or suffix else ():
+            size = {"s": (shape[-2], n), "axes": (-2, -1)} if suffix else {"n": n}
+            add(f"irfft{suffix}_to", z, "f", inverse(z.astype(complex), **size))
+
+    def add_other_lengths(self, program):
+        for n in (*range(3, 41), 49, 74, 127, 243, 961, 1000, 1009):
+            self.add_transform(program, "fft", (2, n))
+        for n in (2401, 4099, 44100, 65537) if IS_THOROUGH else ():
+            self.add_transform(program, "fft", (n,))
+        for shape in ((0, 6), (15,), (37,), (2, 3, 2, 210), (2, 1, 2, 101)):
+            self.add_transform(program, "ifft", shape)
+        for shape in ((1, 6), (6, 1), (12, 8), (37, 20), (20, 37), (2, 2, 3, 41)):
+            self.add_transform(program, "fft2", shape)
+            self.add_transform(program, "ifft2", shape)
+        for length in (6, 60, 37):
+            stream = program.stream(self.values(2, length))
+            program.call("fft", stream, stream)
+            program.expect(stream, np.fft.fft(stream.data), 1e-4)
+
     def add_extremes(self, program, kernel, rows):
         *arguments, expected = np.float32(rows).reshape(len(rows), -1, 2).swapaxes(0, 1)
         result = program.stream(np.ones_like(expected), "float2")
@@ -83,6 +114,7 @@ class Fourier(LibraryTest):
         expected[1:, 3:67] = np.fft.fft2(expected[1:, 3:67])
         program.expect(whole, expected, 1e-4)
 
+        self.add_other_lengths(program)
         a, b = self.values(50), self.values(50) + 5
         polar = a.real * np.exp(1j * a.imag)
         expected = [a * b, a / b, a.conj(), abs(a) + 1j * np.angle(a), polar, np.exp(a)]
@@ -92,7 +124,10 @@ class Fourier(LibraryTest):
         self.add_extremes(program, "polar", [(INF, 0, INF, 0), (INF, 2, -INF, INF)])
         self.verify(program)
 
-    def test_other_sizes_are_refused(self):
+    def test_real_transforms(self):
         program = Program("fft.sk")
-        program.call("fft2", self.values(12, 8), self.values(12, 8))
-        self.verify_refusal(program, "fft_size_is_a_power_of_two")
+        for shape in ((1,), (2,), (3,), (2, 64), (2, 3, 2, 30), (2, 45), (74,), (2, 101)):
+            self.add_real_transforms(program, "", shape)
+        for shape in ((1, 1), (4, 2), (8, 16), (2, 5, 12), (6, 9), (37, 6)):
+            self.add_real_transforms(program, "2", shape)
+        self.verify(program, None if IS_THOROUGH else ["cpu"])

@@ -5,7 +5,7 @@ import functools
 
 import harness
 import numpy as np
-from calls import LibraryTest, Program
+from calls import IS_THOROUGH, LibraryTest, Program
 from harness.execution import QUICK_POCL
 from PIL import Image
 
@@ -227,6 +227,24 @@ class Images(LibraryTest):
             self.skc("run", level, *words, backend=backend, env=QUICK_POCL)
             results.add((self.folder / "o.npy").read_bytes())
         self.assertEqual(len(results), 1)
+
+    def test_integral_image(self):
+        program = Program("image.sk")
+        grey = self.random.random((37, 70), np.float32)
+        deep = self.random.integers(0, 65536, (300, 500), np.uint16)
+        rgb = self.random.integers(0, 256, (9, 5, 3), np.uint8)
+        program.gives("integral_image", [grey], "f", grey.cumsum(0, float).cumsum(1), 1e-3)
+        program.gives("integral_image", [grey[:0]], "f", grey[:0])
+        program.gives("integral_image", [deep], "I", deep.cumsum(0).cumsum(1) % 2**32)
+        program.gives("integral_image", [rgb], "f", rgb.cumsum(0).cumsum(1) / 255, 1e-5)
+        self.verify(program, None if IS_THOROUGH else ["cpu"])
+
+    def test_a_wrong_rank_names_the_routine_that_was_called(self):
+        program = Program("image.sk")
+        program.lines.append("float stack<3, 5, 6>; box_blur(stack, 1, stack);")
+        self.verify_refusal(
+            program, "box_blur: 'src' has shape <3, 5, 6>, but may have only 2 axes"
+        )
 
     def test_a_negative_radius_is_refused(self):
         program = Program("image.sk")

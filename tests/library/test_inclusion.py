@@ -56,6 +56,29 @@ class Inclusion(harness.TestCase):
         for routine in routines:
             self.assertRegex(routine["comment"] or "", r"(?s)^\w.{20,}\.$", routine["name"])
 
+    def test_an_alias_shows_its_types(self):
+        shown = self.skc("run", "--library", "blas", "daxpy", "--help").stdout
+        self.assertIn("daxpy(double alpha, double x<>, out double y<shapeof(x)>)", shown)
+
+    def test_results_keep_the_other_axes(self):
+        for library, routine, names, shape, result in (
+            ("blas", "argmax", ("x", "index"), (5,), (1,)),
+            ("fft", "rfft", ("src", "dst"), (3, 10), (3, 6, 2)),
+        ):
+            np.save(self.folder / "in.npy", np.ones(shape, "f"))
+            files = [f"{names[0]}=in.npy", f"{names[1]}=out.npy"]
+            self.skc(
+                "run",
+                "-O0",
+                "--library",
+                library,
+                routine,
+                *files,
+                backend="cpu",
+                env=harness.QUICK_CC,
+            )
+            self.assertEqual(np.load(self.folder / "out.npy").shape, result)
+
     def test_the_manuals_pipeline_runs(self):
         manual = (harness.ROOT / "docs/library.md").read_text()
         self.write("soften.sk", manual.split("```c\n")[1].split("```")[0])
