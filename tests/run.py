@@ -8,6 +8,7 @@ import importlib.util
 import os
 import queue
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -132,6 +133,8 @@ def summarise(outcomes):
 def main():
     prefer_python_with_numpy()
     settings = parse_arguments()
+    # A shell starts background jobs with Ctrl-C ignored, which the tests of Ctrl-C would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     for name in ("SK_BACKEND", "SK_PROFILE", "MAKEFLAGS", "MFLAGS", "MAKELEVEL"):
         os.environ.pop(name, None)

@@ -132,7 +132,7 @@ class ManyFiles(RunCase):
         ):
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
-        self.assertEqual(process.wait(), -signal.SIGINT)
+        self.assertEqual(process.wait(timeout=60), -signal.SIGINT)
         self.assertEqual(os.listdir(self.folder / "a"), ["1.png"])
         self.assert_same(self.pixels("a/1.png"), pixels)
 
