@@ -163,11 +163,15 @@ static Values copy_turns(Rewriter *r, const Op *loop, Value *first, Value *end, 
     Value *count = ir_assume(b, ir_sub(b, end, first), 0, MAX_LIMITED_TURNS);
     if (is_integer_constant(count, 0))
         return carried;
+    /* A load whose edge rule is gone must not leave a loop that has no turns. */
+    ir_begin_if(b, ir_with(b, OP_NE, count, 0));
     const Op *copy = ir_begin_for(b, count, carried);
     replace_all(r, loop->regions[0]->arguments.items, copy->regions[0]->arguments.items,
                 1 + carried.count);
     replace(r, loop_index(loop), ir_add(b, first, loop_index(copy)));
-    carried.items = ir_end(b, inline_region(r, loop->regions[0], NULL));
+    Value **results = ir_end(b, inline_region(r, loop->regions[0], NULL));
+    ir_next_region(b, (Values){results, carried.count, 0});
+    carried.items = ir_end(b, carried);
     return carried;
 }
 
