@@ -19,8 +19,9 @@ need() { "${@:2}" >/dev/null 2>&1 || missing+=("$1"); }
 
 needs_to_build() {
     need build-essential header stdio.h
-    need re2c program re2c
-    need bison program bison
+    # A source tarball carries the generated scanner and parser.
+    need re2c either re2c 'build/generated/lexer/*.c'
+    need bison either bison 'build/generated/parser/*.c'
     need pkg-config program pkg-config
     need libpng-dev header png.h
     need libjpeg-dev header jpeglib.h
@@ -70,8 +71,8 @@ install_missing() {
     [ ${#missing[@]} -gt 0 ] || return 0
     if ! command -v apt-get >/dev/null; then
         echo "Missing, by their Debian names: ${missing[*]}" >&2
-        [ "$job" = test ] || exit 1 # tests that need them are skipped
-        return 0
+        [ "$job" = test ] # tests that need them are skipped
+        return
     fi
     local as_root=(env DEBIAN_FRONTEND=noninteractive) llvm
     [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
@@ -95,7 +96,8 @@ needs_to_build
 case $job in test | ci) needs_to_test ;; esac
 case $job in lint | ci) needs_to_lint ;; esac
 case $job in wheel) needs_for_a_wheel ;; esac
-install_missing
+# The demo needs only some of them, so on a machine that cannot install, the build has the last word.
+install_missing || [ "$job" = demo ]
 
 # The image library's reference. Debian's package would bring a desktop's worth of libraries.
 if [[ $job = test || $job = ci ]] && [ ! -d build/opencv/cv2 ]; then
