@@ -79,6 +79,14 @@ static Value *access_common_array(Widener *w, const Instance *instance, const Op
         return ir_get(b, array, index.value);
     MemoryType type = memory_type_of(array->op->as.array.type);
     Value *pointer = ir_op(b, OP_ARRAY_ADDRESS, IR_POINTER, VALUES(array), NULL);
+    if (op->code == OP_GET && index.step == 4 && array->op->as.array.count % 4 == 0) {
+        int64_t field;
+        Value *first = split_constant(index.value, &field);
+        if (first && field >= 0 && field < 4 && first->facts.zero_bits >= 2) {
+            pointer = advance_pointer(b, pointer, first, ir_i32(b, memory_size(type)));
+            return load_every_fourth(w, pointer, instance->mask, type, (int)field);
+        }
+    }
     bool is_contiguous = index.step == 1;
     Value *operands[4] = {pointer, instance->mask};
     int count = 2;

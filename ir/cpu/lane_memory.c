@@ -221,6 +221,32 @@ static Value *part_mask(Widener *w, Value *mask, int count, int part)
     return mask->lanes && count > 1 ? permute(w, mask, mask, &as) : mask;
 }
 
+/* The even or odd lanes of each four of `x` and then of `y`: one instruction, as none moves far. */
+static Value *halve_fours(Widener *w, Value *x, Value *y, int parity)
+{
+    Attributes as = {0};
+    for (int l = 0; l < w->lanes; l++)
+        as.bytes[l] = (char)((l & 2 ? w->lanes : 0) + l / 4 * 4 + l % 2 * 2 + parity);
+    return permute(w, x, y, &as);
+}
+
+Value *load_every_fourth(Widener *w, Value *pointer, Value *mask, MemoryType type, int field)
+{
+    Value *parts[4];
+    for (int i = 0; i < 4; i++)
+        parts[i] = emit_lane_load(w, OP_LOAD_LANES, VALUES(pointer, part_mask(w, mask, 4, i)), type,
+                                  i * w->lanes * memory_size(type), false);
+    if (w->lanes < 4)
+        return deinterleave(w, parts, 4, field);
+    Value *low = halve_fours(w, parts[0], parts[1], field % 2);
+    Value *mixed = halve_fours(w, low, halve_fours(w, parts[2], parts[3], field % 2), field / 2);
+    Attributes as = {0};
+    int fours = w->lanes / 4;
+    for (int l = 0; l < w->lanes; l++)
+        as.bytes[l] = (char)(l % fours * 4 + l / fours);
+    return permute(w, mixed, mixed, &as);
+}
+
 static bool is_part_of_word(const Op *op)
 {
     const Access *access = &op->as.access;

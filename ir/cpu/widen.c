@@ -6,6 +6,7 @@
 #include "sk_abi.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { LIGHT_BODY = 16, LARGEST_STEP = 1 << 16, MAX_ARRAY_ELEMENTS = 2048 };
 
@@ -228,9 +229,26 @@ static Value *mask_for_select(Widener *w, Value *condition)
     return ir_binary(w->b, test->code, everywhere, test->operands[1]);
 }
 
+/* The permutation of one vector that both operands have been through, if any. */
+static const Op *common_permutation(const Op *op, Value **x)
+{
+    if (op->operand_count != 2 || !op_has(op, COMMUTES) || op_has(op, COMPARES))
+        return NULL;
+    const Op *p = defined_by(x[0], OP_PERMUTE), *q = defined_by(x[1], OP_PERMUTE);
+    bool is_common = p && q && p->operands[0] == p->operands[1] &&
+                     q->operands[0] == q->operands[1] &&
+                     memcmp(p->as.bytes, q->as.bytes, sizeof p->as.bytes) == 0;
+    return is_common ? p : NULL;
+}
+
 static Value *vector_op(Widener *w, const Op *op, Value **x)
 {
     Builder *b = w->b;
+    const Op *moved = common_permutation(op, x);
+    if (moved) {
+        Value *result = ir_binary(b, op->code, moved->operands[0], x[1]->op->operands[0]);
+        return ir_op(b, OP_PERMUTE, result->type, VALUES(result, result), &moved->as);
+    }
     switch (op->code) {
     case OP_CLAMP_INDEX: {
         Value *last = ir_with(b, OP_SUB, x[1], 1);

@@ -110,4 +110,7 @@ Attributes memory_attributes(MemoryType type, int offset);
 Value *emit_lane_load(Widener *w, Opcode code, Values operands, MemoryType type, int offset,
                       bool is_stable);
 
+/* Lane l is scalar 4 * l + `field` from `pointer`. All four of a live lane's must be readable. */
+Value *load_every_fourth(Widener *w, Value *pointer, Value *mask, MemoryType type, int field);
+
 #endif
