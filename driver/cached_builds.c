@@ -8,6 +8,7 @@
 #include "driver/paths.h"
 #include "driver/scratch.h"
 #include "driver/toolchain.h"
+#include "ir/recursion.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -24,23 +25,9 @@ static Digest key_of(const Compilation *compilation)
     return key;
 }
 
-/* Whatever an entry calls has been inlined, so the others need not be compiled. */
-static void keep_only(Module *module, const Entry *entry)
-{
-    int kept = 0;
-    LIST_EACH (function, module->functions)
-        if ((*function)->entry == entry)
-            module->functions.items[kept++] = *function;
-        else if ((*function)->arena)
-            arena_destroy((*function)->arena);
-    module->functions.count = kept;
-    module->entries.items[0] = (Entry *)entry;
-    module->entries.count = 1;
-}
-
 static const char *link_plugin(Toolchain *toolchain, Compilation *compilation, const Entry *entry)
 {
-    keep_only(compilation->module, entry);
+    keep_only_entry(compilation->module, entry);
     if (!compilation_optimise(compilation, stderr))
         return NULL;
     fputs(text_string(&compilation->listing), stderr);

@@ -124,21 +124,26 @@ static void print_explanations(FILE *report, const Module *module)
                                         "scan"};
     typedef LIST(const Explanation *) Group;
     Map groups = {0};
+    LIST(const Entry *) explained = {0};
     LIST_EACH (entry, module->entries)
+        LIST_PUSH(module->arena, explained, *entry);
+    LIST_EACH (level, module->levels)
+        LIST_PUSH(module->arena, explained, *level);
+    LIST_EACH (entry, explained)
         map_set(module->arena, &groups, *entry, NEW(module->arena, Group));
     LIST_EACH (explanation, module->explanations) {
         Group *group = map_get(&groups, explanation->entry);
         if (group)
             LIST_PUSH(module->arena, *group, explanation);
     }
-    LIST_EACH (each, module->entries) {
+    LIST_EACH (each, explained) {
         const Entry *entry = *each;
         const Group *group = map_get(&groups, entry);
         if (!group->count)
             continue;
         const SourceFile *file = entry->location.file ? entry->location.file : module->file;
         fprintf(report, "%s:%d: %s %s\n", file->path, location_line(entry->location),
-                KINDS[entry->kind], entry->name);
+                entry->is_level ? "each level of pipeline" : KINDS[entry->kind], entry->name);
         LIST_EACH (explanation, *group)
             print_explanation(report, *explanation);
     }

@@ -218,11 +218,13 @@ typedef union {
     } variable; /* with 32-bit or wider scalars */
     struct {
         int element_size;
-    } stream; /* TEMPORARY, ITERATOR */
+        bool is_stored; /* the user wants it kept in memory, so nothing fuses across it */
+    } stream;           /* TEMPORARY, ITERATOR */
     struct {
         Subroutine *callee;
         int result;
-    } call; /* APPLY, CALL */
+    } call;       /* APPLY, CALL */
+    Entry *level; /* INVOKE */
     DeviceFact device;
     Opcode update;    /* ARRAY_ATOMIC */
     const char *text; /* REQUIRE, PRINT, ASSERT; RESHAPE: where it is, to begin a message */
@@ -267,7 +269,7 @@ struct Module {
     const Options *options;
     Diagnostics *diagnostics;
     const SourceFile *file;
-    LIST(Entry *) entries;
+    LIST(Entry *) entries, levels;
     LIST(Function *) functions; /* bodies and shape functions */
     LIST(Function *) callees;   /* which the pipeline of passes leaves alone */
     LIST(Explanation) explanations;

@@ -111,6 +111,8 @@ static void print_attributes(Printer *p, const Op *op)
     case OP_ARRAY_ATOMIC: text_format(p->out, " %s", OPCODES[as->update].text); break;
     case OP_APPLY: text_format(p->out, " @%s #%d", as->call.callee->name, as->call.result); break;
     case OP_CALL: text_format(p->out, " @%s", as->call.callee->name); break;
+    case OP_INVOKE: text_format(p->out, " @%s", as->level->name); break;
+    case OP_TEMPORARY: text_put(p->out, as->stream.is_stored ? " stored" : ""); break;
     case OP_DEVICE: text_format(p->out, " %s", DEVICE_FACTS[as->device]); break;
     case OP_DEBUG_VARIABLE: text_format(p->out, " %s", as->variable.name); break;
     case OP_REQUIRE:
@@ -188,7 +190,8 @@ void print_module(Text *out, const Module *module)
         print_callees(out, arena, function->body, &printed);
         const Entry *entry = function->entry;
         Printer p = {out, function, NEW_ARRAY(arena, int, function->value_count), 0};
-        text_format(out, "%s %s%s", entry->body == function ? "entry" : "shape", entry->name,
+        const char *kind = entry->is_level ? "level" : "entry";
+        text_format(out, "%s %s%s", entry->body == function ? kind : "shape", entry->name,
                     entry->kind == ENTRY_REDUCTION_TO_STREAM ? "_to_stream"
                     : entry->kind == ENTRY_SCAN              ? "_scan"
                                                              : "");

@@ -1,6 +1,7 @@
 /* Copying. Control flow is simplified here, as scalars are in the builder: decided branches and
  * empty loops vanish, and short pure branches become selects. */
 #include "ir/rewrite.h"
+#include "ir/recursion.h"
 #include "ir/subroutine.h"
 
 #include <stdlib.h>
@@ -257,6 +258,9 @@ void copy_op(Rewriter *r, Op *op)
         else if (op->code == OP_CALL)
             replace_all(r, op->results,
                         ir_call(b, op->as.call.callee, operands, op->results[0]->lanes)->results,
+                        op->result_count);
+        else if (op->code == OP_INVOKE)
+            replace_all(r, op->results, ir_invoke(b, op->as.level, operands)->results,
                         op->result_count);
         else if (op->result_count == 0)
             ir_effect(b, op->code, operands, &op->as);

@@ -87,6 +87,7 @@ typedef struct {
     Location location;
     EntryKind kind;
     bool is_exported;
+    bool is_level; /* only INVOKE calls it; see ir/recursion.h */
     LIST(Parameter) parameters;
     struct Function *body;
 } Entry;

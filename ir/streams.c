@@ -1,4 +1,5 @@
 #include "ir/streams.h"
+#include "ir/recursion.h"
 
 Value *stream_root(Value *stream)
 {
@@ -9,7 +10,8 @@ Value *stream_root(Value *stream)
 
 static bool is_known_root(const Value *root)
 {
-    return root->op && root->op->code != OP_IF && !is_loop(root->op) && root->op->code != OP_GET;
+    return root->op && root->op->code != OP_IF && !is_loop(root->op) && root->op->code != OP_GET &&
+           root->op->code != OP_INVOKE;
 }
 
 bool may_alias(Value *a, Value *b)
@@ -17,6 +19,11 @@ bool may_alias(Value *a, Value *b)
     a = stream_root(a);
     b = stream_root(b);
     return a == b || !is_known_root(a) || !is_known_root(b);
+}
+
+bool is_declared_stored(const Value *stream)
+{
+    return defined_by(stream, OP_TEMPORARY) && stream->op->as.stream.is_stored;
 }
 
 bool contains_value(Values values, const Value *value)
@@ -32,8 +39,8 @@ static void add_written(Arena *arena, Values *streams, const Op *op)
     int count = op->code == OP_SORT
                     ? op->operand_count
                     : op->code == OP_STORE || op->code == OP_ATOMIC || op->code == OP_COPY;
-    for (int i = 0; i < count; i++)
-        if (!contains_value(*streams, op->operands[i]))
+    for (int i = 0; i < op->operand_count; i++)
+        if ((i < count || invoke_writes(op, i)) && !contains_value(*streams, op->operands[i]))
             LIST_PUSH(arena, *streams, op->operands[i]);
 }
 

@@ -133,6 +133,11 @@ Declarator *new_declarator(Arena *arena, Location location, const Token *name, E
     return declarator;
 }
 
+bool is_stored_mark(const Expr *mark)
+{
+    return mark->kind == EXPR_NAME && strcmp(mark->text, "stored") == 0;
+}
+
 Stmt *new_stmt(Arena *arena, Stmt stmt)
 {
     return arena_copy(arena, &stmt, sizeof stmt);

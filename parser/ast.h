@@ -155,6 +155,7 @@ struct Declarator {
     bool is_stream;
     const char *refusal; /* why this form of C is not supported */
     const Token *edge;
+    Expr *mark; /* what follows a colon: `stored`, or the width of a bit-field */
     Expr *initialiser;
     Symbol *symbol;
 };
@@ -289,6 +290,7 @@ struct Routine {
     bool has_early_return, has_syntax_error;
     bool may_discard;       /* itself or in a helper */
     int visit, call_height; /* for the search for recursion */
+    Routine *cycle; /* of a recursive pipeline: the same one of all those that call each other */
 
     /* A template is only parsed, and its parameters have no types. Each instance is parsed anew. */
     const Cause *cause; /* of an instance: the call that first asked for it */
@@ -303,6 +305,7 @@ bool is_template(const Routine *routine);
 const char *parameter_text(Arena *arena, const Routine *routine, const Symbol *parameter);
 const char *operator_text(Operator op);
 bool is_comparison(Operator op);
+bool is_stored_mark(const Expr *mark);
 
 Expr *new_expr(Arena *arena, ExprKind kind, Location location);
 Expr *new_leaf(Arena *arena, ExprKind kind, const Token *token);

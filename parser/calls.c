@@ -136,7 +136,7 @@ bool note_call(Checker *c, Expr *call, Routine *routine)
         check_body_now(c, routine);
     if (routine->has_auto_result && !routine->result) {
         if (routine->progress == BODY_BEGUN)
-            refuse(c, call, "this call to '%s' is recursive, which device code does not allow",
+            refuse(c, call, "this call to '%s' is recursive, which only a pipeline may be",
                    routine->name);
         return false;
     }

@@ -114,6 +114,8 @@ void sketch_signature(Checker *c, Routine *pattern); /* all but the types */
 bool same_signature(const Routine *first, const Routine *second);
 void check_body(Checker *c, Routine *routine);
 void check_can_run(Checker *c, const Routine *routine);
+
+/* recursion.c. It must be given every routine whose body is checked. */
 void check_for_recursion(Checker *c, Routine *routine);
 
 /* templates.c */

@@ -34,6 +34,11 @@ bool require_complete(Checker *c, const DataType *type, const Declarator *declar
     const char *name = declarator->name ? declarator->name : "parameter";
     if (declarator->refusal)
         report_error(c->diagnostics, declarator->location, "%s", declarator->refusal);
+    else if (declarator->mark && !declarator->is_stream)
+        report_error(c->diagnostics, declarator->location, "%s",
+                     is_stored_mark(declarator->mark)
+                         ? "': stored' applies only to a stream that a pipeline declares"
+                         : "bit-fields are not supported in device code");
     else if (!type)
         report_error(c->diagnostics, declarator->location, "'%s' cannot have type 'void'", name);
     else if (is_incomplete(type))
@@ -364,7 +369,8 @@ Specified check_specifiers(Checker *c, const Specifiers *specifiers, int allowed
 
 static void check_typedef(Checker *c, const Declarator *declarator, const DataType *base)
 {
-    bool is_plain = base && !declarator->refusal && !declarator->dimensions.count;
+    bool is_plain =
+        base && !declarator->refusal && !declarator->mark && !declarator->dimensions.count;
     const DataType *type = is_plain ? base : declared_type(c, base, declarator);
     if (type && (declarator->is_stream || declarator->initialiser)) {
         report_error(c->diagnostics, declarator->location, "a typedef cannot have %s",

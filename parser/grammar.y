@@ -66,7 +66,7 @@ void grammar_error(const Location *location, Parser *parser, const char *message
 %type <Specifiers *> specifiers
 %type <Record *> record
 %type <Declarator *> declarator direct_declarator unnamed_declarator any_declarator
-%type <Declarator *> initialised_declarator enumerator template_declarator
+%type <Declarator *> initialised_declarator marked_declarator enumerator template_declarator
 %type <Declarators> declarators declarator_list enumerators
 %type <const Token *> tag
 
@@ -197,7 +197,13 @@ declarator_list
 initialised_declarator
     : declarator
     | declarator '=' initialiser                    { $$ = $1; $$->initialiser = $3; }
-    | declarator ':' conditional                    { $$ = $1; $$->refusal = "bit-fields are not supported in device code"; }
+    | marked_declarator
+    | marked_declarator '=' initialiser             { $$ = $1; $$->initialiser = $3; }
+    | declarator '=' initialiser ':' conditional    { $$ = $1; $$->mark = $5; $$->initialiser = $3; }
+    ;
+
+marked_declarator
+    : declarator ':' conditional                    { $$ = $1; $$->mark = $3; }
     ;
 
 declarator

@@ -95,6 +95,17 @@ static bool check_iterator(Checker *c, const Declarator *declarator, const DataT
     return is_sound;
 }
 
+static bool check_mark(Checker *c, Expr *mark, bool is_iterator)
+{
+    if (!mark)
+        return true;
+    if (!is_stored_mark(mark))
+        return is_valid(refuse(c, mark,
+                               "a pipeline's stream can only be marked ': stored'; an edge rule "
+                               "goes on the parameter that reads it"));
+    return !is_iterator || is_valid(refuse(c, mark, "an iterator has no memory to be stored in"));
+}
+
 void check_stream_declaration(Checker *c, Declarator *declarator, Specified specified)
 {
     bool is_iterator = specified.words & WORD_ITER;
@@ -116,6 +127,7 @@ void check_stream_declaration(Checker *c, Declarator *declarator, Specified spec
         report_error(c->diagnostics, declarator->location, "%s", fault);
     bool is_sound = !fault && require_complete(c, specified.type, declarator) &&
                     check_extents(c, &declarator->extents, declarator->location) &&
+                    check_mark(c, declarator->mark, is_iterator) &&
                     (!is_iterator || check_iterator(c, declarator, specified.type));
     Symbol *symbol = declare_symbol(c, is_sound ? SYMBOL_STREAM : SYMBOL_INVALID, declarator->name,
                                     declarator->location);
@@ -133,6 +145,7 @@ void declare_computed_stream(Checker *c, Declarator *declarator, Specified speci
         refuse(c, value, "a stream that is computed cannot be static, or an iterator");
     else
         value = compute_stream(c, value, specified.type);
+    check_mark(c, declarator->mark, false);
     Symbol *symbol = declare_symbol(c, is_valid(value) ? SYMBOL_STREAM : SYMBOL_INVALID,
                                     declarator->name, declarator->location);
     symbol->type = specified.type;

@@ -1,5 +1,4 @@
-/* Kernels, reductions and pipelines: the roles of their parameters, and the search for recursion.
- */
+/* Kernels, reductions and pipelines: the roles of their parameters. */
 #include "parser/checker.h"
 
 #include <string.h>
@@ -32,6 +31,9 @@ static bool check_edge(Checker *c, Symbol *parameter, const Token *edge)
         parameter->edge = EDGE_RESIZE;
     if (!edge)
         return true;
+    if (strcmp(edge->text, "stored") == 0)
+        return refuse_parameter(c, parameter,
+                                "': stored' applies only to a stream that a pipeline declares");
     Suggestion suggestion = {.written = edge->text, .best = edge_rule_meant_by(edge->text)};
     for (Edge rule = EDGE_CLAMP; rule <= EDGE_RESIZE; rule++) {
         suggestion_offer(&suggestion, RULES[rule]);
@@ -378,48 +380,4 @@ void check_can_run(Checker *c, const Routine *routine)
                      "'%s' has no elements to run over: it needs an output such as 'out float "
                      "v<>', an input, or ': over(...)'",
                      routine->name);
-}
-
-static void inherit_from_callee(Routine *caller, const Expr *call)
-{
-    const Symbols *parameters = &call->routine->parameters;
-    caller->may_discard |= call->routine->may_discard;
-    for (int i = 0; i < call->arguments.count && i < parameters->count; i++)
-        if (call->arguments.items[i]->category == CATEGORY_GATHER)
-            call->arguments.items[i]->symbol->read_count += parameters->items[i]->read_count > 0;
-}
-
-enum { UNVISITED, VISITING, VISITED };
-
-static void visit_calls(Checker *c, Routine *routine, int depth)
-{
-    routine->visit = VISITING;
-    LIST_EACH (item, routine->calls) {
-        const Expr *call = *item;
-        Routine *callee = call->routine;
-        c->diagnostics->cause = routine->cause;
-        if (callee->visit == VISITING) {
-            report_error(c->diagnostics, call->location,
-                         "this call to '%s' is recursive, which device code does not allow",
-                         callee->name);
-            continue;
-        }
-        if (callee->visit == UNVISITED && depth < NESTING_LIMIT)
-            visit_calls(c, callee, depth + 1);
-        if (depth + callee->call_height >= NESTING_LIMIT && !c->is_too_deep) {
-            report_error(c->diagnostics, call->location, "calls nest deeper than the limit of %d",
-                         NESTING_LIMIT);
-            c->is_too_deep = true;
-        }
-        inherit_from_callee(routine, call);
-        if (callee->call_height >= routine->call_height)
-            routine->call_height = callee->call_height + 1;
-    }
-    routine->visit = VISITED;
-}
-
-void check_for_recursion(Checker *c, Routine *routine)
-{
-    if (routine->visit == UNVISITED)
-        visit_calls(c, routine, 0);
 }

@@ -249,6 +249,9 @@ int print_c_functions(Text *out, const Module *module)
     Definitions none = {.names = {.arena = arena}};
     HostFile file = {.arena = arena, .module = module, .common = none, .lanes = {none, none}};
     file.separate.bodies.arena = arena;
+    LIST_EACH (level, module->levels)
+        text_format(&file.code, "static SK_HOST sk_function %s;\n\n",
+                    host_function_name(arena, (*level)->body));
     for (int i = 0; i < module->functions.count; i++)
         print_host_function(&file, i);
 

@@ -167,6 +167,35 @@ static void print_read(Printer *p, const Op *op)
         define(p, op->results[i], arena_format(p->arena, "%s[%d]", bytes, i));
 }
 
+const char *host_function_name(Arena *arena, const Function *function)
+{
+    int index = 0;
+    while (function->module->functions.items[index] != function)
+        index++;
+    return arena_format(arena, "sk_function_%d", index);
+}
+
+static void print_invoke(Printer *p, const Op *op)
+{
+    Text places = {0};
+    for (int i = 0; i < op->operand_count; i++) {
+        const Value *operand = op->operands[i];
+        if (operand->type == IR_STREAM)
+            text_format(&places, "(void *)%s, ", view(p, operand));
+        else
+            text_format(&places, "&(%s){%s}, ", type_of(p, operand), spelling(p, operand));
+    }
+    for (int i = 0; i < op->result_count; i++) {
+        const char *name = name_value(p, op->results[i]);
+        line(p, "%s %s;", type_of(p, op->results[i]), name);
+        text_format(&places, "&%s, ", name);
+    }
+    line(p, "%s(call, (void *const[]){%sNULL});", host_function_name(p->arena, op->as.level->body),
+         text_string(&places));
+    line(p, "if (call->status) return;");
+    text_free(&places);
+}
+
 void print_host_op(Printer *p, const Op *op)
 {
     Value *const *operands = op->operands;
@@ -175,8 +204,12 @@ void print_host_op(Printer *p, const Op *op)
     case OP_REQUIRE: print_require(p, op); break;
     case OP_LOAD:
     case OP_READ: print_read(p, op); break;
+    case OP_INVOKE: print_invoke(p, op); break;
     case OP_RESULT:
-        if (operands[0]->type == IR_STREAM)
+        if (operands[0]->type == IR_STREAM && p->function->entry->is_level)
+            line(p, "*(sk_view *)arguments[%d] = %s;", op->as.argument.parameter,
+                 spelling(p, operands[0]));
+        else if (operands[0]->type == IR_STREAM)
             CALL("adopt", "%d, %s", op->as.argument.parameter, view(p, operands[0]));
         else
             line(p, "%s = %s;", argument_place(p, op), spelling(p, operands[0]));

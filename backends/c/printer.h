@@ -170,6 +170,7 @@ const char *simd_attribute(int simd); /* with a space after it, or empty */
 /* host.c, file.c */
 extern const char *const ARCHITECTURE_MACROS[2];       /* x86, then NEON */
 const char *host_expression(Printer *p, const Op *op); /* NULL unless it is a pure host op */
+const char *host_function_name(Arena *arena, const Function *function);
 void print_host_op(Printer *p, const Op *op);
 
 /* Prints all that a launch needs ahead of the host function. Returns the name of its sk_kernel,

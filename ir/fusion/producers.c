@@ -93,11 +93,15 @@ static const char *find_consumers(Search *search, Fusion *f, Value *output)
     const Op *last = ancestor_in(f->producer->parent, uses->last), *end = last ? last->next : NULL;
     Values inputs = loaded_streams(arena, f->producer);
     bool inputs_changed = false;
+    if (is_declared_stored(output))
+        return arena_format(arena, "'%s' is declared ': stored'", output->name);
     if (uses->has_other_names)
         return "it is viewed or swapped";
     for (Op *op = f->producer->next; op != end; op = op->next) {
         search->effort->searched++;
         if (contains_value(used_streams(arena, op), output)) {
+            if (op->code == OP_INVOKE)
+                return "it is passed to a recursive pipeline";
             bool ends = overwrites(arena, op, output);
             if (!is_stream_operation(op) || !only_loads(op, output, ends))
                 return "it is used in a loop or branch, copied, or updated in part";

@@ -62,7 +62,7 @@ static bool can_join(Arena *arena, const Pair *pair)
     LIST_EACH (stream, first_writes) {
         if (!any_alias(VALUES(*stream), second_reads))
             continue;
-        if (!is_map || !loads_only_in_place(second, *stream) ||
+        if (!is_map || is_declared_stored(*stream) || !loads_only_in_place(second, *stream) ||
             !contains_value(overwritten_streams(arena, first), *stream))
             return false;
         shares = true;

@@ -91,25 +91,37 @@ static Attributes argument_attributes(int parameter, Leaf leaf)
     return as;
 }
 
-/* A leaf with no scalar type stands for a whole stream. */
-static const Leaf WHOLE_STREAM = {SCALAR_BOOL, 0};
-
 void set_result(Lowering *l, int parameter, Value *value, Leaf leaf)
 {
     Attributes as = argument_attributes(parameter, leaf);
     ir_effect(l->b, OP_RESULT, VALUES(value), &as);
 }
 
+static const char *parameter_name(const Lowering *l, int parameter)
+{
+    return l->b->function->entry->parameters.items[parameter].name;
+}
+
+Value *scalar_argument(Lowering *l, int parameter, Leaf leaf)
+{
+    Attributes as = argument_attributes(parameter, leaf);
+    Value *stored = ir_op(l->b, OP_ARGUMENT, memory_value_type(as.argument.type), NO_VALUES, &as);
+    return from_stored(l->b, ir_name(stored, parameter_name(l, parameter)), leaf.scalar);
+}
+
+Stream stream_argument(Lowering *l, int parameter)
+{
+    Attributes as = argument_attributes(parameter, WHOLE_STREAM);
+    Value *handle = ir_op(l->b, OP_ARGUMENT, IR_STREAM, NO_VALUES, &as);
+    return stream_of(l, ir_name(handle, parameter_name(l, parameter)));
+}
+
 static Scalars constant_argument(Lowering *l, int index, const Parameter *parameter)
 {
     const Leaf *leaves = leaves_of(l, parameter->type);
     Scalars value = new_scalars(l, parameter->type->scalar_count);
-    for (int i = 0; i < parameter->type->scalar_count; i++) {
-        Attributes as = argument_attributes(index, leaves[i]);
-        Value *stored =
-            ir_op(l->b, OP_ARGUMENT, memory_value_type(as.argument.type), NO_VALUES, &as);
-        value[i] = from_stored(l->b, ir_name(stored, parameter->name), leaves[i].scalar);
-    }
+    for (int i = 0; i < parameter->type->scalar_count; i++)
+        value[i] = scalar_argument(l, index, leaves[i]);
     return value;
 }
 
@@ -120,15 +132,20 @@ typedef struct {
     Symbols symbols;
 } Plan;
 
-static Frame *start_function(Lowering *l, const Plan *plan, Function *function)
+Frame *start_function(Lowering *l, const Routine *routine, Function *function)
 {
     l->b = builder_start(function);
     l->scratch = arena_create();
     l->call_places = (Names){.arena = l->scratch};
-    l->b->location = plan->routine->location;
+    l->b->location = routine->location;
     l->where = "";
     l->array_bytes = 0;
-    l->frame = new_frame(l, plan->routine);
+    return l->frame = new_frame(l, routine);
+}
+
+static Frame *start_entry_function(Lowering *l, const Plan *plan, Function *function)
+{
+    start_function(l, plan->routine, function);
     for (int i = 0; i < plan->symbols.count; i++) {
         const Parameter *parameter = &plan->entry->parameters.items[i];
         Binding *binding = binding_of(l, plan->symbols.items[i]);
@@ -139,15 +156,13 @@ static Frame *start_function(Lowering *l, const Plan *plan, Function *function)
         } else if (parameter->kind == PARAMETER_RESULT) {
             binding->variable = new_variable(l, parameter->type, parameter->name);
         } else {
-            Attributes as = argument_attributes(i, WHOLE_STREAM);
-            Value *handle = ir_op(l->b, OP_ARGUMENT, IR_STREAM, NO_VALUES, &as);
-            binding->stream = stream_of(l, ir_name(handle, parameter->name));
+            binding->stream = stream_argument(l, i);
         }
     }
     return l->frame;
 }
 
-static void finish_function(Lowering *l)
+void finish_function(Lowering *l)
 {
     l->work += l->b->op_count;
     l->b->function->written_calls = (int)l->call_places.count;
@@ -163,17 +178,22 @@ static void return_variable(Lowering *l, int parameter, Reference variable)
         set_result(l, parameter, to_stored(l->b, value[i], leaves[i].scalar), leaves[i]);
 }
 
+void hold_vouts(Lowering *l, const Routine *pipeline)
+{
+    LIST_EACH (symbol, pipeline->parameters) {
+        Binding *binding = binding_of(l, *symbol);
+        if ((*symbol)->role == PARAMETER_VOUT) {
+            binding->holder = ir_variable(l->b, binding->stream.handle);
+            binding->was_replaced = ir_variable(l->b, ir_bool(l->b, false));
+        }
+    }
+}
+
 static void lower_pipeline_entry(Lowering *l, const Plan *plan, Frame *frame)
 {
     Builder *b = l->b;
-    LIST_EACH (symbol, plan->symbols) {
-        Binding *binding = binding_of(l, *symbol);
-        if ((*symbol)->role == PARAMETER_VOUT) {
-            binding->holder = ir_variable(b, binding->stream.handle);
-            binding->was_replaced = ir_variable(b, ir_bool(b, false));
-        }
-    }
-    run_pipeline(l, frame);
+    hold_vouts(l, plan->routine);
+    (plan->routine->cycle ? invoke_pipeline : run_pipeline)(l, frame);
     for (int i = 0; i < plan->symbols.count; i++) {
         const Binding *binding = binding_of(l, plan->symbols.items[i]);
         if (plan->symbols.items[i]->role != PARAMETER_VOUT)
@@ -188,7 +208,7 @@ static void lower_entry_body(Lowering *l, const Plan *plan)
 {
     Entry *entry = plan->entry;
     entry->body = function_create(l->module, entry);
-    Frame *frame = start_function(l, plan, entry->body);
+    Frame *frame = start_entry_function(l, plan, entry->body);
     if (entry->kind == ENTRY_KERNEL)
         launch_kernel(l, frame);
     else if (entry->kind == ENTRY_PIPELINE)
@@ -220,7 +240,7 @@ static void lower_shape_functions(Lowering *l, const Plan *plan)
             !extents.count)
             continue;
         parameter->shape = function_create(l->module, plan->entry);
-        start_function(l, plan, parameter->shape);
+        start_entry_function(l, plan, parameter->shape);
         Stream shape = lower_shape(l, extents, false);
         ir_effect(
             l->b, OP_STATE_SHAPE,
@@ -273,6 +293,7 @@ static void add_entry(Lowering *l, const Callable *callable, EntryKind kind, int
     l->work_limit = l->work + allowance;
     lower_entry_body(l, &plan);
     lower_shape_functions(l, &plan);
+    lower_wanted_levels(l);
 }
 
 static void add_entries(Lowering *l, const Callable *callable, int64_t allowance)

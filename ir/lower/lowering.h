@@ -116,7 +116,9 @@ typedef struct {
     Map tables, debug_types;
     Map inlined_sizes, helpers, callee_tables; /* see callees.c */
     int callee_table_bytes;
-    int64_t work, work_limit; /* bounds what inlining can cost */
+    Map levels;                          /* a recursive pipeline to its Entry */
+    LIST(const Routine *) wanted_levels; /* that have been called, but have no body yet */
+    int64_t work, work_limit;            /* bounds what inlining can cost */
     bool has_failed;
 
     /* For one function. */
@@ -127,6 +129,7 @@ typedef struct {
     const Routine *library_pipeline; /* the outermost that is being lowered */
     Kernel *kernel;                  /* NULL in host code and reductions */
     const char *where;               /* begins a message about the call being made */
+    Value *level_depth;              /* NULL outside a level */
     Location outermost_call;         /* of the helper being lowered, in the user's code */
     bool on_device, in_math, keeps_calls;
     int depth, array_bytes, open_pipelines, open_reduce_loops;
@@ -141,6 +144,9 @@ Scalars new_scalars(Lowering *l, int count);
 Values as_values(Scalars scalars, const DataType *type);
 Frame *new_frame(Lowering *l, const Routine *routine);
 Binding *binding_of(const Lowering *l, const Symbol *symbol);
+Frame *start_function(Lowering *l, const Routine *routine, Function *function);
+void finish_function(Lowering *l);
+void hold_vouts(Lowering *l, const Routine *pipeline); /* lets its body replace them */
 
 /* numbers.c */
 IrType value_type(Scalar scalar);
@@ -262,6 +268,11 @@ void bind_on_device(Lowering *l, Binding *binding,
 Reference refer_to_stream(Lowering *l, Value *handle, Value *const at[AXES], const DataType *type,
                           Role role);
 Role input_role(const Symbol *parameter);
+
+/* A function's own parameters. A leaf with no scalar type stands for a whole stream. */
+#define WHOLE_STREAM ((Leaf){SCALAR_BOOL, 0})
+Value *scalar_argument(Lowering *l, int parameter, Leaf leaf);
+Stream stream_argument(Lowering *l, int parameter);
 void set_result(Lowering *l, int parameter, Value *value, Leaf leaf);
 
 /* Makes the messages that follow name the line, and gives their earlier beginning. */
@@ -272,6 +283,10 @@ void declare_stream(Lowering *l, const Declarator *declarator);
 void release_stream(Lowering *l, const Binding *binding);
 void lower_launch(Lowering *l, const Expr *call);
 void lower_stream_operation(Lowering *l, const Expr *call);
+
+/* recursion.c */
+void invoke_pipeline(Lowering *l, Frame *frame); /* like run_pipeline, for a recursive one */
+void lower_wanted_levels(Lowering *l);           /* between functions */
 
 /* views.c */
 Stream lower_stream(Lowering *l, const Expr *expr); /* one that is named, chosen or viewed */

@@ -52,6 +52,8 @@ void declare_stream(Lowering *l, const Declarator *declarator)
     Binding *binding = binding_of(l, symbol);
     binding->stream = stream;
     ir_name(stream.handle, symbol->name);
+    if (declarator->mark)
+        stream.handle->op->as.stream.is_stored = true;
     if (symbol->is_assigned)
         binding->holder = ir_name(ir_variable(l->b, stream.handle), symbol->name);
 }
@@ -241,7 +243,9 @@ void lower_launch(Lowering *l, const Expr *call)
     const Routine *routine = call->routine;
     Frame *frame = bind_launch(l, call);
     const char *outer = speak_of(l, call->location);
-    if (routine->kind == ROUTINE_PIPELINE)
+    if (routine->cycle)
+        invoke_pipeline(l, frame);
+    else if (routine->kind == ROUTINE_PIPELINE)
         run_nested_pipeline(l, frame);
     else if (routine->kind == ROUTINE_KERNEL)
         launch_kernel(l, frame);

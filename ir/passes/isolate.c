@@ -2,6 +2,7 @@
  * entry's arguments, and this pass tells it where a snapshot is needless; within a pipeline the
  * pass adds the snapshots itself. */
 #include "ir/passes/passes.h"
+#include "ir/recursion.h"
 #include "ir/rewrite.h"
 #include "ir/streams.h"
 
@@ -52,8 +53,34 @@ static bool redirect_load(Rewriter *r, Op *op)
     return true;
 }
 
+/* A level takes its inputs to be in memory, and apart from its outputs. */
+static bool snapshot_arguments(Rewriter *r, const Op *invoke)
+{
+    Builder *b = r->b;
+    Values written = written_streams(b->arena, invoke), taken = {0};
+    Values arguments = rewritten_all(r, invoke->operands, invoke->operand_count);
+    for (int i = 0; i < arguments.count; i++) {
+        Value *input = invoke->operands[i];
+        if (input->type != IR_STREAM || invoke_writes(invoke, i))
+            continue;
+        Values operands = rewritten_all(r, &input, 1);
+        LIST_EACH (target, written)
+            if (may_alias(input, *target))
+                LIST_PUSH(b->arena, operands, rewritten(r, *target));
+        arguments.items[i] = ir_op(b, OP_SNAPSHOT, IR_STREAM, operands, NULL);
+        LIST_PUSH(b->arena, taken, arguments.items[i]);
+    }
+    replace_all(r, invoke->results, ir_invoke(b, invoke->as.level, arguments)->results,
+                invoke->result_count);
+    LIST_EACH (snapshot, taken)
+        ir_effect(b, OP_RELEASE, VALUES(*snapshot), NULL);
+    return true;
+}
+
 static bool snapshot_inputs(Rewriter *r, Op *operation)
 {
+    if (operation->code == OP_INVOKE)
+        return snapshot_arguments(r, operation);
     if (!is_stream_operation(operation))
         return false;
     Builder *b = r->b;

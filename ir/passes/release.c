@@ -1,6 +1,7 @@
 /* Ends each temporary after its last use, so that those whose lives do not overlap share memory.
  * One that a loop or branch passes on under another name keeps the release that it has. */
 #include "ir/passes/passes.h"
+#include "ir/recursion.h"
 #include "ir/rewrite.h"
 #include "ir/streams.h"
 
@@ -32,6 +33,8 @@ static void note_uses(Lives *lives, Op *op)
         LIST_PUSH(lives->arena, lives->temporaries, op->results[0]);
     if (is_loop(op) || op->code == OP_RESULT || op->code == OP_SET || op->code == OP_SELECT)
         note_escapes(lives, op->operands, op->operand_count);
+    for (int i = 0; i < op->operand_count; i++)
+        note_escapes(lives, op->operands + i, invoke_replaces(op, i));
     for (int i = 0; i < op->region_count; i++)
         note_escapes(lives, op->regions[i]->yields.items, op->regions[i]->yields.count);
     for (int i = 0; i < op->operand_count && op->code != OP_RELEASE; i++) {

@@ -133,6 +133,12 @@ void explain_traffic(Function *function)
 {
     if (!function->module->options->explain || function->entry->body != function)
         return;
+    REGION_WALK (op, function->body)
+        if (op->code == OP_INVOKE)
+            explain(function, op->location,
+                    "'%s' is recursive, so it is called: nothing fuses into it, and its launches "
+                    "are counted apart",
+                    op->as.level->name);
     Totals totals = {.arena = function->arena};
     add_region(&totals, function, function->body);
     Text text = {0};
