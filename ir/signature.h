@@ -19,6 +19,7 @@ typedef enum {
     SCALAR_HALF,
     SCALAR_FIXED,
     SCALAR_SHORTFIXED,
+    SCALAR_BFLOAT16,
 } Scalar;
 
 typedef enum { DATA_NUMBER, DATA_ARRAY, DATA_STRUCT } DataKind;

@@ -77,5 +77,6 @@ bool token_is_name(const Token *token);
 
 /* 0 unless it names a vector type. */
 int vector_width(const Token *token);
+bool is_bfloat16_name(const Token *token); /* of the scalar or a vector */
 
 #endif

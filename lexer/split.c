@@ -148,7 +148,7 @@ static bool redeclares_vector(const Outline *outline)
     const Token *first = outline->first;
     return outline->end - first >= 5 && token_is(first, "typedef") &&
            token_is(first + 1, "struct") && vector_width(outline->end - 2) &&
-           !token_is(outline->end - 3, ",");
+           !is_bfloat16_name(outline->end - 2) && !token_is(outline->end - 3, ",");
 }
 
 static void deal(Splitter *s, const Outline *outline)

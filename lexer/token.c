@@ -50,6 +50,11 @@ bool token_is_name(const Token *token)
     return token->kind == TOKEN_IDENTIFIER && !(keywords && token_is_among(token, keywords));
 }
 
+bool is_bfloat16_name(const Token *token)
+{
+    return token_is_among(token, " bfloat16 bfloat16_2 bfloat16_3 bfloat16_4 ");
+}
+
 int vector_width(const Token *token)
 {
     char scalar[sizeof "shortfixed4"] = "";
@@ -60,6 +65,6 @@ int vector_width(const Token *token)
     memcpy(scalar, token->text, length - 1);
     bool is_scalar = token_is_among(&(Token){.text = scalar},
                                     " bool char uchar short ushort int uint long ulong float "
-                                    "double half fixed shortfixed ");
+                                    "double half fixed shortfixed bfloat16_ ");
     return is_scalar ? token->text[length - 1] - '0' : 0;
 }

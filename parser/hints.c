@@ -42,6 +42,8 @@ static const Translation SYNONYMS[] = {
     {" native_rsqrt ", "fast_rsqrt"},
     {" tex1D tex2D tex3D texture texture2D read_imagef ", "sample"},
     {" __half float16 ", "half"},
+    {" __nv_bfloat16 __bf16 bf16 bfloat ", "bfloat16"},
+    {" __nv_bfloat162 ", "bfloat16_2"},
     {" mat2 ", "float2x2"},
     {" mat3 ", "float3x3"},
     {" mat4 ", "float4x4"},

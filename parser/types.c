@@ -11,7 +11,7 @@ static const struct {
     {"short", "int16_t", 2}, {"ushort", "uint16_t", 2}, {"int", "int32_t", 4},
     {"uint", "uint32_t", 4}, {"long", "int64_t", 8},    {"ulong", "uint64_t", 8},
     {"float", "", 4},        {"double", "", 8},         {"half", "", 2},
-    {"fixed", "", 1},        {"shortfixed", "", 2},
+    {"fixed", "", 1},        {"shortfixed", "", 2},     {"bfloat16", "", 2},
 };
 
 static void define_matrix(Types *types, Scalar scalar, int rows, int columns)
@@ -34,14 +34,14 @@ Types *types_create(Arena *arena)
     types->arena = arena;
     for (int scalar = 0; scalar < SCALAR_KINDS; scalar++)
         for (int width = 1; width <= WIDTH_LIMIT; width++) {
-            const char *name = SCALARS[scalar].name;
+            const char *name = SCALARS[scalar].name, *gap = scalar == SCALAR_BFLOAT16 ? "_" : "";
             types->numbers[scalar][width - 1] = (DataType){
                 .kind = DATA_NUMBER,
                 .size = SCALARS[scalar].bytes * width,
                 .alignment = SCALARS[scalar].bytes,
                 .scalar = (Scalar)scalar,
                 .count = width,
-                .name = width == 1 ? name : arena_format(arena, "%s%d", name, width),
+                .name = width == 1 ? name : arena_format(arena, "%s%s%d", name, gap, width),
                 .scalar_count = width,
                 .slot_count = width,
             };
@@ -158,8 +158,9 @@ const DataType *predefined_type(const Types *types, const char *name)
         if (strncmp(short_name, SCALARS[scalar].name, length) != 0)
             continue;
         const char *width = short_name + length;
-        if (!width[0] || (is_width(width[0]) && !width[1]))
-            return number_type(types, (Scalar)scalar, width[0] ? width[0] - '0' : 1);
+        for (int count = 1; count <= WIDTH_LIMIT; count++)
+            if (strcmp(short_name, number_type(types, (Scalar)scalar, count)->name) == 0)
+                return number_type(types, (Scalar)scalar, count);
         if ((scalar == SCALAR_FLOAT || scalar == SCALAR_DOUBLE) && is_width(width[0]) &&
             width[1] == 'x' && is_width(width[2]) && !width[3])
             return matrix_type(types, (Scalar)scalar, width[0] - '0', width[2] - '0');

@@ -5,7 +5,7 @@
 #include "ir/signature.h"
 #include "support/map.h"
 
-enum { SCALAR_KINDS = SCALAR_SHORTFIXED + 1, WIDTH_LIMIT = 4 };
+enum { SCALAR_KINDS = SCALAR_BFLOAT16 + 1, WIDTH_LIMIT = 4 };
 
 typedef struct {
     Arena *arena;
@@ -35,7 +35,7 @@ const DataType *predefined_type(const Types *types, const char *name);
 
 const char *type_text(const Types *types, const DataType *type);
 
-/* `half` and the fixed types are `float` once loaded. */
+/* `half`, `bfloat16` and the fixed types are `float` once loaded. */
 Scalar loaded_scalar(Scalar scalar);
 const DataType *loaded_type(const Types *types, const DataType *type);
 Scalar promoted_scalar(Scalar scalar);

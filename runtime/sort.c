@@ -45,7 +45,7 @@ static void sort_views(sk_call *call, void *const *arguments)
 
 static bool is_scalar(sk_type type)
 {
-    return type <= SK_SHORTFIXED;
+    return type <= SK_BFLOAT16;
 }
 
 /* Elements of a multiple of four bytes move as words, and must be aligned for that. */
@@ -54,7 +54,7 @@ static sk_data_type data_type_of(const sk_stream *stream)
     sk_type type = stream ? stream->is.type : SK_UCHAR;
     int32_t size = (int32_t)sk_type_size(type);
     sk_data_type described = {SK_DATA_STRUCT, size, .alignment = size % 4 ? 1 : 4};
-    if (type <= SK_SHORTFIXED4) {
+    if (type <= SK_BFLOAT16_4) {
         described.kind = SK_DATA_NUMBER;
         described.count = size / (int32_t)type_alignment(type);
         described.scalar = (int32_t)(type - SK_VECTOR(0, described.count));

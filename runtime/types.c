@@ -11,7 +11,8 @@ enum { SCALAR_MASK = 31, STRUCT_FLAG = 128, LARGEST_STRUCT = (1 << 24) - 1 };
 static const struct {
     const char *name;
     size_t size;
-} SCALARS[SCALAR_MASK + 1] = {SK_EACH_SCALAR(DESCRIBE_SCALAR)};
+} SCALARS[SCALAR_MASK + 1] = {[SK_BFLOAT16] = {"bfloat16", sizeof(sk_bfloat16)},
+                              SK_EACH_SCALAR(DESCRIBE_SCALAR)};
 
 const char *sk_version(void)
 {
@@ -66,7 +67,8 @@ Phrase type_phrase(sk_type type)
     if (is_struct(type))
         return phrase("a struct of %zu bytes", sk_type_size(type));
     const char *name = SCALARS[type & SCALAR_MASK].name;
-    return type < 32 ? phrase("%s", name) : phrase("%s%d", name, (int)(type / 32 + 1));
+    const char *gap = (type & SCALAR_MASK) == SK_BFLOAT16 ? "_" : "";
+    return type < 32 ? phrase("%s", name) : phrase("%s%s%d", name, gap, (int)(type / 32 + 1));
 }
 
 Phrase data_type_phrase(const sk_data_type *type)
@@ -139,4 +141,20 @@ float sk_half_to_float(sk_half half)
     else
         magnitude = ldexpf((float)(fraction + 1024), exponent - 25);
     return half & 0x8000 ? -magnitude : magnitude;
+}
+
+sk_bfloat16 sk_bfloat16_from_float(float number)
+{
+    uint32_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
+    return is_nan ? 0x7fc0 : (sk_bfloat16)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+float sk_bfloat16_to_float(sk_bfloat16 bits)
+{
+    uint32_t wide = (uint32_t)bits << 16;
+    float number;
+    memcpy(&number, &wide, sizeof number);
+    return number;
 }

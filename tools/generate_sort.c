@@ -34,7 +34,7 @@ static Value *argument(Builder *b, int parameter)
 static KeyFormat chosen_format(Builder *b, Scalar like)
 {
     KeyFormat chosen = key_format(b, like);
-    for (int scalar = SCALAR_BOOL; scalar <= SCALAR_SHORTFIXED; scalar++) {
+    for (int scalar = SCALAR_BOOL; scalar <= SCALAR_BFLOAT16; scalar++) {
         KeyFormat format = key_format(b, (Scalar)scalar);
         if (format.size != chosen.size)
             continue;

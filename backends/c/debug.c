@@ -15,6 +15,7 @@ static const char *scalar_name(const DataType *type)
     case SCALAR_DOUBLE: return "double";
     case SCALAR_FLOAT:
     case SCALAR_HALF:
+    case SCALAR_BFLOAT16:
     case SCALAR_FIXED:
     case SCALAR_SHORTFIXED: return "float";
     default: return is_wide ? "long" : "int";

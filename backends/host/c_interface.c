@@ -22,6 +22,7 @@ static const char *const SCALAR_NAMES[] = {
     [SCALAR_HALF] = "sk_half",
     [SCALAR_FIXED] = "sk_fixed",
     [SCALAR_SHORTFIXED] = "sk_shortfixed",
+    [SCALAR_BFLOAT16] = "sk_bfloat16",
 };
 
 /* C++'s keywords, and object-like macros of the compiler and the standard headers. */

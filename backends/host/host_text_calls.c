@@ -35,9 +35,13 @@ void find_callees(Rewriter *r)
     }
 }
 
-static bool is_half(const DataType *type)
+/* The sk_host_ushort that an `unsigned short` stands for where this type is wanted. */
+static const char *ushort_meaning(const DataType *type)
 {
-    return type->kind == DATA_NUMBER && type->scalar == SCALAR_HALF && type->count == 1;
+    Scalar scalar = type->kind == DATA_NUMBER && type->count == 1 ? type->scalar : SCALAR_USHORT;
+    if (scalar == SCALAR_HALF || scalar == SCALAR_BFLOAT16)
+        return scalar == SCALAR_HALF ? "SK_HOST_AS_HALF" : "SK_HOST_AS_BFLOAT16";
+    return "SK_HOST_AS_USHORT";
 }
 
 static bool is_plainly_stream(Rewriter *r, int first, int end)
@@ -56,8 +60,8 @@ static const char *wrapping(Rewriter *r, const Parameter *parameter, int before,
     if (is_stream_parameter(parameter) && is_plainly_stream(r, before + 1, after))
         return "";
     if (parameter->kind == PARAMETER_GATHER)
-        return arena_format(r->arena, "SK_HOST_GATHER(sk_table_%d, %d, %d, ", before,
-                            parameter->brackets, is_half(type));
+        return arena_format(r->arena, "SK_HOST_GATHER(sk_table_%d, %d, %s, ", before,
+                            parameter->brackets, ushort_meaning(type));
     if (parameter->kind == PARAMETER_RESULT)
         return "SK_HOST_PLACE(";
     if (parameter->kind != PARAMETER_CONSTANT)
@@ -65,7 +69,11 @@ static const char *wrapping(Rewriter *r, const Parameter *parameter, int before,
     if (type->kind == DATA_STRUCT)
         return arena_format(r->arena, "SK_HOST_STRUCT(%s%s, ", type->name ? "" : "struct ",
                             type->name ? type->name : type->tag);
-    return is_half(type) ? "SK_HOST_HALF(" : "";
+    if (type->kind != DATA_NUMBER || type->count > 1)
+        return "";
+    return type->scalar == SCALAR_HALF       ? "SK_HOST_HALF("
+           : type->scalar == SCALAR_BFLOAT16 ? "SK_HOST_BFLOAT16("
+                                             : "";
 }
 
 /* The arguments from `first` on are for the entry's parameters. Where one may be an array, the call
@@ -231,9 +239,10 @@ static const char *parameter_type(const Rewriter *r, const Parameter *parameter)
         return "sk_stream *";
     if (!is_by_value(parameter))
         return "const void *";
-    static const char *const scalars[] = {
-        "bool",    "int8_t",   "uint8_t", "int16_t", "uint16_t", "int32_t",  "uint32_t",
-        "int64_t", "uint64_t", "float",   "double",  "sk_half",  "sk_fixed", "sk_shortfixed"};
+    static const char *const scalars[] = {"bool",     "int8_t",        "uint8_t",    "int16_t",
+                                          "uint16_t", "int32_t",       "uint32_t",   "int64_t",
+                                          "uint64_t", "float",         "double",     "sk_half",
+                                          "sk_fixed", "sk_shortfixed", "sk_bfloat16"};
     const DataType *type = parameter->type;
     return type->count == 1 ? arena_format(r->arena, "%s ", scalars[type->scalar])
                             : arena_format(r->arena, "sk_%s ", type->name);

@@ -139,6 +139,19 @@ static void print_matrix_names(Text *out, const Rewriter *r)
     }
 }
 
+/* Headers that skc does not read, such as OpenBLAS's, have a `bfloat16` of their own. So only a
+ * file whose streams or device code use this one gets it. */
+static void print_bfloat16_names(Text *out, const Rewriter *r)
+{
+    static const char *const names[] = {"bfloat16", "bfloat16_2", "bfloat16_3", "bfloat16_4"};
+    bool is_used = r->has_bfloat16_stream;
+    for (int i = 0; i < COUNT_OF(names); i++)
+        is_used |= has(r, &r->unit->host->device_mentions, names[i]) && !is_taken(r, names[i]);
+    for (int i = 0; i < COUNT_OF(names) && is_used; i++)
+        if (is_wanted(r, names[i]))
+            text_format(out, "typedef sk_%s %s;\n", names[i], names[i]);
+}
+
 void print_short_names(Text *out, const Rewriter *r)
 {
     if (r->unit->is_brook)
@@ -147,6 +160,7 @@ void print_short_names(Text *out, const Rewriter *r)
     print_predefined_macros(out, r);
     print_vector_names(out, r);
     print_matrix_names(out, r);
+    print_bfloat16_names(out, r);
     for (int i = 0; i < COUNT_OF(short_types); i++)
         if (is_wanted(r, short_types[i][0]))
             text_format(out, "typedef %s %s;\n", short_types[i][1], short_types[i][0]);

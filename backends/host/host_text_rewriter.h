@@ -63,7 +63,7 @@ typedef struct {
     Map type_codes;   /* typedef name -> "SK_HALF" or "SK_INT", where C's type does not tell */
     int dynamic_end;  /* up to here, a file-scope initialiser has been moved into a function */
     int global_count; /* of global streams */
-    bool is_cpp;
+    bool is_cpp, has_bfloat16_stream;
     Place place;
     Map visible; /* name -> the latest Variable of the run */
     LIST(Variable *) stream_variables;

@@ -126,7 +126,7 @@ static const char *spell_specifiers(const Rewriter *r, const Specifiers *s, bool
     return spelling;
 }
 
-/* In C a half is an unsigned short and an enum may be unsigned, so those go by name. */
+/* In C a half or bfloat16 is an unsigned short and an enum may be unsigned, so those go by name. */
 static const char *known_type_code(const Rewriter *r, const Specifiers *s)
 {
     for (int at = s->first; at < s->end; at++) {
@@ -136,6 +136,9 @@ static const char *known_type_code(const Rewriter *r, const Specifiers *s)
         if (is_at(r, at, "sk_half") ||
             (is_at(r, at, "half") && !map_get(&r->unit->host->declared, word)))
             return "SK_HALF";
+        if (is_at(r, at, "sk_bfloat16") ||
+            (is_at(r, at, "bfloat16") && !map_get(&r->unit->host->declared, word)))
+            return "SK_BFLOAT16";
         if (map_get(&r->type_codes, word))
             return map_get(&r->type_codes, word);
     }
@@ -177,6 +180,8 @@ static const char *find_fault(const Rewriter *r, const Specifiers *s, const Decl
     if (d->name != d->first || d->opening != d->name + 1 || is_at(r, d->closing + 1, "["))
         return "only a single named stream can have extents; write '<>' for a pointer or an array "
                "of handles";
+    if (is_at(r, d->closing + 1, ":") && is_at(r, d->closing + 2, "stored"))
+        return "': stored' is for a pipeline's streams; those of host code always are";
     if (s->is_iterator && !has_bounds(r, d, &bounds))
         return "an iterator needs '= iter(first, end)'";
     if (d->value && !has_bounds(r, d, &bounds))
@@ -332,6 +337,7 @@ int rewrite_declaration(Rewriter *r, int at)
             return owner;
         }
         s.is_certain |= d.closing > 0;
+        r->has_bfloat16_stream |= d.closing > 0 && is_bfloat16_name(token_at(r, s.end - 1));
         note_name(r, &s, &d);
         restate_specifiers(r, &s, &d, follows_stream);
         follows_stream = d.closing > 0;

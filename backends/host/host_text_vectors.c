@@ -39,7 +39,7 @@ static bool fits(Rewriter *r, const Token *type, const Arguments *arguments)
 /* Returns what the arguments are to follow. */
 static const char *construct(Rewriter *r, const Token *type, const Arguments *arguments)
 {
-    if (arguments->count == vector_width(type) && type->text[0] != 'h')
+    if (arguments->count == vector_width(type) && type->text[0] != 'h' && !is_bfloat16_name(type))
         return arena_format(r->arena, "sk_make_%s", type->text);
     replace_token(r, arguments->marks[0], "(sk_%s, SK_HOST_VALUE(", type->text);
     for (int i = 1; i < arguments->count; i++)

@@ -147,7 +147,7 @@ static bool is_copy(const Move *move)
 {
     NumberFormat target = format_of(move->type->scalar);
     return move->format.kind == target.kind && move->format.size == target.size &&
-           !move->format.is_swapped && target.kind != NUMBER_BOOL;
+           !move->format.is_swapped && target.kind != NUMBER_BOOL && !target.is_bfloat;
 }
 
 static bool apply_move(DataFile *file, const Move *move, const unsigned char *from,
@@ -260,7 +260,8 @@ static void print_dtype(Text *out, Arena *arena, const DataType *type)
 {
     if (type->kind == DATA_NUMBER) {
         NumberFormat format = format_of(type->scalar);
-        text_format(out, "'%c%c%d'", format.size > 1 ? '<' : '|', format.kind, format.size);
+        text_format(out, "'%c%c%d'", format.size > 1 ? '<' : '|', format.kind,
+                    format.is_bfloat ? 4 : format.size);
         return;
     }
     int end = 0;
@@ -277,6 +278,41 @@ static void print_dtype(Text *out, Arena *arena, const DataType *type)
     }
     print_padding(out, type->size - end);
     text_put(out, "]");
+}
+
+static bool has_bfloat16(const DataType *type)
+{
+    LIST_EACH (field, type->fields)
+        if (has_bfloat16(field->type))
+            return true;
+    return type->kind == DATA_ARRAY ? has_bfloat16(type->element)
+                                    : type->kind == DATA_NUMBER && type->scalar == SCALAR_BFLOAT16;
+}
+
+/* NumPy has no bfloat16, so each becomes the float of which it is the upper half. */
+static void write_values(FILE *output, const DataType *type, const unsigned char *bytes,
+                         size_t count)
+{
+    size_t size = (size_t)type->size;
+    if (!has_bfloat16(type)) {
+        fwrite(bytes, size, count, output);
+    } else if (type->kind == DATA_ARRAY) {
+        write_values(output, type->element, bytes, count * (size_t)type->count);
+    } else if (type->kind == DATA_NUMBER) {
+        for (size_t i = 0; i < count * size; i += 2)
+            for (size_t k = 0; k < 4; k++)
+                putc_unlocked(k < 2 ? 0 : bytes[i + k - 2], output);
+    } else {
+        for (; count; count--, bytes += size) {
+            size_t end = 0;
+            LIST_EACH (field, type->fields) {
+                fwrite(bytes + end, 1, (size_t)field->offset - end, output);
+                write_values(output, field->type, bytes + field->offset, 1);
+                end = (size_t)field->offset + (size_t)field->type->size;
+            }
+            fwrite(bytes + end, 1, size - end, output);
+        }
+    }
 }
 
 bool write_npy(DataFile *file, const Elements *elements)
@@ -297,8 +333,7 @@ bool write_npy(DataFile *file, const Elements *elements)
     fprintf(file->output, "\x93NUMPY%c%c", version, 0);
     fwrite(&header.length, length_size, 1, file->output);
     fputs(header.bytes, file->output);
-    fwrite(elements->bytes, (size_t)elements->type->size, shape_count(&elements->shape),
-           file->output);
+    write_values(file->output, elements->type, elements->bytes, shape_count(&elements->shape));
     text_free(&header);
     return true;
 }

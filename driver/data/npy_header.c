@@ -174,7 +174,7 @@ bool read_npy_header(DataFile *file, NpyHeader *header)
     int version = file->bytes[VERSION_AT];
     if (version < 1 || version > 3)
         return data_fault(file, "it has .npy version %d; skc reads versions 1 to 3", version);
-    NumberFormat length_format = {NUMBER_UNSIGNED, version == 1 ? 2 : 4, false};
+    NumberFormat length_format = {NUMBER_UNSIGNED, .size = version == 1 ? 2 : 4};
     size_t start = LENGTH_AT + (size_t)length_format.size;
     size_t length = load_number(length_format, file->bytes + LENGTH_AT).natural;
     if (length > file->size - start)

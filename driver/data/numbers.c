@@ -14,20 +14,21 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "integers are cut to t
 NumberFormat format_of(Scalar scalar)
 {
     static const NumberFormat FORMATS[] = {
-        [SCALAR_BOOL] = {NUMBER_BOOL, 1, false},
-        [SCALAR_CHAR] = {NUMBER_SIGNED, 1, false},
-        [SCALAR_UCHAR] = {NUMBER_UNSIGNED, 1, false},
-        [SCALAR_SHORT] = {NUMBER_SIGNED, 2, false},
-        [SCALAR_USHORT] = {NUMBER_UNSIGNED, 2, false},
-        [SCALAR_INT] = {NUMBER_SIGNED, 4, false},
-        [SCALAR_UINT] = {NUMBER_UNSIGNED, 4, false},
-        [SCALAR_LONG] = {NUMBER_SIGNED, 8, false},
-        [SCALAR_ULONG] = {NUMBER_UNSIGNED, 8, false},
-        [SCALAR_FLOAT] = {NUMBER_FLOAT, 4, false},
-        [SCALAR_DOUBLE] = {NUMBER_FLOAT, 8, false},
-        [SCALAR_HALF] = {NUMBER_FLOAT, 2, false},
-        [SCALAR_FIXED] = {NUMBER_UNSIGNED, 1, false},
-        [SCALAR_SHORTFIXED] = {NUMBER_UNSIGNED, 2, false},
+        [SCALAR_BOOL] = {NUMBER_BOOL, .size = 1},
+        [SCALAR_CHAR] = {NUMBER_SIGNED, .size = 1},
+        [SCALAR_UCHAR] = {NUMBER_UNSIGNED, .size = 1},
+        [SCALAR_SHORT] = {NUMBER_SIGNED, .size = 2},
+        [SCALAR_USHORT] = {NUMBER_UNSIGNED, .size = 2},
+        [SCALAR_INT] = {NUMBER_SIGNED, .size = 4},
+        [SCALAR_UINT] = {NUMBER_UNSIGNED, .size = 4},
+        [SCALAR_LONG] = {NUMBER_SIGNED, .size = 8},
+        [SCALAR_ULONG] = {NUMBER_UNSIGNED, .size = 8},
+        [SCALAR_FLOAT] = {NUMBER_FLOAT, .size = 4},
+        [SCALAR_DOUBLE] = {NUMBER_FLOAT, .size = 8},
+        [SCALAR_HALF] = {NUMBER_FLOAT, .size = 2},
+        [SCALAR_BFLOAT16] = {NUMBER_FLOAT, .size = 2, .is_bfloat = true},
+        [SCALAR_FIXED] = {NUMBER_UNSIGNED, .size = 1},
+        [SCALAR_SHORTFIXED] = {NUMBER_UNSIGNED, .size = 2},
     };
     return FORMATS[scalar];
 }
@@ -63,7 +64,7 @@ Number load_number(NumberFormat format, const unsigned char *bytes)
     for (int i = 0; i < format.size; i++)
         raw.bits |= (uint64_t)bytes[format.is_swapped ? format.size - 1 - i : i] << (8 * i);
     if (format.kind == NUMBER_FLOAT && format.size == 2)
-        return real_number(sk_half_to_float(raw.half));
+        return real_number((format.is_bfloat ? sk_bfloat16_to_float : sk_half_to_float)(raw.half));
     if (format.kind == NUMBER_FLOAT)
         return real_number(format.size == 4 ? raw.single : raw.real);
     if (format.kind == NUMBER_BOOL)
@@ -87,14 +88,14 @@ static float number_as_float(Number number)
     return number.kind == NUMBER_SIGNED ? (float)number.integer : (float)number.natural;
 }
 
-/* Rounding to an odd float first keeps the second rounding honest. */
-static sk_half half_from_double(double real)
+/* Rounding to an odd float first keeps a second rounding honest. */
+static float round_to_odd(double real)
 {
     Bits near = {0};
     near.single = (float)real;
     if (near.single != real && isfinite(near.single) && !(near.bits & 1))
         near.single = nextafterf(near.single, real > near.single ? INFINITY : -INFINITY);
-    return sk_half_from_float(near.single);
+    return near.single;
 }
 
 static uint64_t largest_of(NumberFormat format)
@@ -128,7 +129,9 @@ bool store_number(Scalar scalar, Number number, unsigned char *bytes)
     if (scalar == SCALAR_BOOL) {
         raw.bits = number_as_double(number) != 0;
     } else if (scalar == SCALAR_HALF) {
-        raw.half = half_from_double(number_as_double(number));
+        raw.half = sk_half_from_float(round_to_odd(number_as_double(number)));
+    } else if (scalar == SCALAR_BFLOAT16) {
+        raw.half = sk_bfloat16_from_float(round_to_odd(number_as_double(number)));
     } else if (scalar == SCALAR_FLOAT) {
         raw.single = number_as_float(number);
     } else if (scalar == SCALAR_DOUBLE) {

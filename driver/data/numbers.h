@@ -17,6 +17,7 @@ typedef struct {
     NumberKind kind;
     int size;
     bool is_swapped; /* not in this machine's byte order */
+    bool is_bfloat;  /* of a float of two bytes: not IEEE's. No file has these. */
 } NumberFormat;
 
 /* Exact for every format. */

@@ -17,7 +17,9 @@ static size_t exif_number(const unsigned char *exif, size_t size, size_t offset,
 {
     if (offset + (size_t)width > size)
         return 0;
-    return load_number((NumberFormat){NUMBER_UNSIGNED, width, *exif == 'M'}, exif + offset).natural;
+    return load_number((NumberFormat){NUMBER_UNSIGNED, width, .is_swapped = *exif == 'M'},
+                       exif + offset)
+        .natural;
 }
 
 int exif_orientation(const unsigned char *exif, size_t size)

@@ -148,7 +148,7 @@ static bool choose_pixels(DataFile *file, TIFF *tiff, const Page *page, Pixels *
         return true;
     }
     return (page->bits % 8 == 0 &&
-            find_scalar((NumberFormat){kind, page->bits / 8, false}, &pixels->scalar)) ||
+            find_scalar((NumberFormat){kind, .size = page->bits / 8}, &pixels->scalar)) ||
            data_fault(file, "it is a TIFF with an unsupported kind of %d-bit sample", page->bits);
 }
 

@@ -26,6 +26,7 @@ KeyFormat key_format(Builder *b, Scalar key)
         [SCALAR_FLOAT] = {4, true, 0x7f800000},
         [SCALAR_DOUBLE] = {8, true, 0x7ff0000000000000},
         [SCALAR_HALF] = {2, true, 0x7c00},
+        [SCALAR_BFLOAT16] = {2, true, 0x7f80},
         [SCALAR_FIXED] = {1, false, 0},
         [SCALAR_SHORTFIXED] = {2, false, 0},
     };

@@ -20,11 +20,22 @@ MemoryType stored_type(Scalar scalar)
     return memory_type_of(value_type(scalar));
 }
 
+/* A bfloat16 is the upper half of a float. Adding just under half of its last place, and that
+ * place's bit, rounds a tie to even; the carry takes care of the exponent and of overflow. */
+static Value *to_bfloat16(Builder *b, Value *x)
+{
+    Value *bits = ir_convert(b, OP_BITCAST, IR_I32, x);
+    Value *is_odd = ir_with(b, OP_AND, ir_with(b, OP_USHR, bits, 16), 1);
+    Value *rounded = ir_with(b, OP_USHR, ir_add(b, ir_with(b, OP_ADD, bits, 0x7fff), is_odd), 16);
+    return ir_select(b, ir_binary(b, OP_NE, x, x), ir_i32(b, 0x7fc0), rounded);
+}
+
 Value *from_stored(Builder *b, Value *stored, Scalar scalar)
 {
     switch (scalar) {
     case SCALAR_BOOL: return ir_with(b, OP_NE, stored, 0);
     case SCALAR_HALF: return ir_convert(b, OP_FROM_HALF, IR_F32, stored);
+    case SCALAR_BFLOAT16: return ir_convert(b, OP_BITCAST, IR_F32, ir_with(b, OP_SHL, stored, 16));
     case SCALAR_FIXED: return ir_from_fixed(b, stored, UINT8_MAX);
     case SCALAR_SHORTFIXED: return ir_from_fixed(b, stored, UINT16_MAX);
     default: return stored;
@@ -36,6 +47,7 @@ Value *to_stored(Builder *b, Value *value, Scalar scalar)
     switch (scalar) {
     case SCALAR_BOOL: return convert_scalar(b, value, SCALAR_BOOL, SCALAR_INT);
     case SCALAR_HALF: return ir_convert(b, OP_TO_HALF, IR_I32, value);
+    case SCALAR_BFLOAT16: return to_bfloat16(b, value);
     case SCALAR_FIXED: return ir_to_fixed(b, value, UINT8_MAX);
     case SCALAR_SHORTFIXED: return ir_to_fixed(b, value, UINT16_MAX);
     default: return value;

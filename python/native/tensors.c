@@ -52,6 +52,8 @@ static char buffer_kind(const char *format)
     format += strspn(format, "@=<^");
     if (*format == 'Z')
         return 'c';
+    if (strcmp(format, "2x") == 0) /* NumPy has no bfloat16, so its V2 stands for one. */
+        return 'B';
     if (!*format || format[1])
         return 'V';
     if (strchr("bhilqn", *format))

@@ -5,7 +5,7 @@
 
 NumberFormat format_of(const sk_data_type *number)
 {
-    static const char KINDS[] = " biuiuiuiufffuu"; /* SK_BOOL to SK_SHORTFIXED */
+    static const char KINDS[] = " biuiuiuiufffuuB"; /* SK_BOOL to SK_BFLOAT16 */
     return (NumberFormat){KINDS[number->scalar], number->size / number->count};
 }
 
@@ -64,6 +64,8 @@ static bool scalar_from_python(PyObject *object, const sk_data_type *type, char 
             bits.integer = lrintf((float)fmin(fmax(real, 0), 1) * (float)largest_of(format));
         else if (type->scalar == SK_HALF)
             bits.half = sk_half_from_float((float)real);
+        else if (type->scalar == SK_BFLOAT16)
+            bits.half = sk_bfloat16_from_float((float)real);
         else if (type->scalar == SK_FLOAT)
             bits.single = (float)real;
         else
@@ -135,6 +137,8 @@ static PyObject *scalar_to_python(const sk_data_type *type, const char *bytes)
         return PyFloat_FromDouble((float)bits.natural / (float)largest_of(format));
     if (type->scalar == SK_HALF)
         return PyFloat_FromDouble(sk_half_to_float(bits.half));
+    if (type->scalar == SK_BFLOAT16)
+        return PyFloat_FromDouble(sk_bfloat16_to_float(bits.half));
     if (format.kind == 'f')
         return PyFloat_FromDouble(type->scalar == SK_FLOAT ? bits.single : bits.real);
     if (format.kind == 'u')
@@ -191,7 +195,8 @@ PyObject *describe_type(const sk_data_type *type)
         extents[rank++] = type->count;
     PyObject *base = NULL;
     if (type->kind == SK_DATA_NUMBER) {
-        base = PyUnicode_FromFormat("%c%d", format_of(type).kind, format_of(type).size);
+        base = PyUnicode_FromFormat(
+            "%c%d", type->scalar == SK_BFLOAT16 ? 'V' : format_of(type).kind, format_of(type).size);
         if (type->count > 1)
             extents[rank++] = type->count;
     } else {

@@ -104,7 +104,7 @@ def _allocator(like_type: Any, kind: Any) -> Callable[[Any, tuple[int, ...]], An
     if library not in ("torch", "cupy") or kind.names:
         return lambda like, shape: numpy.empty(shape, kind)
     if library == "torch":
-        scalar = getattr(sys.modules[library], kind.base.name)
+        scalar = getattr(sys.modules[library], kind.base.name.replace("void", "bfloat"))
         return lambda like, shape: like.new_empty(shape + components, dtype=scalar)
 
     def with_cupy(like: Any, shape: tuple[int, ...]) -> Any:

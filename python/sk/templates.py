@@ -18,6 +18,8 @@ _SCALARS = {
     "int64": "long",
     "uint64": "ulong",
     "float16": "half",
+    "bfloat16": "bfloat16",
+    "void16": "bfloat16",
     "float32": "float",
     "float64": "double",
     "complex64": "float2",
@@ -60,7 +62,8 @@ def _constant_type(value: Any) -> str | None:
 
 
 def _vector_of(scalar: str | None, count: int) -> str | None:
-    return f"{scalar}{count}" if scalar and scalar.isalpha() and 2 <= count <= 4 else None
+    stem = "bfloat16_" if scalar == "bfloat16" else scalar
+    return f"{stem}{count}" if stem and not stem[-1].isdigit() and 2 <= count <= 4 else None
 
 
 def _trait(clue: _Clue, value: Any) -> Any:

@@ -21,7 +21,7 @@ enum { TYPES_PER_WIDTH = SK_FLOAT2 - SK_FLOAT };
 
 int component_count(sk_type type)
 {
-    return type != SK_NO_TYPE && type <= SK_SHORTFIXED4 ? (int)(type / TYPES_PER_WIDTH) + 1 : 0;
+    return type != SK_NO_TYPE && type <= SK_BFLOAT16_4 ? (int)(type / TYPES_PER_WIDTH) + 1 : 0;
 }
 
 static long double load_component(sk_type scalar, const void *bytes, int i)
@@ -31,6 +31,7 @@ static long double load_component(sk_type scalar, const void *bytes, int i)
     switch (scalar) {
         EACH_C_SCALAR(LOAD)
     case SK_HALF: return sk_half_to_float(((const sk_half *)bytes)[i]);
+    case SK_BFLOAT16: return sk_bfloat16_to_float(((const sk_bfloat16 *)bytes)[i]);
     case SK_FIXED: return (float)((const uint8_t *)bytes)[i] / UINT8_MAX;
     default: return (float)((const uint16_t *)bytes)[i] / UINT16_MAX;
     }
@@ -53,6 +54,7 @@ static void store_component(sk_type scalar, void *bytes, int i, long double numb
     switch (scalar) {
         EACH_C_SCALAR(STORE)
     case SK_HALF: ((sk_half *)bytes)[i] = sk_half_from_float((float)number); break;
+    case SK_BFLOAT16: ((sk_bfloat16 *)bytes)[i] = sk_bfloat16_from_float((float)number); break;
     case SK_FIXED: ((uint8_t *)bytes)[i] = (uint8_t)to_fixed(number, UINT8_MAX); break;
     default: ((uint16_t *)bytes)[i] = (uint16_t)to_fixed(number, UINT16_MAX);
     }

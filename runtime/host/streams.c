@@ -38,10 +38,11 @@ sk_stream *sk_host_hold(sk_stream **slot, const sk_stream *stream)
     return held;
 }
 
-sk_stream *sk_host_table(sk_stream **slot, bool is_half, sk_type type, const int64_t *extents,
+sk_stream *sk_host_table(sk_stream **slot, uint8_t ushort_as, sk_type type, const int64_t *extents,
                          const void *array)
 {
-    *slot = sk_host_stream(is_half && type == SK_USHORT ? SK_HALF : type, extents);
+    static const sk_type MEANINGS[] = {SK_USHORT, SK_HALF, SK_BFLOAT16};
+    *slot = sk_host_stream(type == SK_USHORT ? MEANINGS[ushort_as] : type, extents);
     return *slot && sk_stream_read(*slot, array) == SK_OK ? *slot : NULL;
 }
 
@@ -123,7 +124,8 @@ static bool is_same_in_c(sk_type result, sk_type variable)
 {
     if (!component_count(result) && !component_count(variable))
         return sk_type_size(result) == sk_type_size(variable);
-    return result == variable || (result == SK_HALF && variable == SK_USHORT) ||
+    return result == variable ||
+           ((result == SK_HALF || result == SK_BFLOAT16) && variable == SK_USHORT) ||
            (result == SK_FIXED && variable == SK_UCHAR);
 }
 

@@ -55,7 +55,8 @@ void sk_thread_set_interrupt_check(sk_interrupt_check *check, void *data);
 
 /* Element types. Vectors are unpadded and aligned like their component. */
 
-typedef uint16_t sk_half; /* the bits of an IEEE binary16 */
+typedef uint16_t sk_half;     /* the bits of an IEEE binary16 */
+typedef uint16_t sk_bfloat16; /* the upper half of the bits of a float */
 typedef union sk_fixed {
     unsigned char x; /* 0..255 stands for 0..1 */
 } sk_fixed;
@@ -79,6 +80,10 @@ typedef union sk_shortfixed {
     X(half, HALF, 12, sk_half)                                                                     \
     X(fixed, FIXED, 13, unsigned char)                                                             \
     X(shortfixed, SHORTFIXED, 14, unsigned short)
+
+/* The same with bfloat16, whose vectors are sk_bfloat16_2 to sk_bfloat16_4. It has no short names.
+ */
+#define SK_EACH_VECTOR_STEM(X) SK_EACH_SCALAR(X) X(bfloat16_, BFLOAT16_, 15, sk_bfloat16)
 
 /* For float: the structs sk_float2, sk_float3 and sk_float4 with members x, y, z and w; their
  * constructors sk_make_float2 to sk_make_float4; the sk_types SK_FLOAT and SK_FLOAT2 to SK_FLOAT4.
@@ -124,11 +129,11 @@ typedef union sk_shortfixed {
 #define SK_INLINE static inline
 #endif
 
-SK_EACH_SCALAR(SK_DECLARE_VECTORS)
+SK_EACH_VECTOR_STEM(SK_DECLARE_VECTORS)
 
 /* One of SK_FLOAT, SK_UCHAR4 and so on, or SK_STRUCT(T). */
 typedef uint64_t sk_type;
-enum { SK_NO_TYPE = 0, SK_EACH_SCALAR(SK_DECLARE_TYPES) };
+enum { SK_NO_TYPE = 0, SK_EACH_VECTOR_STEM(SK_DECLARE_TYPES) SK_BFLOAT16 = SK_BFLOAT16_ };
 
 /* The vector of `count` (1 to 4) of `scalar`. */
 #define SK_VECTOR(scalar, count) ((sk_type)(scalar) + 32 * (sk_type)((count)-1))
@@ -141,6 +146,8 @@ size_t sk_type_size(sk_type type); /* 0 if it is not a type */
 
 sk_half sk_half_from_float(float number); /* rounds to nearest */
 float sk_half_to_float(sk_half half);
+sk_bfloat16 sk_bfloat16_from_float(float number); /* rounds to nearest */
+float sk_bfloat16_to_float(sk_bfloat16 bits);
 
 /* Devices and contexts */
 

@@ -137,7 +137,7 @@ typedef struct sk_field {
 struct sk_data_type {
     sk_data_kind kind;
     int32_t size, alignment;
-    int32_t scalar;              /* number: SK_BOOL to SK_SHORTFIXED */
+    int32_t scalar;              /* number: SK_BOOL to SK_BFLOAT16 */
     int32_t count;               /* of components, array elements or fields */
     const sk_data_type *element; /* array */
     const char *name;            /* number: "float3"; struct: its first typedef name, or NULL */

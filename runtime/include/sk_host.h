@@ -62,8 +62,11 @@ void *sk_host_construct(void *vector, sk_type type, const char *name, const sk_h
 #define SK_HOST_NOT_A_TABLE                                                                        \
     "a gather takes a stream or a whole array; a pointer does not give the size"
 
-/* A stream with a copy of `array`, which `slot` holds. In C an array of halves has SK_USHORT. */
-sk_stream *sk_host_table(sk_stream **slot, bool is_half, sk_type type, const int64_t *extents,
+/* C cannot tell these types apart, so the parameter says which an array holds. */
+enum sk_host_ushort { SK_HOST_AS_USHORT, SK_HOST_AS_HALF, SK_HOST_AS_BFLOAT16 };
+
+/* A stream with a copy of `array`, which `slot` holds. */
+sk_stream *sk_host_table(sk_stream **slot, uint8_t ushort_as, sk_type type, const int64_t *extents,
                          const void *array);
 
 /* Where a reduced value goes: a variable, or else a stream. */

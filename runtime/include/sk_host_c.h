@@ -5,12 +5,12 @@
 #define SK_HOST_VECTOR_CASES(name, NAME, code, T)                                                  \
     sk_##name##2 * : SK_##NAME##2, sk_##name##3 * : SK_##NAME##3, sk_##name##4 * : SK_##NAME##4,
 
-/* The sk_type of what `pointer` points at. `half` is not a type of its own in C, so it is missing.
+/* The sk_type of what `pointer` points at. `half` and `bfloat16` are not types of their own in C.
  */
 /* clang-format off */
 #define SK_HOST_TYPE_AT(pointer, name)                                                             \
     _Generic((pointer),                                                                            \
-        SK_EACH_SCALAR(SK_HOST_VECTOR_CASES)                                                       \
+        SK_EACH_VECTOR_STEM(SK_HOST_VECTOR_CASES)                                                  \
         _Bool *: SK_BOOL, char *: SK_CHAR, signed char *: SK_CHAR, unsigned char *: SK_UCHAR,      \
         short *: SK_SHORT, unsigned short *: SK_USHORT, int *: SK_INT, unsigned *: SK_UINT,        \
         long *: SK_LONG, unsigned long *: SK_ULONG, long long *: SK_LONG,                          \
@@ -37,9 +37,13 @@
 /* The address of a copy. The conditional refuses a value of any other type. */
 #define SK_HOST_STRUCT(T, ...) ((T[]){1 ? (__VA_ARGS__) : *(T *)0})
 
-/* A half constant takes a half's bits, or any other number. */
+/* A half or bfloat16 constant takes its bits, or any other number. */
 #define SK_HOST_HALF(...)                                                                          \
     _Generic((__VA_ARGS__), sk_half : sk_host_same_half, default : sk_half_from_float)(__VA_ARGS__)
+#define SK_HOST_BFLOAT16(...)                                                                      \
+    _Generic((__VA_ARGS__), sk_half                                                                \
+             : sk_host_same_half, default                                                          \
+             : sk_bfloat16_from_float)(__VA_ARGS__)
 
 SK_INLINE sk_half sk_host_same_half(sk_half bits)
 {
@@ -71,14 +75,14 @@ SK_INLINE sk_half sk_host_same_half(sk_half bits)
 
 /* The same for a gather of `rank` brackets, which also takes an array. The branch for arrays must
  * compile for a stream too, so there a dummy stands in. */
-#define SK_HOST_GATHER(slot, rank, is_half, ...)                                                   \
+#define SK_HOST_GATHER(slot, rank, ushort_as, ...)                                                 \
     __builtin_choose_expr(                                                                         \
         SK_HOST_IS_STREAM((__VA_ARGS__)), (__VA_ARGS__),                                           \
-        SK_HOST_TABLE(slot, rank, is_half,                                                         \
+        SK_HOST_TABLE(slot, rank, ushort_as,                                                       \
                       __builtin_choose_expr(SK_HOST_IS_STREAM((__VA_ARGS__)),                      \
                                             *(char(*)[1][1][1][1])0, (__VA_ARGS__))))
-#define SK_HOST_TABLE(slot, rank, is_half, x)                                                      \
-    sk_host_table(&slot, is_half,                                                                  \
+#define SK_HOST_TABLE(slot, rank, ushort_as, x)                                                    \
+    sk_host_table(&slot, ushort_as,                                                                \
                   SK_HOST_TYPE_AT((SK_HOST_PLAIN_TYPE(SK_HOST_ELEMENT##rank(x)) *)0, 0),           \
                   SK_HOST_EXTENTS(rank, SK_HOST_SHAPE##rank(x)), x)
 #define SK_HOST_ELEMENT1(x) x[0]

@@ -24,7 +24,7 @@ template <typename T> struct sk_host_traits {
     SK_HOST_NUMBER(sk_##name##2, SK_##NAME##2)                                                     \
     SK_HOST_NUMBER(sk_##name##3, SK_##NAME##3)                                                     \
     SK_HOST_NUMBER(sk_##name##4, SK_##NAME##4)
-SK_EACH_SCALAR(SK_HOST_VECTORS)
+SK_EACH_VECTOR_STEM(SK_HOST_VECTORS)
 SK_HOST_NUMBER(bool, SK_BOOL)
 SK_HOST_NUMBER(char, SK_CHAR)
 SK_HOST_NUMBER(signed char, SK_CHAR)
@@ -109,11 +109,12 @@ template <typename T> const void *sk_host_address(const T &value)
 }
 #define SK_HOST_STRUCT(T, ...) sk_host_address<T>(__VA_ARGS__)
 
-template <typename T> sk_half sk_host_half(T number)
+template <typename T> sk_half sk_host_half(sk_half (*sk_round)(float), T number)
 {
-    return std::is_same<T, sk_half>::value ? sk_half(number) : sk_half_from_float(float(number));
+    return std::is_same<T, sk_half>::value ? sk_half(number) : sk_round(float(number));
 }
-#define SK_HOST_HALF(...) sk_host_half(__VA_ARGS__)
+#define SK_HOST_HALF(...) sk_host_half(sk_half_from_float, __VA_ARGS__)
+#define SK_HOST_BFLOAT16(...) sk_host_half(sk_bfloat16_from_float, __VA_ARGS__)
 
 inline sk_host_place sk_host_place_of(sk_stream *stream)
 {
@@ -135,21 +136,21 @@ template <typename T> sk_stream *sk_host_stream_of(const T &stream)
 }
 #define SK_HOST_STREAM(...) sk_host_stream_of(__VA_ARGS__)
 
-template <typename T> sk_stream *sk_host_table_of(sk_stream **, bool, const T &stream)
+template <typename T> sk_stream *sk_host_table_of(sk_stream **, uint8_t, const T &stream)
 {
     static_assert(std::is_convertible<T, const sk_stream *>::value, SK_HOST_NOT_A_TABLE);
     return (sk_stream *)stream;
 }
 
 template <typename T, size_t N>
-sk_stream *sk_host_table_of(sk_stream **slot, bool is_half, const T (&array)[N])
+sk_stream *sk_host_table_of(sk_stream **slot, uint8_t ushort_as, const T (&array)[N])
 {
     typedef typename std::remove_all_extents<T>::type Element;
-    return sk_host_table(slot, is_half, sk_host_type_at((Element *)0, 0),
+    return sk_host_table(slot, ushort_as, sk_host_type_at((Element *)0, 0),
                          sk_host_extents(1 + std::rank<T>::value, N, std::extent<T, 0>::value,
                                          std::extent<T, 1>::value, std::extent<T, 2>::value),
                          array);
 }
-#define SK_HOST_GATHER(slot, rank, is_half, ...) sk_host_table_of(&slot, is_half, __VA_ARGS__)
+#define SK_HOST_GATHER(slot, rank, ushort_as, ...) sk_host_table_of(&slot, ushort_as, __VA_ARGS__)
 
 #endif
