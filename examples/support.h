@@ -92,6 +92,28 @@ static inline float *filter_on_host(const float *pixels, int side, const float *
     return result;
 }
 
+// Zero just outside the n x n grid.
+static inline double hills(int y, int x, int n)
+{
+    double s = (x + 1.0) / (n + 1), t = (y + 1.0) / (n + 1);
+    return 8 * s * (1 - s) * t * (1 - t) * (1 + sin(11 * s) * cos(8 * t));
+}
+
+// A source for the five-point Poisson equation, made from a known solution.
+static inline float *poisson_problem(int n, float **solution)
+{
+    float *source = allocate((size_t)n * n, sizeof *source);
+    *solution = allocate((size_t)n * n, sizeof **solution);
+    for (int y = 0; y < n; y++)
+        for (int x = 0; x < n; x++) {
+            (*solution)[y * n + x] = (float)hills(y, x, n);
+            source[y * n + x] =
+                (float)(4 * hills(y, x, n) - hills(y, x - 1, n) - hills(y, x + 1, n) -
+                        hills(y - 1, x, n) - hills(y + 1, x, n));
+        }
+    return source;
+}
+
 // Exits with an error unless every value is within `tolerance` of the expected one.
 static inline void check(const char *what, const float *actual, const float *expected, size_t count,
                          double tolerance)

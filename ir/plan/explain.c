@@ -110,6 +110,14 @@ static void add_launch(Totals *totals, const Function *function, const Op *launc
     }
 }
 
+static bool recurses(const Region *region)
+{
+    REGION_WALK (op, region)
+        if (op->code == OP_INVOKE)
+            return true;
+    return false;
+}
+
 static void add_region(Totals *totals, const Function *function, const Region *region)
 {
     REGION_EACH (op, region) {
@@ -117,8 +125,10 @@ static void add_region(Totals *totals, const Function *function, const Region *r
             add_launch(totals, function, op);
             continue;
         }
-        /* Of a branch, the first side that launches anything is counted. */
-        for (int i = 0, before = totals->launches; i < op->region_count; i++)
+        /* Of a branch, the first side that launches anything is counted; but not the side
+         * on which a recursion ends. */
+        int first = op->code == OP_IF && !recurses(op->regions[0]) && recurses(op->regions[1]);
+        for (int i = first, before = totals->launches; i < op->region_count; i++)
             if (totals->launches == before)
                 add_region(totals, function, op->regions[i]);
     }
@@ -141,6 +151,8 @@ void explain_traffic(Function *function)
                     op->as.level->name);
     Totals totals = {.arena = function->arena};
     add_region(&totals, function, function->body);
+    if (!totals.launches && recurses(function->body))
+        return;
     Text text = {0};
     text_format(&text, "%d launch%s%s, %d temporar%s", totals.launches,
                 totals.launches == 1 ? "" : "es", totals.repeats ? " (some in a loop)" : "",

@@ -31,6 +31,15 @@ class Templates(RunCase):
         self.call(SOURCE, "blend", "a=in/1.png", "b=in/2.pgm", "t=0", "c=c.npy")
         self.assert_same(self.load("c"), self.rgb.astype("u2") * 257)
 
+    def test_recursion_too_deep_writes_nothing(self):
+        source = """template <typename T> pipeline void count(T x<>, int n, out T y<>) {
+            if (n) count(x + 1, n - 1, y); else y = x; }"""
+        failed = self.call(source, "x=in/3.npy", "n=65", "y=y.npy", status=1)
+        self.assertRegex(failed.stderr, "k.sk:2: .* limit of 64 on the depth of recursion")
+        self.assertNotIn("y.npy", self.files())
+        self.call(source, "x=in/3.npy", "n=64", "y=y.npy")
+        self.assert_same(self.load("y"), np.full((6, 7, 3), 65.0))
+
     def test_an_instance_can_be_named(self):
         self.call(SOURCE, "blend<float3>", "a=in/1.png", "b=in/3.npy", "t=0", "c=c.npy")
         self.assert_same(self.load("c"), (self.rgb / 255).astype("f4"))

@@ -57,5 +57,11 @@ class Programs(harness.TestCase):
     def test_conjugate_gradients(self):
         self.run_everywhere("conjugate_gradients", 40)
 
+    def test_multigrid(self):
+        self.run_everywhere("multigrid", 31)
+
+    def test_local_laplacian(self):
+        self.draws_the_same_everywhere("local_laplacian")
+
     def test_sparse(self):
         self.run_everywhere("sparse", 1234)

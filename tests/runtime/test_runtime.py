@@ -64,6 +64,13 @@ def program(name, sanitizers=""):
 
 
 @functools.cache
+def recursive():
+    path, flags = WORK / "recursive", ["-O0", f"-I{ROOT}"]
+    harness.run(harness.SKC, "build", HERE / "recursive.sk", *flags, "-o", path)
+    return path
+
+
+@functools.cache
 def fake_drivers():
     """The environment in which the fakes stand in for both drivers."""
     for backend, name in FAKES.items():
@@ -89,6 +96,11 @@ class RealDevices(harness.TestCase):
             with self.subTest(backend):
                 env = {} if backend == "cpu" else ASAN_BESIDE_A_DRIVER
                 self.command(program("generated", ASAN), backend=backend, env=env)
+
+    def test_recursion_leaks_nothing(self):
+        for backend in harness.backends():
+            with self.subTest(backend):
+                self.command(recursive(), backend=backend)
 
     def test_idle_workers_sleep(self):
         self.command(program("hosts"), "sleep", backend="cpu", env={"SK_THREADS": 4})
@@ -217,6 +229,9 @@ class FakeDrivers(harness.TestCase):
             with self.subTest(test):
                 self.on_fakes(program("graphs", ASAN), test)
         self.on_fakes(program("graphs", ASAN), "cold", SK_PROFILE=1)
+
+    def test_recursion_in_a_graph(self):
+        self.on_fakes(recursive(), FAKE_IDLE=1)
 
     def test_a_wait_for_the_device_is_interrupted_or_resumed(self):
         for backend in FAKES:
