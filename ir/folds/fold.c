@@ -66,6 +66,21 @@ static bool commutes(const Region *combine)
     return !has_effects(combine);
 }
 
+/* A choice by comparing floats is not exact: with a NaN, the grouping decides it. */
+static bool is_exact(const Region *combine)
+{
+    REGION_WALK (op, combine) {
+        bool picks = op->code == OP_MIN || op->code == OP_MAX || op->code == OP_SELECT ||
+                     op->code == OP_ABS || op->code == OP_IF;
+        if (is_call(op) || (op_has(op, COMPARES) && is_float(op->operands[0]->type)))
+            return false;
+        for (int i = 0; i < op->result_count && !picks; i++)
+            if (is_float(op->results[i]->type))
+                return false;
+    }
+    return true;
+}
+
 static bool is_cheap(const Region *combine)
 {
     REGION_EACH (op, combine)
@@ -103,7 +118,8 @@ Fold fold_of(Builder *b, const Op *draft)
         f.types[i] = type == IR_BOOL ? IR_I32 : type;
     }
     lay_out(&f);
-    f.commutes = commutes(f.combine);
+    f.is_exact = is_exact(f.combine);
+    f.any_order = f.is_exact && commutes(f.combine);
     f.is_cheap = is_cheap(f.combine);
     f.has_effects = has_effects(f.element);
     return f;
@@ -111,7 +127,8 @@ Fold fold_of(Builder *b, const Op *draft)
 
 Fold fold_of_sums(Builder *b, const char *name, IrType type, int count)
 {
-    Fold f = {.b = b, .name = name, .count = count, .commutes = true, .is_cheap = true};
+    Fold f = {.b = b, .name = name, .count = count};
+    f.is_exact = f.any_order = f.is_cheap = true;
     f.types = NEW_ARRAY(b->arena, IrType, count);
     for (int i = 0; i < count; i++)
         f.types[i] = type;

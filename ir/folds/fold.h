@@ -13,7 +13,8 @@ typedef struct {
     IrType *types;    /* never bool: such a scalar is an i32 outside the regions */
     int *offsets;     /* in memory */
     int size;         /* in memory */
-    bool commutes;    /* visibly */
+    bool is_exact;    /* it does not round, so the grouping does not matter */
+    bool any_order;   /* it is exact and visibly commutes */
     bool is_cheap;    /* combining is plain arithmetic, harmless on operands that do not exist */
     bool has_effects; /* the element region does, so it must run exactly once for each element */
 } Fold;

@@ -1,6 +1,6 @@
 /* Chooses the first pass of a reduction from the shape of its blocks, then repeats a pass over the
- * partial results until each target has one. No choice depends on the number of threads or
- * multiprocessors, so neither does the rounding. */
+ * partial results until each target has one. Every choice builds the same tree, so none
+ * affects the rounding. */
 #include "ir/folds/element.h"
 #include "ir/folds/folds.h"
 #include "ir/folds/reduction.h"
@@ -10,6 +10,7 @@
 enum {
     BATCH_BYTES = 64, /* in flight for each GPU thread */
     LONGEST_BATCH = 16,
+    CPU_BATCH = 4,
     SHORTEST_GPU_ROW = 16, /* in a block of several rows */
     SHORTEST_CPU_ROW = 64,
     MOST_ROWS = 1 << 30,
@@ -29,8 +30,16 @@ static Reduction reduction_of(Builder *b, const Op *draft)
 static Values values_of(Builder *b, Parts parts)
 {
     Values values = one_value(b, parts.row);
-    LIST_PUSH(b->arena, values, parts.count);
+    for (int axis = 0; axis < AXES; axis++)
+        LIST_PUSH(b->arena, values, parts.extents[axis]);
     return values;
+}
+
+static Specialised specialise_reduction(Builder *b, const Op *draft, Assumptions assumptions)
+{
+    assumptions.collapses = true;
+    assumptions.keeps_trees = !fold_of(b, draft).is_exact;
+    return normalise_and_specialise(b, draft, assumptions);
 }
 
 static int batch_for(const Fold *f, int limit)
@@ -77,8 +86,8 @@ static void try_packed_rows(Cases *cases, const Op *draft)
     int width = packing_width(draft->regions[0]);
     if (!width)
         return;
-    Specialised packed = normalise_and_specialise(
-        b, draft, (Assumptions){.rank = 3, .x_multiple = width, .collapses = true});
+    Specialised packed =
+        specialise_reduction(b, draft, (Assumptions){.rank = 3, .x_multiple = width});
     Reduction r = reduction_of(b, packed.draft);
     int batch = batch_for(&r.fold, 4 * LONGEST_BATCH);
     Value *divides = ir_with(b, OP_EQ, ir_with(b, OP_AND, r.block[0], width - 1), 0);
@@ -93,8 +102,8 @@ static void try_packed_rows(Cases *cases, const Op *draft)
 static void try_dense(Cases *cases, const Op *draft)
 {
     Builder *b = cases->b;
-    Specialised dense = normalise_and_specialise(
-        b, draft, (Assumptions){.rank = 3, .allows_x_repeat = true, .collapses = true});
+    Specialised dense =
+        specialise_reduction(b, draft, (Assumptions){.rank = 3, .allows_x_repeat = true});
     Reduction r = reduction_of(b, dense.draft), columns = r;
     int batch = batch_for(&r.fold, LONGEST_BATCH);
     Value *is_long = has_rows(&r, SHORTEST_GPU_ROW, SHORTEST_GPU_ROW / 2);
@@ -120,44 +129,65 @@ static Values first_pass_on_gpu(Builder *b, const Op *draft)
 static Values first_pass_on_cpu(Builder *b, const Op *draft)
 {
     Cases cases = {.b = b};
-    Specialised dense = normalise_and_specialise(
-        b, draft, (Assumptions){.allows_x_repeat = true, .collapses = true});
+    Specialised dense = specialise_reduction(b, draft, (Assumptions){.allows_x_repeat = true});
     Reduction r = reduction_of(b, dense.draft), columns = r;
+    int batch = batch_for(&r.fold, CPU_BATCH);
     Value *has_long_rows = has_rows(&r, SHORTEST_CPU_ROW, SHORTEST_CPU_ROW);
-    if (r.fold.commutes && begin_case(&cases, ir_and(b, dense.holds, has_long_rows)))
-        end_case(&cases, values_of(b, interleave_rows(&r)));
+    if (begin_case(&cases, ir_and(b, dense.holds, has_long_rows)))
+        end_case(&cases, values_of(b, sweep_rows(&r)));
     if (begin_case(&cases, ir_and(b, dense.holds, assume_columns(&columns))))
-        end_case(&cases, values_of(b, sweep_columns(&columns)));
+        end_case(&cases, values_of(b, sweep_columns(&columns, batch)));
     /* One short row is not worth a variant. */
-    bool has_lines = !r.fold.commutes || !is_integer_constant(product_of(b, r.target, AXES), 1);
+    bool has_lines = !is_integer_constant(product_of(b, r.target, AXES), 1);
     if (has_lines && begin_case(&cases, ir_and(b, dense.holds, assume_lines(&r, 0))))
-        end_case(&cases, values_of(b, walk_blocks(&r, "lines", TARGET_CPU, 0)));
+        end_case(&cases, values_of(b, walk_blocks(&r, "lines", TARGET_CPU,
+                                                  batch_for(&r.fold, 2 * CPU_BATCH))));
     r = reduction_of(b, draft);
-    return end_cases(&cases, values_of(b, walk_blocks(&r, "blocks", TARGET_CPU, 0)));
+    return end_cases(&cases, values_of(b, walk_blocks(&r, "blocks", TARGET_CPU, batch)));
+}
+
+/* Whether to go on, and then the values of parts. */
+static Values loop_state(Builder *b, Values parts)
+{
+    Values state = one_value(b, is_above(b, product_of(b, parts.items + 1, AXES), 1));
+    LIST_EACH (value, parts)
+        LIST_PUSH(b->arena, state, *value);
+    return state;
+}
+
+/* Brings the first axis with anything left to combine to x, which moves no part in memory. */
+static void drop_finished_axes(Builder *b, Value *block[AXES])
+{
+    for (int round = 1; round < AXES; round++) {
+        Value *is_finished = ir_with(b, OP_EQ, block[0], 1);
+        for (int axis = 0; axis < AXES; axis++) {
+            Value *next = axis + 1 < AXES ? block[axis + 1] : ir_i32(b, 1);
+            block[axis] = ir_select(b, is_finished, next, block[axis]);
+        }
+    }
 }
 
 static void reduce_parts(Reduction r, Values first, int targets, bool is_tuned)
 {
     Builder *b = r.fold.b;
-    Value *goes_on = is_above(b, first.items[1], 1);
-    Op *loop = ir_begin_while(b, VALUES(goes_on, first.items[0], first.items[1]));
+    Op *loop = ir_begin_while(b, loop_state(b, first));
     r.earlier = loop_carried(loop, 1);
     for (int axis = 0; axis < AXES; axis++)
-        r.block[axis] = axis ? ir_i32(b, 1) : loop_carried(loop, 2);
+        r.block[axis] = loop_carried(loop, 2 + axis);
+    drop_finished_axes(b, r.block);
     int cost = region_size(r.fold.combine) + 2 * r.fold.count;
     Parts parts = is_tuned && targets == TARGET_GPU
                       ? share_rows(&r, "parts", 1, batch_of(r.fold.size, BATCH_BYTES, cost, 16))
-                      : walk_blocks(&r, "parts", targets, 0);
+                      : walk_blocks(&r, "parts", targets, 1);
     release(b, r.earlier);
-    goes_on = is_above(b, parts.count, 1);
-    release(b, ir_end(b, VALUES(goes_on, parts.row, parts.count))[1]);
+    release(b, ir_end(b, loop_state(b, values_of(b, parts)))[1]);
 }
 
 static void reduce_on(Builder *b, const Op *draft, int targets)
 {
     Reduction r = reduction_of(b, draft);
     bool is_tuned = !b->schedules_plainly && is_compact(&r.fold);
-    Values parts = !is_tuned               ? values_of(b, walk_blocks(&r, "blocks", targets, 0))
+    Values parts = !is_tuned               ? values_of(b, walk_blocks(&r, "blocks", targets, 1))
                    : targets == TARGET_CPU ? first_pass_on_cpu(b, draft)
                                            : first_pass_on_gpu(b, draft);
     reduce_parts(r, parts, targets, is_tuned);
@@ -175,8 +205,9 @@ static void explain_reduction(Builder *b, const Op *draft)
             "%s reduces as a tree, %s; on a GPU, teams of threads share rows and single threads "
             "take columns and small blocks",
             f.name,
-            f.commutes ? "interleaving elements because the operator commutes"
-                       : "in order because the operator does not visibly commute");
+            f.any_order  ? "interleaving elements because the operator is exact and commutes"
+            : f.is_exact ? "in order because the operator does not visibly commute"
+                         : "pairwise because the operator may round");
 }
 
 void expand_reduce(Builder *b, const Op *draft)

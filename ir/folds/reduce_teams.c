@@ -2,9 +2,11 @@
  * a warp, to a whole group. Each warp of a team takes a stretch of the team's piece, so the warps
  * meet only at the end. All counts along x are in vectors.
  *
- * If the operator commutes, neighbouring lanes take neighbouring vectors and meet after the last
- * step. If not, each lane takes a whole batch in a row and the lanes meet at every step. */
+ * Neighbouring lanes take neighbouring vectors. If the operator allows any order they meet after
+ * the last step. If not, they meet at every step, and steps and stretches are subtrees. */
 #include "ir/folds/reduction.h"
+#include "ir/folds/tree.h"
+#include "ir/gpu/tiling.h"
 #include "ir/plan/options.h"
 
 enum { GPU_THREAD_BITS = 20 }; /* more threads than this only add partial results */
@@ -12,7 +14,8 @@ enum { GPU_THREAD_BITS = 20 }; /* more threads than this only add partial result
 typedef struct {
     const Reduction *reduction;
     int width, vectors; /* elements in a vector; vectors that a lane takes in a step */
-    Value *row_length;
+    int step_bits;      /* there are at most 2^step_bits steps */
+    Value *row_length, *whole_vectors; /* with and without a last vector that is cut short */
     Value *lane_bits,
         *warp_bits; /* a team has 2^warp_bits stretches, each with 2^lane_bits lanes */
     Value *steps, *stretch_length, *pieces;
@@ -23,21 +26,26 @@ typedef struct {
     Group group;
     Value *rank, *stretch; /* among the lanes of its stretch; among the team's stretches */
     Value *target[AXES], *part, *piece;
-    Value *start[AXES];           /* of the stretch, in the source */
+    Value *start[AXES];           /* of the stretch in the source, or else of the row */
     Value *piece_length, *length; /* to the row's end; of the stretch. 0 if there is no work */
+    Value *whole_length;          /* of the stretch, without a vector that is cut short */
 } Member;
 
 static Teams plan_teams(const Reduction *r, int width, int batch)
 {
     Builder *b = r->fold.b;
     Teams t = {.reduction = r, .width = width, .vectors = batch / width};
-    t.row_length = ir_with(b, OP_MAX, ir_with(b, OP_DIV, r->block[0], width), 1);
+    t.whole_vectors = ir_with(b, OP_MAX, ir_with(b, OP_DIV, r->block[0], width), 1);
+    t.row_length = width > 1 ? divide_up_by(b, r->block[0], width) : t.whole_vectors;
     Value *batches = divide_up_by(b, t.row_length, t.vectors);
 
     /* A small source is spread over more threads, which each take fewer steps. */
     int most_steps = schedule_option(b, "fold_steps", batch > 4 ? 32 / batch : 32);
     Value *share = ir_with(b, OP_DIV, source_size(r), (int64_t)batch << GPU_THREAD_BITS);
-    Value *step_limit = ir_narrow(b, clamp_between(b, share, 2, most_steps > 2 ? most_steps : 2));
+    t.step_bits = log2_of(most_steps > 2 ? most_steps : 2);
+    Value *step_limit = ir_narrow(b, clamp_between(b, share, 2, 1 << t.step_bits));
+    if (!r->fold.is_exact)
+        step_limit = power_of_two(b, ceil_log2(b, step_limit));
     t.lane_bits = ir_with(b, OP_MIN, ceil_log2(b, batches), WARP_BITS);
     Value *all_steps = ir_divide_up(b, batches, power_of_two(b, t.lane_bits));
     Value *stretches = ir_divide_up(b, all_steps, step_limit);
@@ -46,6 +54,8 @@ static Teams plan_teams(const Reduction *r, int width, int batch)
     Value *team_steps = ir_divide_up(b, all_steps, power_of_two(b, t.warp_bits));
     t.pieces = ir_divide_up(b, team_steps, step_limit);
     t.steps = ir_divide_up(b, team_steps, t.pieces);
+    if (!r->fold.is_exact)
+        t.steps = power_of_two(b, ceil_log2(b, t.steps));
     t.stretch_length = ir_binary(b, OP_SHL, ir_with(b, OP_MUL, t.steps, t.vectors), t.lane_bits);
     return t;
 }
@@ -70,12 +80,15 @@ static Member locate_member(const Teams *t, Group group, Value *team_count)
     Value *skipped = ir_mul(b, m.stretch, t->stretch_length);
     Value *rest = ir_with(b, OP_MAX, ir_sub(b, m.piece_length, skipped), 0);
     m.length = ir_min(b, rest, t->stretch_length);
-    inner[0] = ir_add(b, first, ir_select(b, is_above(b, rest, 0), skipped, ir_i32(b, 0)));
+    Value *cut = ir_sub(b, t->row_length, t->whole_vectors);
+    m.whole_length = t->width > 1 ? ir_min(b, ir_sub(b, rest, cut), m.length) : m.length;
+    inner[0] =
+        ir_select(b, is_above(b, m.whole_length, 0), ir_add(b, first, skipped), ir_i32(b, 0));
     source_position(r, m.target, inner, t->width, m.start);
     return m;
 }
 
-/* A vector past the end is read from the stretch's start instead. */
+/* A vector past the end is read from `start` instead. */
 static Values take_vector(const Teams *t, const Member *m, Value *offset, Value *exists)
 {
     const Fold *f = &t->reduction->fold;
@@ -97,62 +110,77 @@ static Values take_vector(const Teams *t, const Member *m, Value *offset, Value 
     return results_of(f, ir_end(b, zero_tuple(f)));
 }
 
+/* The elements after the last whole vector, for the lane that comes to them. Their block is a whole
+ * row. */
+static Values take_row_end(const Teams *t, const Member *m)
+{
+    const Reduction *r = t->reduction;
+    const Fold *f = &r->fold;
+    Builder *b = f->b;
+    Value *odd = ir_with(b, OP_AND, r->block[0], t->width - 1);
+    Value *is_mine = ir_eq(b, low_bits(b, m->whole_length, t->lane_bits), m->rank);
+    is_mine = ir_and(b, is_mine, ir_binary(b, OP_ULT, m->whole_length, m->length));
+    Tree tree = new_tree(f, log2_of(t->width));
+    Value *i = loop_index(ir_begin_for(b, ir_select(b, is_mine, odd, ir_i32(b, 0)), NO_VALUES));
+    Value *x = as_subscript(b, ir_add(b, ir_sub(b, r->block[0], odd), i), 1);
+    Values tuple = fold_element(f, (Value *[]){x, m->start[1], m->start[2], m->start[3]});
+    add_to_tree(f, tree, i, next_term(b, i, odd), tuple);
+    ir_end(b, NO_VALUES);
+    return tree_total(f, tree);
+}
+
 /* Gives the stretch's total to its first lane. */
 static Values reduce_stretch(const Teams *t, const Member *m)
 {
     const Fold *f = &t->reduction->fold;
     Builder *b = f->b;
-    Value *lanes = power_of_two(b, t->lane_bits);
-    Total total = new_total(f);
+    Values row_end = t->width > 1 ? take_row_end(t, m) : NO_VALUES;
+    Value *lanes = power_of_two(b, t->lane_bits), *stride = ir_with(b, OP_MUL, lanes, t->vectors);
+    Total total = f->any_order ? new_total(f) : (Total){0};
+    Tree tree = f->any_order ? (Tree){0} : new_tree(f, t->step_bits);
     Value *step = loop_index(ir_begin_for(b, t->steps, NO_VALUES));
-    Value *done = ir_mul(b, step, ir_with(b, OP_MUL, lanes, t->vectors));
-    Value *first = scale_add(b, m->rank, f->commutes ? 1 : t->vectors, done);
+    Value *done = ir_mul(b, step, stride), *first = ir_add(b, m->rank, done);
     Values *tuples = NEW_ARRAY(b->arena, Values, t->vectors);
     Value **exists = new_values(b, t->vectors).items;
     for (int i = 0; i < t->vectors; i++) {
-        Value *offset = scale_add(b, f->commutes ? lanes : ir_i32(b, 1), i, first);
+        Value *offset = scale_add(b, lanes, i, first);
+        Value *is_whole = ir_lt(b, offset, m->whole_length);
         exists[i] = ir_lt(b, offset, m->length);
-        tuples[i] = take_vector(t, m, offset, exists[i]);
+        tuples[i] = take_vector(t, m, offset, is_whole);
+        if (t->width > 1)
+            tuples[i] = select_tuple(f, is_whole, tuples[i], row_end);
     }
-    Values tuple = combine_tree(f, tuples, exists, t->vectors);
-    Value *adds = exists[0];
-    if (!f->commutes) {
-        Value *left = ir_with(b, OP_MAX, ir_sub(b, m->length, done), 0);
-        Value *live = divide_up_by(b, left, t->vectors);
-        tuple = combine_lanes(f, tuple, m->group.lane, t->lane_bits, live);
-        adds = ir_and(b, adds, ir_with(b, OP_EQ, m->rank, 0));
+    if (f->any_order) {
+        Values tuple = combine_tree(f, tuples, exists, t->vectors);
+        add_to_total(f, total, ir_with(b, OP_EQ, step, 0), exists[0], tuple);
+        ir_end(b, NO_VALUES);
+        return combine_lanes(f, total_value(f, total), m->group.lane, t->lane_bits, m->length);
     }
-    add_to_total(f, total, ir_with(b, OP_EQ, step, 0), adds, tuple);
+    Value *live = ir_sub(b, m->length, done);
+    Values tuple = combine_across_lanes(f, tuples, t->vectors, m->group.lane, t->lane_bits, live);
+    ir_begin_if(b, ir_and(b, exists[0], ir_with(b, OP_EQ, m->rank, 0)));
+    Value *next = ir_with(b, OP_ADD, step, 1);
+    add_to_tree(f, tree, step, ir_select(b, ir_lt(b, stride, live), next, ir_i32(b, 0)), tuple);
     ir_end(b, NO_VALUES);
-    tuple = total_value(f, total);
-    return f->commutes ? combine_lanes(f, tuple, m->group.lane, t->lane_bits, m->length) : tuple;
+    ir_end(b, NO_VALUES);
+    return tree_total(f, tree);
 }
 
-static void add_other_stretches(const Teams *t, const Member *m, Total total, Values shared)
+/* `own` is the total of the first stretch, and `shared` has those of the others. */
+static Values combine_stretches(const Teams *t, const Member *m, Values own, Values shared)
 {
     const Fold *f = &t->reduction->fold;
     Builder *b = f->b;
-    Value *others = ir_with(b, OP_SUB, power_of_two(b, t->warp_bits), 1);
-    Value *other = ir_with(b, OP_ADD, loop_index(ir_begin_for(b, others, NO_VALUES)), 1);
-    Value *exists = ir_lt(b, ir_mul(b, other, t->stretch_length), m->piece_length);
-    Values tuple = get_tuple(f, shared, ir_add(b, m->group.warp, other));
-    add_to_total(f, total, ir_bool(b, false), exists, tuple);
+    Value *count = ir_divide_by_uniform(
+        b, as_subscript(b, ir_with(b, OP_SUB, m->piece_length, 1), 1), t->stretch_length);
+    count = ir_min(b, ir_with(b, OP_ADD, count, 1), power_of_two(b, t->warp_bits));
+    Tree tree = new_tree(f, GROUP_BITS - WARP_BITS);
+    Value *i = loop_index(ir_begin_for(b, count, NO_VALUES));
+    Values other = get_tuple(f, shared, ir_add(b, m->group.warp, i));
+    Values tuple = select_tuple(f, is_above(b, i, 0), other, own);
+    add_to_tree(f, tree, i, next_term(b, i, count), tuple);
     ir_end(b, NO_VALUES);
-}
-
-/* The elements after the last whole vector, when a block is a whole row. */
-static void add_row_end(const Teams *t, const Member *m, Total total)
-{
-    const Reduction *r = t->reduction;
-    Builder *b = r->fold.b;
-    Value *yes = ir_bool(b, true);
-    Value *odd = ir_with(b, OP_AND, r->block[0], t->width - 1);
-    Value *is_last = ir_eq(b, ir_with(b, OP_ADD, m->piece, 1), t->pieces);
-    Op *loop = ir_begin_for(b, ir_select(b, is_last, odd, ir_i32(b, 0)), NO_VALUES);
-    Value *x = as_subscript(b, ir_add(b, ir_sub(b, r->block[0], odd), loop_index(loop)), 1);
-    Values tuple = source_element(r, yes, (Value *[]){x, m->start[1], m->start[2], m->start[3]});
-    add_to_total(&r->fold, total, ir_bool(b, false), yes, tuple);
-    ir_end(b, NO_VALUES);
+    return tree_total(f, tree);
 }
 
 Parts share_rows(const Reduction *r, const char *suffix, int width, int batch)
@@ -160,9 +188,8 @@ Parts share_rows(const Reduction *r, const char *suffix, int width, int batch)
     const Fold *f = &r->fold;
     Builder *b = f->b;
     Teams t = plan_teams(r, width, batch);
-    Value *rows = product_of(b, r->block + 1, AXES - 1);
-    Value *part_count = ir_mul(b, rows, ir_extend(b, t.pieces));
-    Parts parts = new_parts(r, part_count);
+    Parts parts = new_row_parts(r, t.pieces);
+    Value *part_count = product_of(b, parts.extents, AXES);
     Value *team_count = ir_mul(b, part_count, product_of(b, r->target, AXES));
     Value *threads = ir_binary(b, OP_SHL, team_count, ir_add(b, t.lane_bits, t.warp_bits));
     Job job = reduction_job(r, suffix, TARGET_GPU, parts);
@@ -178,12 +205,7 @@ Parts share_rows(const Reduction *r, const char *suffix, int width, int batch)
 
     Value *leads = ir_with(b, OP_EQ, ir_or(b, m.rank, m.stretch), 0);
     ir_begin_if(b, ir_and(b, leads, is_above(b, m.length, 0)));
-    Total total = new_total(f);
-    set_total(f, total, tuple);
-    add_other_stretches(&t, &m, total, shared);
-    if (width > 1)
-        add_row_end(&t, &m, total);
-    deliver_part(r, parts, m.target, m.part, total_value(f, total));
+    deliver_part(r, parts, m.target, m.part, combine_stretches(&t, &m, tuple, shared));
     ir_end(b, NO_VALUES);
     ir_end(b, NO_VALUES);
     return parts;

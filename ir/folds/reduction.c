@@ -1,12 +1,13 @@
-/* What all passes of a reduction share, and the one that suits any shape. No chain of
- * combinations is longer than about a hundred, so rounding errors grow as in a tree. */
+/* What all passes of a reduction share, and the one that suits any shape. */
 #include "ir/folds/reduction.h"
 
+#include "ir/folds/tree.h"
+#include "ir/gpu/tiling.h"
+
 enum {
-    LOOP_BATCH = 64,
-    CPU_PART = LOOP_BATCH * 64,
-    SHORTEST_GPU_PART = 64,
-    LONGEST_GPU_PART = 256,
+    LEAST_PART_BITS = 6,
+    MOST_PART_BITS = 8,
+    BULKY_PART_BITS = 4,  /* a thread keeps a tuple for each bit */
     GPU_THREAD_BITS = 18, /* about as many threads fill a GPU */
 };
 
@@ -23,24 +24,35 @@ Job reduction_job(const Reduction *r, const char *suffix, int targets, Parts par
     return (Job){r->fold.name, suffix, targets, work, one_value(r->fold.b, parts.row), 0};
 }
 
-Parts new_parts(const Reduction *r, Value *count)
+Parts new_parts(const Reduction *r, Value *const extents[AXES])
 {
     Builder *b = r->fold.b;
+    Value *count = product_of(b, extents, AXES);
     Value *all = ir_mul(b, count, product_of(b, r->target, AXES));
     Value *kept = ir_select(b, is_above(b, count, 1), all, ir_i64(b, 0));
     Value *length = checked_count(b, kept, r->fold.name, "partial results");
     Value *row = new_row(b, length, r->fold.size);
-    return (Parts){row, ir_narrow(b, count)};
+    return (Parts){row, ir_narrow(b, count), {extents[0], extents[1], extents[2], extents[3]}};
+}
+
+Parts new_row_parts(const Reduction *r, Value *pieces)
+{
+    return new_parts(r, (Value *[]){pieces, r->block[1], r->block[2], r->block[3]});
 }
 
 void source_position(const Reduction *r, Value *const target[AXES], Value *const inner[AXES],
                      int width, Value *position[AXES])
 {
     Builder *b = r->fold.b;
+    if (r->earlier) {
+        Value *size = ir_narrow(b, product_of(b, r->block, AXES));
+        Value *first = ir_mul(b, join_index(b, target, r->target, AXES), size);
+        position[0] = as_subscript(b, ir_add(b, first, join_index(b, inner, r->block, AXES)), 1);
+        position[1] = position[2] = position[3] = ir_i32(b, 0);
+        return;
+    }
     for (int axis = 0; axis < AXES; axis++) {
         Value *block = r->block[axis], *index = target[axis];
-        if (r->earlier)
-            index = axis ? ir_i32(b, 0) : join_index(b, target, r->target, AXES);
         if (axis == 0)
             block = ir_with(b, OP_DIV, block, width);
         position[axis] = as_subscript(b, ir_add(b, ir_mul(b, index, block), inner[axis]), 1);
@@ -82,82 +94,129 @@ Value *locate_piece(const Reduction *r, Value *index, Value *pieces, Value *targ
     return join_index(r->fold.b, inner, extents, AXES);
 }
 
+/* A part is a box whose sides are powers of two, cut off at the block's edges. A term's number is
+ * its coordinates' bits side by side, so the tree of the numbers is that of each axis in turn. */
 typedef struct {
     const Reduction *reduction;
-    Value *target[AXES];
-    Cursor cursor; /* within the block */
+    int last_axis;                       /* the blocks are known not to extend along later ones */
+    Value *bits[AXES], *shift[AXES + 1]; /* of each coordinate in a number */
+    Value *target[AXES], *corner[AXES], *sides[AXES];
 } Walk;
 
-static Values take_element(const Walk *walk, Value *exists, Value *has_next)
+static Value *coordinate_of(const Walk *walk, Value *number, int axis)
 {
-    Value *inner[AXES], *position[AXES];
-    read_cursor(walk->reduction->fold.b, &walk->cursor, has_next, inner);
-    source_position(walk->reduction, walk->target, inner, 1, position);
-    return source_element(walk->reduction, exists, position);
+    Builder *b = walk->reduction->fold.b;
+    if (axis > walk->last_axis)
+        return ir_i32(b, 0);
+    Value *rest = ir_binary(b, OP_USHR, number, walk->shift[axis]);
+    return axis == walk->last_axis ? rest : low_bits(b, rest, walk->bits[axis]);
 }
 
-static Values take_unrolled(const Walk *walk, Value *left, int batch)
+static Values take_batch(const Walk *walk, Value *first, int batch)
 {
     const Fold *f = &walk->reduction->fold;
-    Values *tuples = NEW_ARRAY(f->b->arena, Values, batch);
-    Value **exists = new_values(f->b, batch + 1).items;
-    exists[0] = ir_bool(f->b, true);
+    Builder *b = f->b;
+    Values *tuples = NEW_ARRAY(b->arena, Values, batch);
+    Value **exists = new_values(b, batch).items;
     for (int i = 0; i < batch; i++) {
-        exists[i + 1] = is_above(f->b, left, i + 1);
-        tuples[i] = take_element(walk, exists[i], exists[i + 1]);
+        Value *inner[AXES], *position[AXES];
+        exists[i] = ir_bool(b, true);
+        for (int axis = 0; axis < AXES; axis++) {
+            Value *at = coordinate_of(walk, ir_with(b, OP_ADD, first, i), axis);
+            if (i && !is_constant(at)) {
+                exists[i] = ir_and(b, exists[i], ir_lt(b, at, walk->sides[axis]));
+                at = ir_min(b, at, ir_with(b, OP_SUB, walk->sides[axis], 1));
+            }
+            inner[axis] = ir_add(b, walk->corner[axis], at);
+        }
+        source_position(walk->reduction, walk->target, inner, 1, position);
+        tuples[i] = source_element(walk->reduction, exists[i], position);
     }
     return combine_tree(f, tuples, exists, batch);
 }
 
-static Values take_in_loop(const Walk *walk, Value *left)
+/* The first number from `number` on that is within the part, or 0. */
+static Value *skip_gaps(const Walk *walk, Value *number)
 {
-    const Fold *f = &walk->reduction->fold;
-    Builder *b = f->b;
-    Value *yes = ir_bool(b, true);
-    Total total = new_total(f);
-    Op *loop = ir_begin_for(b, ir_with(b, OP_MIN, left, LOOP_BATCH), NO_VALUES);
-    Values tuple = take_element(walk, yes, yes);
-    add_to_total(f, total, ir_with(b, OP_EQ, loop_index(loop), 0), yes, tuple);
-    ir_end(b, NO_VALUES);
-    return total_value(f, total);
+    Builder *b = walk->reduction->fold.b;
+    for (int axis = 0;; axis++) {
+        Value *at = coordinate_of(walk, number, axis);
+        Value *is_within = is_constant(at) ? ir_bool(b, true) : ir_lt(b, at, walk->sides[axis]);
+        if (axis == walk->last_axis)
+            return ir_select(b, is_within, number, ir_i32(b, 0));
+        Value *last = ir_or(b, number, low_bits(b, ir_i32(b, -1), walk->shift[axis + 1]));
+        number = ir_select(b, is_within, number, ir_with(b, OP_ADD, last, 1));
+    }
 }
 
-static Values walk_part(Walk *walk, Value *first, Value *length, int batch)
+static Values walk_part(const Walk *walk, int most_bits, int batch)
 {
     const Fold *f = &walk->reduction->fold;
     Builder *b = f->b;
-    walk->cursor = new_cursor(b, first, walk->reduction->block);
-    int stride = batch ? batch : LOOP_BATCH;
-    Total total = new_total(f);
-    Value *step = loop_index(ir_begin_for(b, divide_up_by(b, length, stride), NO_VALUES));
-    Value *left = scale_add(b, step, -stride, length);
-    Values tuple = batch ? take_unrolled(walk, left, batch) : take_in_loop(walk, left);
-    add_to_total(f, total, ir_with(b, OP_EQ, step, 0), ir_bool(b, true), tuple);
-    ir_end(b, NO_VALUES);
-    return total_value(f, total);
+    int batch_bits = log2_of(batch);
+    Tree tree = new_tree(f, most_bits - batch_bits);
+    Op *loop = ir_begin_while(b, VALUES(ir_bool(b, true), ir_i32(b, 0)));
+    Value *step = ir_assume(b, loop_carried(loop, 1), 0, (1 << (most_bits - batch_bits)) - 1);
+    Value *first = ir_with(b, OP_MUL, step, batch);
+    Values tuple = take_batch(walk, first, batch);
+    Value *next =
+        ir_with(b, OP_USHR, skip_gaps(walk, ir_with(b, OP_ADD, first, batch)), batch_bits);
+    add_to_tree(f, tree, step, next, tuple);
+    ir_end(b, VALUES(is_above(b, next, 0), next));
+    return tree_total(f, tree);
+}
+
+/* Shares `part_bits` among the axes, the fastest first, and counts the parts along each. */
+static Walk plan_walk(const Reduction *r, Value *part_bits, Value *pieces[AXES])
+{
+    Builder *b = r->fold.b;
+    Walk walk = {.reduction = r, .shift = {ir_i32(b, 0)}};
+    for (int axis = 0; axis < AXES; axis++) {
+        walk.bits[axis] = ir_i32(b, 0);
+        pieces[axis] = r->block[axis];
+        if (!is_integer_constant(r->block[axis], 1)) {
+            Value *spare = ir_sub(b, part_bits, walk.shift[axis]);
+            walk.bits[axis] = ir_min(b, ceil_log2(b, r->block[axis]), spare);
+            Value *last = ir_with(b, OP_SUB, r->block[axis], 1);
+            pieces[axis] = ir_with(b, OP_ADD, ir_binary(b, OP_USHR, last, walk.bits[axis]), 1);
+            walk.last_axis = axis;
+        }
+        walk.shift[axis + 1] = ir_add(b, walk.shift[axis], walk.bits[axis]);
+    }
+    return walk;
 }
 
 Parts walk_blocks(const Reduction *r, const char *suffix, int targets, int batch)
 {
     Builder *b = r->fold.b;
-    Value *block_size = product_of(b, r->block, AXES);
-    Value *part_size = ir_i64(b, CPU_PART);
-    if (targets != TARGET_CPU) {
+    /* On the CPU a line is short, or SIMD lanes would have taken it. */
+    bool is_short =
+        targets == TARGET_CPU && is_integer_constant(product_of(b, r->block + 1, AXES - 1), 1);
+    int most_bits = !is_compact(&r->fold) ? BULKY_PART_BITS
+                    : is_short            ? LEAST_PART_BITS
+                                          : MOST_PART_BITS;
+    Value *part_bits = ir_i32(b, most_bits);
+    if (targets != TARGET_CPU && is_compact(&r->fold)) {
         Value *share = ir_binary(b, OP_SHR, source_size(r), ir_i32(b, GPU_THREAD_BITS));
-        part_size = clamp_between(b, share, SHORTEST_GPU_PART, LONGEST_GPU_PART);
+        share = clamp_between(b, share, 1 << LEAST_PART_BITS, 1 << MOST_PART_BITS);
+        part_bits = ceil_log2(b, ir_narrow(b, share));
     }
-    Parts parts = new_parts(r, ir_divide_up(b, block_size, part_size));
+    Value *pieces[AXES], *piece[AXES], *digits[AXES + 1];
+    Walk walk = plan_walk(r, part_bits, pieces);
+    Parts parts = new_parts(r, pieces);
     Value *extents[] = {r->target[0], r->target[1], r->target[2], r->target[3], parts.count};
     Value *count = product_of(b, extents, AXES + 1);
     Value *item = begin_items(b, reduction_job(r, suffix, targets, parts), count);
 
-    Value *digits[AXES + 1];
     split_index(b, item, extents, AXES + 1, digits);
-    Walk walk = {.reduction = r, .target = {digits[0], digits[1], digits[2], digits[3]}};
-    Value *first = ir_mul(b, ir_extend(b, digits[AXES]), part_size);
-    Value *length = ir_narrow(b, ir_min(b, part_size, ir_sub(b, block_size, first)));
-    Values tuple = walk_part(&walk, first, as_subscript(b, length, 1), batch);
-    deliver_part(r, parts, walk.target, digits[AXES], tuple);
+    split_index(b, digits[AXES], pieces, AXES, piece);
+    for (int axis = 0; axis < AXES; axis++) {
+        walk.target[axis] = digits[axis];
+        walk.corner[axis] = ir_binary(b, OP_SHL, piece[axis], walk.bits[axis]);
+        Value *rest = ir_sub(b, r->block[axis], walk.corner[axis]);
+        walk.sides[axis] = ir_min(b, rest, power_of_two(b, walk.bits[axis]));
+    }
+    deliver_part(r, parts, walk.target, digits[AXES], walk_part(&walk, most_bits, batch));
     end_items(b);
     return parts;
 }

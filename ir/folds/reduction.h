@@ -1,5 +1,6 @@
 /* One pass of a reduction. It cuts each target's block into parts and combines each part. With one
- * part to a block it finishes; otherwise it leaves the parts for another pass. */
+ * part to a block it finishes; otherwise it leaves the parts for another pass. A part is a
+ * subtree of the block's tree (see tree.h), unless the operator is exact. */
 #ifndef IR_FOLDS_REDUCTION_H
 #define IR_FOLDS_REDUCTION_H
 
@@ -8,6 +9,7 @@
 typedef struct {
     Value *row;   /* the parts of each target in turn; empty once the reduction has finished */
     Value *count; /* i32, for each target */
+    Value *extents[AXES]; /* of a target's parts, which are the next pass's block */
 } Parts;
 
 typedef struct {
@@ -19,8 +21,10 @@ typedef struct {
 Value *source_size(const Reduction *r);
 Job reduction_job(const Reduction *r, const char *suffix, int targets, Parts parts);
 
-/* `count` is an i64. */
-Parts new_parts(const Reduction *r, Value *count);
+Parts new_parts(const Reduction *r, Value *const extents[AXES]);
+
+/* Parts that are the pieces of each row. */
+Parts new_row_parts(const Reduction *r, Value *pieces);
 
 /* The source position of what is `inner` within the block of `target`. On x, `inner` and the result
  * count vectors of `width` elements. */
@@ -37,18 +41,19 @@ void deliver_part(const Reduction *r, Parts parts, Value *const target[AXES], Va
 Value *locate_piece(const Reduction *r, Value *index, Value *pieces, Value *target[AXES],
                     Value *inner[AXES]);
 
-/* A thread walks each part in row-major order, `batch` elements at a time, or in a loop if that is
- * 0. Any shape works, and neighbouring threads take neighbouring targets. */
+/* A thread walks each part in row-major order, `batch` elements at a time.
+ * Any shape works, and neighbouring threads take neighbouring targets. */
 Parts walk_blocks(const Reduction *r, const char *suffix, int targets, int batch);
 
 /* GPU: a team of threads shares each part, a piece of one row. At each step a thread takes `batch`
  * elements, in vectors of `width`. Unless there is one block to a row, `width` divides a block. */
 Parts share_rows(const Reduction *r, const char *suffix, int width, int batch);
 
-/* CPU, for an operator that commutes: each SIMD lane keeps a total for a piece of one row. */
-Parts interleave_rows(const Reduction *r);
+/* CPU: SIMD lanes share each part, a piece of one row. */
+Parts sweep_rows(const Reduction *r);
 
-/* CPU, for blocks that extend only along y: each SIMD lane takes a target. */
-Parts sweep_columns(const Reduction *r);
+/* CPU, for blocks that extend only along y: each SIMD lane takes a target, `batch` rows at a time.
+ */
+Parts sweep_columns(const Reduction *r, int batch);
 
 #endif

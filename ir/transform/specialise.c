@@ -307,10 +307,24 @@ static Value *can_collapse(Builder *b, const Op *operation)
     return holds;
 }
 
+/* Whether every extent is a power of two, but for the slowest that is not 1. */
+static Value *has_one_tree(Builder *b, Value *const extents[AXES])
+{
+    Value *holds = ir_bool(b, true), *are_powers = holds;
+    for (int axis = 0; axis < AXES; axis++) {
+        holds = ir_and(b, holds, ir_or(b, are_powers, ir_with(b, OP_EQ, extents[axis], 1)));
+        Value *is_power = ir_with(b, OP_EQ, ir_unary(b, OP_POPCOUNT, extents[axis]), 1);
+        are_powers = ir_and(b, are_powers, is_power);
+    }
+    return holds;
+}
+
 Specialised specialise(Builder *b, const Op *operation, Assumptions assumptions)
 {
     Specialiser s = {operation, assumptions, .tests = start_tests(b)};
     s.is_collapsed = assumptions.collapses ? can_collapse(b, operation) : ir_bool(b, false);
+    if (assumptions.keeps_trees)
+        s.is_collapsed = ir_and(b, s.is_collapsed, has_one_tree(b, operation->operands));
     Op narrowed = *operation;
     narrowed.operands = arena_copy(b->arena, operation->operands,
                                    sizeof(Value *) * (size_t)operation->operand_count);

@@ -28,6 +28,7 @@ typedef struct {
     /* Where position matters only as each stream's own element, and all are contiguous and of one
      * shape, the domain becomes one row. For a reduction, only if it has one result. */
     bool collapses;
+    bool keeps_trees; /* and only if the row's pairwise tree is that of the axes in turn */
     int edges;
 } Assumptions;
 

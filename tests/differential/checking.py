@@ -14,7 +14,7 @@ import harness
 import numpy as np
 from host_printing import program
 from model import Run
-from pipeline_evaluation import evaluate, has_float_sum, is_exact
+from pipeline_evaluation import evaluate, has_float_scan, is_exact
 
 HERE = Path(__file__).resolve().parent
 PLAIN, QUICK_CFLAGS = "-O0", "-O0 -DSK_QUICK_BUILD"
@@ -154,7 +154,7 @@ class Batch:
 
     def fault_of(self, i, target):
         case, outcome = self.cases[i], self.outcomes_on(target)[i]
-        is_plain = self.method.is_against_plain and not has_float_sum(case) or not is_exact(case)
+        is_plain = self.method.is_against_plain and not has_float_scan(case) or not is_exact(case)
         plain = self.outcomes_on(REFERENCE)[i] if is_plain else None
         if fault := next((o for o in (plain, outcome) if isinstance(o, Fault)), None):
             return fault

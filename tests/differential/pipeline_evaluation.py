@@ -8,7 +8,7 @@ import numpy as np
 from evaluation import Frame, run_kernel
 from model import Function, block, steps_in
 
-# The roundings that one element of a float sum may meet, beyond those of a balanced tree.
+# The roundings that one element of a float scan may meet, beyond those of a balanced tree.
 EXTRA_DEPTH = 32
 
 
@@ -29,12 +29,20 @@ def iterator(shape, low, high):
     return a.fma(*np.broadcast_arrays(positions, steps, np.float32(low)))
 
 
-def as_blocks(data, target):
-    """The target's axes, then one for the elements of its block in row-major order."""
-    rank = len(target)
-    sides = [side for n, m in zip(data.shape, target) for side in (m, n // m)]
-    order = [*range(0, 2 * rank, 2), *range(1, 2 * rank, 2), 2 * rank]
-    return data.reshape(*sides, -1).transpose(order).reshape(*target, -1, data.shape[-1])
+def tree(combine, terms):
+    """The pairwise tree along the first axis."""
+    while len(terms) > 1:
+        paired = len(terms) // 2 * 2
+        terms = np.concatenate([combine(terms[:paired:2], terms[1:paired:2]), terms[paired:]])
+    return terms[0]
+
+
+def reduce(combine, data, target):
+    """Each block along x, then y, and so on."""
+    for axis, blocks in reversed(list(enumerate(target))):
+        split = data.reshape(*data.shape[:axis], blocks, -1, *data.shape[axis + 1 :])
+        data = tree(combine, np.moveaxis(split, axis + 1, 0))
+    return data
 
 
 def scan(combine, data):
@@ -77,15 +85,17 @@ class PipelineFrame(Frame):
         views, fold = node.detail
         type = views[0].stream.type
         data = a.load(arrays[0], type)
+        combine = a.COMBINATIONS[fold.operator]
         if fold.kind == "reduce":
-            data = as_blocks(data, (1,) * (data.ndim - 1) if node.args else arrays[1].shape[:-1])
-        keep = (lambda x: x) if fold.kind == "scan" else lambda x: x[..., -1, :]
-        if fold.operator == "+" and type.is_float:
-            depth = math.log2(data.shape[-2]) + EXTRA_DEPTH
-            data = data.astype(np.longdouble)
-            sizes = keep(abs(data).cumsum(-2))
-            self.bounds[views[1].stream.name] = sizes * depth * np.finfo(type.dtype).epsneg
-        result = keep(scan(a.COMBINATIONS[fold.operator], data))
+            target = (1,) * (data.ndim - 1) if node.args else arrays[1].shape[:-1]
+            result = reduce(combine, data, target)
+        else:
+            if fold.operator == "+" and type.is_float:
+                depth = math.log2(data.shape[-2]) + EXTRA_DEPTH
+                data = data.astype(np.longdouble)
+                sizes = abs(data).cumsum(-2)
+                self.bounds[views[1].stream.name] = sizes * depth * np.finfo(type.dtype).epsneg
+            result = scan(combine, data)
         if node.args:
             self.variables[node.args[0].detail] = result.reshape(1, -1)
         else:
@@ -121,15 +131,16 @@ def is_exact(case):
     return not any(node.op == "inexact" for f in case.functions() for node in f.body.walk())
 
 
-def has_float_sum(case):
+def has_float_scan(case):
     folds = (
         step.detail for f in case.functions() for step in steps_in(f.body) if step.op == "fold"
     )
-    return any(f.callee.operator == "+" and f.views[0].stream.type.is_float for f in folds)
+    sums = [f for f in folds if f.callee.kind == "scan" and f.callee.operator == "+"]
+    return any(f.views[0].stream.type.is_float for f in sums)
 
 
 def evaluate(case, run, arguments):
-    """What each stream holds afterwards, and for float sums how far from that they may be."""
+    """What each stream holds afterwards, and for float scans how far from that they may be."""
     streams, bounds = {name: array.copy() for name, array in arguments.items()}, {}
     sizes = {f"n_{name}": np.int32([[value]]) for name, value in run.extents.items()}
     host = PipelineFrame(Function("host", (), block()), sizes, streams, bounds)

@@ -104,13 +104,15 @@ class PipelineMaker:
         return block(*steps)
 
     def fold(self, source, kind, axes):
-        """With an operator that does not round, so that later steps may depend on the result."""
+        """A scan gets an operator that does not round, so that later steps may depend on it."""
         dice, pool = self.dice, self.pool
         type = source.stream.type
         operators = ["min", "max"]
         if not type.loaded.is_float:
             operators += ["+", "+", "^", "first", "last"]
             operators += ["compose"] * 5 * (type.width == 2 and type.scalar != "bool")
+        elif kind != "scan" and type == type.loaded:
+            operators += ["+", "+"]
         fold = Fold(
             "scan" if kind == "scan" else "reduce", dice.choice(operators), next(self.names)
         )
