@@ -353,7 +353,7 @@ Op *ir_end_draft(Builder *b, Values yields)
         ir_next_region(b, yields);
     }
     Op *op = close_region(b, owner->code == OP_MAP ? NO_VALUES : yields);
-    if (op->code == OP_IF || is_loop(op))
+    if (op->code == OP_IF || op->code == OP_COMBINE || is_loop(op))
         add_yielded_results(b, op);
     else if (op->code == OP_LAUNCH)
         add_results(b, op, 1, IR_BOOL, 0);

@@ -36,7 +36,7 @@ static void keep(Liveness *live, Op *op)
         }
         for (int i = 0; i < (op->code == OP_FOR ? 1 : op->operand_count); i++)
             need(live, op->operands[i]);
-        for (int i = 0; i < op->region_count && is_stream_operation(op); i++)
+        for (int i = 0; i < op->region_count && op->code != OP_IF && !is_loop(op); i++)
             LIST_EACH (yield, op->regions[i]->yields)
                 need(live, *yield);
     }

@@ -185,7 +185,7 @@ static void copy_loop(Rewriter *r, Op *op)
         replace(r, op->results[i], is_unchanged[i] ? initial.items[i] : results[i]);
 }
 
-/* Copies a launch or a stream operation up to its end, and returns what its last region yields. */
+/* Copies a launch, stream operation or COMBINE up to its end, and returns what its last region yields. */
 static Values copy_device_regions(Rewriter *r, Op *op)
 {
     Builder *b = r->b;
@@ -201,7 +201,7 @@ static Values copy_device_regions(Rewriter *r, Op *op)
         Value **arguments = NEW_ARRAY(b->arena, Value *, old.count + AXES);
         if (i > 0)
             ir_next_region(b, yields);
-        if (i != 1)
+        if (i != 1 && op->code != OP_COMBINE)
             ir_add_position(b, operands.items + (i == 2 && op->code == OP_REDUCE ? AXES : 0),
                             arguments);
         for (int k = b->region->arguments.count; k < old.count; k++)

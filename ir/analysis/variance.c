@@ -120,7 +120,7 @@ static int own_bits(const Flow *f, const Op *op)
 static void flow(Flow *f, const Region *region)
 {
     REGION_EACH (op, region) {
-        if (op->region_count) {
+        if (op->code == OP_IF || is_loop(op)) {
             flow_through_control(f, op);
             for (int i = 0; i < op->region_count; i++)
                 flow(f, op->regions[i]);

@@ -1,7 +1,8 @@
-/* Reads the accesses of a region. Only streams that follow the position count: gathers are left
- * to the caches. */
+/* Reads the accesses of a region. Only streams that follow the position count: other gathers are
+ * left to the caches. */
 #include "ir/folds/element.h"
 
+#include "ir/analysis/variance.h"
 #include "ir/rewrite.h"
 
 enum { PACK_BYTES = 16, BATCH_OPS = 512 };
@@ -19,6 +20,9 @@ static bool follows_position(const Op *op)
     if (!is_access(op))
         return false;
     Role role = op->as.access.role;
+    const Value *x = op->operands[ACCESS_X];
+    if (role == ROLE_MEMORY)
+        return position_axis(x->op && op_has(x->op, EDGE_RULE) ? x->op->operands[0] : x) == 0;
     return role == ROLE_INPUT || role == ROLE_FLOAT_INPUT || role == ROLE_OUTPUT;
 }
 

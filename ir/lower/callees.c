@@ -136,6 +136,7 @@ static const Helper *helper_of(Lowering *l, const Routine *routine)
     if (!callee || l->has_failed)
         return helper;
     simplify(callee->function);
+    lower_trees(callee->function);
     helper->sources = drop_unused_parameters(l->module->arena, callee);
     int scalars = callee->parameters.count + callee->results.count;
     helper->size = region_size(callee->function->body) - scalars;

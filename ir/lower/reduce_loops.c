@@ -1,12 +1,8 @@
-/* The tree of a `reduce for`, for one element. A turn runs with its accumulators empty, which for a
- * sum is -0 and for a product 1, since those change no bit; other accumulators get a flag.
- *
- * Partial results are kept like the digits of a binary counter: level L holds the tree of 2^L turns
- * while bit L of the number of turns so far is set. The lowest levels are variables, which vanish
- * when a block of turns is unrolled. The others are a stack, touched once for each block. */
+/* A `reduce for`, for one element. A turn runs with its accumulators empty, which for a sum is -0
+ * and for a product 1, since those change no bit; other accumulators get a flag. What the turn
+ * leaves in them goes to a COMBINE. */
 #include "ir/lower/lowering.h"
-
-enum { BLOCK_LEVELS = 3, BLOCK = 1 << BLOCK_LEVELS };
+#include "ir/transform/trees.h"
 
 /* A partial result is the scalars of each accumulator, each followed by its flag if it has one. */
 typedef struct Tree {
@@ -15,8 +11,7 @@ typedef struct Tree {
     Values empty;
     Value **flags; /* for each accumulator, a variable that says if this turn has a term, or NULL */
     Value *start, *step;
-    Values levels[BLOCK_LEVELS + 1], stack; /* arrays; the last level takes a whole block */
-    const Expr *plain_update;               /* the one that is being lowered as written */
+    const Expr *plain_update; /* the one that is being lowered as written */
 } Tree;
 
 static const Update *first_update(const Accumulator *accumulator)
@@ -101,18 +96,37 @@ static Scalars combine_flagged(Lowering *l, const Update *update, Scalars left, 
     return ir_end(b, as_values(alone, type));
 }
 
-static Values combine(Lowering *l, const Tree *tree, Values left, Values right)
+static int scalars_in(const Accumulator *accumulator)
+{
+    return first_update(accumulator)->place->type->scalar_count + accumulator->lacks_identity;
+}
+
+static Values combine_one(Lowering *l, const Accumulator *accumulator, Scalars left, Scalars right)
+{
+    const Update *update = first_update(accumulator);
+    int count = update->place->type->scalar_count;
+    Values result = {new_scalars(l, count + 1), 0, count + 1};
+    append(l, &result,
+           (accumulator->lacks_identity ? combine_flagged : combine_terms)(l, update, left, right),
+           count);
+    if (accumulator->lacks_identity)
+        append(l, &result, (Value *[]){ir_or(l->b, left[count], right[count])}, 1);
+    return result;
+}
+
+/* As a step of a loop's tree, or else at once. */
+static Values combine(Lowering *l, const Tree *tree, Values left, Values right, bool is_step)
 {
     Values result = {new_scalars(l, left.count), 0, left.count};
     LIST_EACH (accumulator, tree->loop->reduce->accumulators) {
-        const Update *update = first_update(accumulator);
-        int count = update->place->type->scalar_count;
+        int count = scalars_in(accumulator);
         Scalars x = left.items + result.count, y = right.items + result.count;
-        append(l, &result,
-               (accumulator->lacks_identity ? combine_flagged : combine_terms)(l, update, x, y),
-               count);
-        if (accumulator->lacks_identity)
-            append(l, &result, (Value *[]){ir_or(l->b, x[count], y[count])}, 1);
+        if (is_step) {
+            x = ir_begin_combine(l->b, (Values){x, count, 0}, (Values){y, count, 0});
+            y = x + count;
+        }
+        Values combined = combine_one(l, accumulator, x, y);
+        append(l, &result, is_step ? ir_end(l->b, combined) : combined.items, count);
     }
     return result;
 }
@@ -163,68 +177,13 @@ static Values empty_partial(Lowering *l, const ReduceLoop *loop)
     return empty;
 }
 
-/* Arrays for `count` partial results. */
-static Values new_partials(Lowering *l, const Tree *tree, int count)
-{
-    Values arrays = {0};
-    LIST_EACH (scalar, tree->empty) {
-        Array array = {.type = (*scalar)->type, .count = count, .is_zeroed = count == 1};
-        append(l, &arrays, (Value *[]){ir_name(ir_array(l->b, array), "partial")}, 1);
-    }
-    return arrays;
-}
-
-static Values get_partial(Lowering *l, Values arrays, Value *index)
-{
-    Values partial = {new_scalars(l, arrays.count), arrays.count, 0};
-    for (int i = 0; i < arrays.count; i++)
-        partial.items[i] = ir_get(l->b, arrays.items[i], index);
-    return partial;
-}
-
-static void set_partial(Lowering *l, Values arrays, Value *index, Values partial)
-{
-    for (int i = 0; i < arrays.count; i++)
-        ir_set(l->b, arrays.items[i], index, partial.items[i]);
-}
-
-static Value *has_bit(Builder *b, Value *number, Value *bit)
-{
-    return ir_with(b, OP_NE, ir_with(b, OP_AND, ir_binary(b, OP_USHR, number, bit), 1), 0);
-}
-
-static Value *bit_length(Builder *b, Value *number)
-{
-    return ir_sub(b, ir_i32(b, 32), ir_unary(b, OP_CLZ, number));
-}
-
-/* Adds the tree of 2^level turns that ends with turn `index` of its block. */
-static void carry(Lowering *l, const Tree *tree, Value *index, int level, Values partial)
-{
-    Builder *b = l->b;
-    Value *zero = ir_i32(b, 0);
-    if (level == BLOCK_LEVELS) {
-        set_partial(l, tree->levels[level], zero, partial);
-        return;
-    }
-    ir_begin_if(b, has_bit(b, index, ir_i32(b, level)));
-    carry(l, tree, index, level + 1,
-          combine(l, tree, get_partial(l, tree->levels[level], zero), partial));
-    ir_next_region(b, NO_VALUES);
-    set_partial(l, tree->levels[level], zero, partial);
-    ir_end(b, NO_VALUES);
-}
-
-/* Runs `count` turns from number `first`, a multiple of BLOCK, into the lowest levels. */
-static void run_block(Lowering *l, Tree *tree, Value *first, Value *count)
+static Values run_turns(Lowering *l, Tree *tree, Value *count)
 {
     Builder *b = l->b;
     const ReduceLoop *loop = tree->loop->reduce;
     Scalar scalar = loop->counter->type->scalar, wide = promoted_scalar(scalar);
-    for (int level = 0; level < BLOCK_LEVELS; level++)
-        tree->levels[level] = new_partials(l, tree, 1);
-    Value *index = loop_index(ir_begin_for(b, count, NO_VALUES));
-    Value *turn = convert_scalar(b, ir_add(b, first, index), SCALAR_UINT, wide);
+    const Op *turns = ir_begin_for(b, count, tree->empty);
+    Value *turn = convert_scalar(b, loop_index(turns), SCALAR_UINT, wide);
     Value *counter =
         convert_scalar(b, ir_add(b, tree->start, ir_mul(b, turn, tree->step)), wide, scalar);
     store_value(l, binding_of(l, loop->counter)->variable, &counter);
@@ -233,63 +192,9 @@ static void run_block(Lowering *l, Tree *tree, Value *first, Value *count)
     lower_turn(l, tree->loop);
     l->frame->tree = tree->outer;
     set_location(l, tree->loop->location);
-    Values partial = read_accumulators(l, tree, tree->flags);
-    carry(l, tree, index, 0, partial);
-    ir_end(b, NO_VALUES);
-}
-
-/* Puts element `index` of `arrays` on the left of the partial result in the variables `total`. */
-static void prepend(Lowering *l, const Tree *tree, Values arrays, Value *index, Values total)
-{
-    Value *zero = ir_i32(l->b, 0);
-    Values left = get_partial(l, arrays, index);
-    set_partial(l, total, zero, combine(l, tree, left, get_partial(l, total, zero)));
-}
-
-static void run_whole_blocks(Lowering *l, Tree *tree, Value *blocks)
-{
-    Builder *b = l->b;
-    Values total = tree->levels[BLOCK_LEVELS];
-    Value *block = loop_index(ir_begin_for(b, blocks, NO_VALUES));
-    run_block(l, tree, ir_with(b, OP_MUL, block, BLOCK), ir_i32(b, BLOCK));
-    Value *changed_bits = ir_binary(b, OP_XOR, block, ir_with(b, OP_ADD, block, 1));
-    Value *carries = ir_with(b, OP_SUB, bit_length(b, changed_bits), 1);
-    prepend(l, tree, tree->stack, loop_index(ir_begin_for(b, carries, NO_VALUES)), total);
-    ir_end(b, NO_VALUES);
-    set_partial(l, tree->stack, carries, get_partial(l, total, ir_i32(b, 0)));
-    ir_end(b, NO_VALUES);
-}
-
-static Values run_tree(Lowering *l, Tree *tree, Value *count)
-{
-    Builder *b = l->b;
-    Value *zero = ir_i32(b, 0), *blocks = ir_with(b, OP_USHR, count, BLOCK_LEVELS);
-    Value *rest = ir_with(b, OP_AND, count, BLOCK - 1);
-    int height = 0;
-    while (height < 32 - BLOCK_LEVELS && blocks->facts.high >> height)
-        height++;
-    Values total = tree->levels[BLOCK_LEVELS] = new_partials(l, tree, 1);
-    if (height) {
-        tree->stack = new_partials(l, tree, height);
-        run_whole_blocks(l, tree, blocks);
-    }
-    bool has_rest = !is_integer_constant(rest, 0);
-    if (has_rest)
-        run_block(l, tree, ir_sub(b, count, rest), rest);
-    set_partial(l, total, zero, tree->empty);
-    for (int level = 0; level < BLOCK_LEVELS && has_rest; level++) {
-        ir_begin_if(b, has_bit(b, count, ir_i32(b, level)));
-        prepend(l, tree, tree->levels[level], zero, total);
-        ir_end(b, NO_VALUES);
-    }
-    if (height) {
-        Value *level = loop_index(ir_begin_for(b, bit_length(b, blocks), NO_VALUES));
-        ir_begin_if(b, has_bit(b, blocks, level));
-        prepend(l, tree, tree->stack, level, total);
-        ir_end(b, NO_VALUES);
-        ir_end(b, NO_VALUES);
-    }
-    return get_partial(l, total, zero);
+    Values carried = {turns->regions[0]->arguments.items + 1, tree->empty.count, 0};
+    Values terms = read_accumulators(l, tree, tree->flags);
+    return (Values){ir_end(b, combine(l, tree, carried, terms, true)), carried.count, 0};
 }
 
 /* By division, where the counter goes towards its bound without wrapping. Otherwise NULL. */
@@ -358,6 +263,6 @@ void lower_tree_loop(Lowering *l, const Stmt *stmt)
         outer_flags[i] = find_flag(tree.outer, update->whole, &update);
     }
     Values earlier = read_accumulators(l, &tree, outer_flags);
-    Values total = run_tree(l, &tree, count);
-    write_accumulators(l, loop, outer_flags, combine(l, &tree, earlier, total));
+    Values total = run_turns(l, &tree, count);
+    write_accumulators(l, loop, outer_flags, combine(l, &tree, earlier, total, false));
 }

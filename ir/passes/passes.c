@@ -16,6 +16,8 @@ static const Pass PASSES[] = {
     {"simplify", simplify, false},
     {"checks", hoist_checks, false},
     {"reports", lower_reports, false},
+    {"hoist", hoist_loops, true},
+    {"trees", lower_trees, false},
     {"fuse", fuse, true},
     {"defer", defer_reads, true},
     {"release", release_early, false},

@@ -23,6 +23,13 @@ void hoist_checks(Function *function);
 /* PRINT and ASSERT become writes to a log that the host reads. */
 void lower_reports(Function *function);
 
+/* Loops that many elements would repeat, or whose turns can run side by side, become stream
+ * operations of their own. */
+void hoist_loops(Function *function);
+
+/* The trees of `reduce for` loops become plain loops. */
+void lower_trees(Function *function);
+
 /* Producers into their consumers, and siblings. */
 void fuse(Function *function);
 

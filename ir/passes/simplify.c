@@ -1,6 +1,7 @@
 /* Variables become values and loops become counted, in turns, since each helps the other. */
 #include "ir/passes/passes.h"
 #include "ir/transform/normalise.h"
+#include "ir/transform/trees.h"
 
 enum {
     MAX_ROUNDS = 6,
@@ -18,4 +19,10 @@ void simplify(Function *function)
             break;
         promote(function);
     }
+}
+
+void lower_trees(Function *function)
+{
+    if (spell_out_trees(function))
+        simplify(function);
 }

@@ -6,6 +6,7 @@
 #include "ir/transform/integers.h"
 #include "ir/transform/loops.h"
 #include "ir/transform/promote.h"
+#include "ir/transform/trees.h"
 
 enum {
     MAX_ROUNDS = 6,
@@ -103,7 +104,7 @@ static bool has_many_taps(const Builder *b, const Op *loop, int64_t turns)
 static bool unroll(Rewriter *r, Normaliser *n, const Op *loop)
 {
     const Value *count = rewritten(r, loop->operands[0]);
-    if (!is_constant(count) ||
+    if (!is_constant(count) || has_tree(loop) ||
         constant_bits(count) > (decodes_index(loop) ? MAX_DECODED_TURNS : MAX_UNROLLED_TURNS))
         return false;
     int64_t turns = count->facts.low;
