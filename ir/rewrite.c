@@ -185,7 +185,8 @@ static void copy_loop(Rewriter *r, Op *op)
         replace(r, op->results[i], is_unchanged[i] ? initial.items[i] : results[i]);
 }
 
-/* Copies a launch, stream operation or COMBINE up to its end, and returns what its last region yields. */
+/* Copies a launch, stream operation or COMBINE up to its end, and returns what its last region
+ * yields. */
 static Values copy_device_regions(Rewriter *r, Op *op)
 {
     Builder *b = r->b;

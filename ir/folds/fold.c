@@ -119,7 +119,8 @@ Fold fold_of(Builder *b, const Op *draft)
     }
     lay_out(&f);
     f.is_exact = is_exact(f.combine);
-    f.any_order = f.is_exact && commutes(f.combine);
+    f.commutes = commutes(f.combine);
+    f.any_order = f.is_exact && f.commutes;
     f.is_cheap = is_cheap(f.combine);
     f.has_effects = has_effects(f.element);
     return f;
@@ -128,7 +129,7 @@ Fold fold_of(Builder *b, const Op *draft)
 Fold fold_of_sums(Builder *b, const char *name, IrType type, int count)
 {
     Fold f = {.b = b, .name = name, .count = count};
-    f.is_exact = f.any_order = f.is_cheap = true;
+    f.is_exact = f.commutes = f.any_order = f.is_cheap = true;
     f.types = NEW_ARRAY(b->arena, IrType, count);
     for (int i = 0; i < count; i++)
         f.types[i] = type;
@@ -203,7 +204,7 @@ Values combine(const Fold *f, Values left, Values right)
     return sums;
 }
 
-static Values combine_or(const Fold *f, Value *both, Values left, Values right, Values otherwise)
+Values combine_or(const Fold *f, Value *both, Values left, Values right, Values otherwise)
 {
     if (is_constant(both))
         return is_integer_constant(both, 1) ? combine(f, left, right) : otherwise;

@@ -14,7 +14,8 @@ typedef struct {
     int *offsets;     /* in memory */
     int size;         /* in memory */
     bool is_exact;    /* it does not round, so the grouping does not matter */
-    bool any_order;   /* it is exact and visibly commutes */
+    bool commutes;    /* visibly */
+    bool any_order;   /* it is exact and commutes */
     bool is_cheap;    /* combining is plain arithmetic, harmless on operands that do not exist */
     bool has_effects; /* the element region does, so it must run exactly once for each element */
 } Fold;
@@ -38,6 +39,9 @@ void fold_finish(const Fold *f, Value *const position[AXES], Values tuple);
 Values element_if(const Fold *f, Value *exists, Value *const position[AXES]);
 
 Values combine(const Fold *f, Values left, Values right);
+
+/* `otherwise`, unless `both` exist. */
+Values combine_or(const Fold *f, Value *both, Values left, Values right, Values otherwise);
 
 /* `left` alone, unless `right_exists`. */
 Values append_if(const Fold *f, Values left, Value *right_exists, Values right);

@@ -110,16 +110,17 @@ void record_total(const Pyramid *p, Value *row, Value *tile, Values total)
     store_tuple(p->fold, p->entries, entry_index(p, row, ir_i32(p->fold->b, 0), tile), total);
 }
 
-/* Adds `count` entries from `first` to `total`, which is empty if `is_empty`. */
-static void add_entries(const Pyramid *p, Total total, Value *is_empty, Value *first, Value *count)
+/* The tree of 2^bits entries from `first`. */
+static Values combine_entries(const Pyramid *p, Value *first, Value *bits)
 {
     const Fold *f = p->fold;
     Builder *b = f->b;
-    Value *turn = loop_index(ir_begin_for(b, count, NO_VALUES));
+    Tree tree = new_tree(f, WARP_BITS);
+    Value *count = power_of_two(b, bits), *turn = loop_index(ir_begin_for(b, count, NO_VALUES));
     Values entry = load_tuple(f, p->entries, as_subscript(b, ir_add(b, first, turn), 1));
-    Value *is_first = ir_and(b, is_empty, ir_with(b, OP_EQ, turn, 0));
-    add_to_total(f, total, is_first, ir_bool(b, true), entry);
+    add_to_tree(f, tree, turn, next_term(b, turn, count), entry);
     ir_end(b, NO_VALUES);
+    return tree_total(f, tree);
 }
 
 void complete_pyramid(const Pyramid *p, int targets)
@@ -134,41 +135,47 @@ void complete_pyramid(const Pyramid *p, int targets)
     Value *count = product_of(b, extents, 2);
     Job job = {f->name, "levels", targets, .work = ir_with(b, OP_MUL, count, WARP_SIZE)};
     split_index(b, ir_narrow(b, begin_items(b, job, count)), extents, 2, at);
-    Total total = new_total(f);
     Value *first = entry_index(p, at[1], below, ir_with(b, OP_MUL, at[0], WARP_SIZE));
-    add_entries(p, total, ir_bool(b, true), first, ir_i32(b, WARP_SIZE));
-    Value *index = entry_index(p, at[1], level, at[0]);
-    store_tuple(f, p->entries, index, total_value(f, total));
+    Values total = combine_entries(p, first, ir_i32(b, WARP_BITS));
+    store_tuple(f, p->entries, entry_index(p, at[1], level, at[0]), total);
     end_items(b);
     ir_end(b, NO_VALUES);
 }
 
-/* Opens a loop over the levels from the top. */
-static Value *begin_levels(const Pyramid *p)
+/* Opens a loop over the set bits of `tile`, from the top. Gives the bit's place, and the tile with
+ * that bit and the lower ones cleared. */
+static Value *begin_bits(Builder *b, Value *tile, Value **start)
 {
-    Builder *b = p->fold->b;
-    Value *top = ir_with(b, OP_SUB, p->levels, 1);
-    return ir_sub(b, top, loop_index(ir_begin_for(b, p->levels, NO_VALUES)));
+    Value *rest = loop_carried(ir_begin_for(b, ir_unary(b, OP_POPCOUNT, tile), VALUES(tile)), 0);
+    *start = ir_binary(b, OP_XOR, tile, rest);
+    return ir_assume(b, ir_sub(b, ir_i32(b, 31), ir_unary(b, OP_CLZ, rest)), 0, 30);
+}
+
+/* Ends it, adding that bit's subtree to `prefix`. */
+static Values end_bits(const Fold *f, Total prefix, Value *bit, Values subtree)
+{
+    Builder *b = f->b;
+    const Op *loop = b->region->owner;
+    add_to_total(f, prefix, ir_with(b, OP_EQ, loop_index(loop), 0), ir_bool(b, true), subtree);
+    ir_end(b, VALUES(low_bits(b, loop_carried(loop, 0), bit)));
+    return total_value(f, prefix);
 }
 
 Values prefix_of_tile(const Pyramid *p, Value *row, Value *tile)
 {
-    const Fold *f = p->fold;
-    Builder *b = f->b;
-    Total total = new_total(f);
-    Value *level = begin_levels(p);
-    Value *above = ancestor(b, tile, level);
-    Value *digit = digit_of(b, above);
-    Value *first = entry_index(p, row, level, ir_sub(b, above, digit));
-    add_entries(p, total, ir_eq(b, above, digit), first, digit);
-    ir_end(b, NO_VALUES);
-    return total_value(f, total);
+    Builder *b = p->fold->b;
+    Total prefix = new_total(p->fold);
+    Value *start, *bit = begin_bits(b, tile, &start);
+    Value *level = ir_with(b, OP_UDIV, bit, WARP_BITS);
+    Value *first = entry_index(p, row, level, ancestor(b, start, level));
+    Values subtree = combine_entries(p, first, ir_with(b, OP_UREM, bit, WARP_BITS));
+    return end_bits(p->fold, prefix, bit, subtree);
 }
 
 /* The last tile under an entry publishes it. Level 1 has been seen to already, as every tile needs
- * it promptly; the higher ones can wait until all of `level_sums` are there. */
+ * it promptly; the higher ones can wait until all of `subtrees` are there. */
 static void publish_upper_levels(const Pyramid *p, Value *row, Value *tile, Values tile_total,
-                                 Values level_sums)
+                                 Values subtrees)
 {
     const Fold *f = p->fold;
     Builder *b = f->b;
@@ -177,18 +184,23 @@ static void publish_upper_levels(const Pyramid *p, Value *row, Value *tile, Valu
     Total total = new_total(f);
     set_total(f, total, tile_total);
     Value *below = loop_index(ir_begin_for(b, closed, NO_VALUES));
-    Values before = get_tuple(f, level_sums, below);
-    Values sum = combine(f, before, total_value(f, total));
-    set_total(f, total, sum);
+    Value *bit = loop_index(ir_begin_for(b, ir_i32(b, WARP_BITS), NO_VALUES));
+    Values before = get_tuple(f, subtrees, scale_add(b, below, WARP_BITS, bit));
+    set_total(f, total, combine(f, before, total_value(f, total)));
+    ir_end(b, NO_VALUES);
     Value *level = ir_with(b, OP_ADD, below, 1);
     ir_begin_if(b, is_above(b, level, 1));
-    publish(p, entry_index(p, row, level, ancestor(b, tile, level)), sum);
+    Value *index = entry_index(p, row, level, ancestor(b, tile, level));
+    publish(p, index, total_value(f, total));
     ir_end(b, NO_VALUES);
     ir_end(b, NO_VALUES);
 }
 
-/* Each warp takes a level, and its first lane gets the entries of it that come before the tile. */
-static Values sum_level(const Pyramid *p, Group group, Value *row, Value *tile)
+/* Each warp takes a level, and leaves in `subtrees` those of the five bits of the tile's digit.
+ * Gives the tree of the level's entries, with `total` for those that do not come before the tile.
+ */
+static Values climb_level(const Pyramid *p, Group group, Value *row, Value *tile, Values total,
+                          Values subtrees)
 {
     const Fold *f = p->fold;
     Builder *b = f->b;
@@ -198,47 +210,42 @@ static Values sum_level(const Pyramid *p, Group group, Value *row, Value *tile)
     Value *sibling = ir_add(b, ir_sub(b, above, digit), group.lane);
     Value *index = entry_index(p, row, group.warp, sibling);
     ir_next_region(b, p->is_live ? await_entry(p, index) : load_tuple(f, p->entries, index));
-    Values entry = results_of(f, ir_end(b, zero_tuple(f)));
-    return combine_lanes(f, entry, group.lane, ir_i32(b, WARP_BITS), digit);
+    Values entry = results_of(f, ir_end(b, total)), siblings[WARP_BITS];
+    Values tree = climb_lanes(f, entry, group.lane, ir_i32(b, WARP_BITS), siblings);
+    ir_begin_if(b, ir_eq(b, group.lane, digit));
+    for (int bit = 0; bit < WARP_BITS; bit++)
+        set_tuple(f, subtrees, scale_add(b, group.warp, WARP_BITS, ir_i32(b, bit)), siblings[bit]);
+    ir_end(b, NO_VALUES);
+    return tree;
 }
 
 Values look_back(const Pyramid *p, Group group, Value *row, Value *tile, Values total)
 {
     const Fold *f = p->fold;
     Builder *b = f->b;
-    Values level_sums = tuple_array(f, SPACE_SHARED, GROUP_WARPS);
+    Values subtrees = tuple_array(f, SPACE_SHARED, GROUP_WARPS * WARP_BITS);
     Value *leads = ir_with(b, OP_EQ, group.thread, 0);
     if (p->is_live) {
         ir_begin_if(b, leads);
         publish(p, entry_index(p, row, ir_i32(b, 0), tile), total);
         ir_end(b, NO_VALUES);
     }
-    Values sum = sum_level(p, group, row, tile);
-    ir_begin_if(b, ir_with(b, OP_EQ, group.lane, 0));
-    set_tuple(f, level_sums, group.warp, sum);
-    ir_end(b, NO_VALUES);
+    Values tree = climb_level(p, group, row, tile, total, subtrees);
     Value *closes = ir_and(b, leads, ir_with(b, OP_EQ, digit_of(b, tile), WARP_SIZE - 1));
     if (p->is_live) {
         ir_begin_if(b, closes);
-        Value *index = entry_index(p, row, ir_i32(b, 1), ancestor(b, tile, ir_i32(b, 1)));
-        publish(p, index, combine(f, sum, total));
+        publish(p, entry_index(p, row, ir_i32(b, 1), ancestor(b, tile, ir_i32(b, 1))), tree);
         ir_end(b, NO_VALUES);
     }
     group_barrier(b);
     if (p->is_live) {
         ir_begin_if(b, closes);
-        publish_upper_levels(p, row, tile, total, level_sums);
+        publish_upper_levels(p, row, tile, total, subtrees);
         ir_end(b, NO_VALUES);
     }
-
     Total prefix = new_total(f);
-    Value *level = begin_levels(p);
-    Value *above = ancestor(b, tile, level);
-    Value *exists = is_above(b, digit_of(b, above), 0);
-    Value *is_first = ir_and(b, exists, ir_with(b, OP_LT, above, WARP_SIZE));
-    add_to_total(f, prefix, is_first, exists, get_tuple(f, level_sums, level));
-    ir_end(b, NO_VALUES);
-    return total_value(f, prefix);
+    Value *start, *bit = begin_bits(b, tile, &start);
+    return end_bits(f, prefix, bit, get_tuple(f, subtrees, bit));
 }
 
 void scan_lanes(const Fold *f, Values *tuples, int count, Value *lane, Value *bits)

@@ -1,13 +1,12 @@
 /* Finds, for each tile of a row, the combination of the tiles before it.
  *
- * Totals are kept in a pyramid: an entry of one level combines 32 of the level below. Writing a
- * tile's number in base 32, its prefix is as many entries from each level as the digit there says.
- * That tree depends on the number alone, so floats round the same way in every run, and no tile
- * waits for a chain of others. */
+ * Totals are kept in a pyramid: an entry of one level is the tree of 32 of the level below. Writing
+ * a tile's number in base 32, its prefix is as many entries from each level as the digit there
+ * says. That keeps the order of running.h, and no tile waits for a chain of others. */
 #ifndef IR_FOLDS_PREFIXES_H
 #define IR_FOLDS_PREFIXES_H
 
-#include "ir/folds/fold.h"
+#include "ir/folds/running.h"
 
 typedef struct {
     const Fold *fold;
@@ -31,7 +30,8 @@ Values prefix_of_tile(const Pyramid *p, Value *row, Value *tile);
 /* The same by a whole group, which first adds its tile's `total` to a live pyramid. */
 Values look_back(const Pyramid *p, Group group, Value *row, Value *tile, Values total);
 
-/* Turns each of `count` tuples into its inclusive scan over teams of 2^bits lanes. */
+/* These two are for exact operators. The first turns each of `count` tuples into its inclusive scan
+ * over teams of 2^bits lanes. */
 void scan_lanes(const Fold *f, Values *tuples, int count, Value *lane, Value *bits);
 
 /* Takes each warp's total from its last lane. Gives the combination of the warps before this one

@@ -6,11 +6,11 @@
 
 #include "ir/builder.h"
 
-/* Up to a warp takes each row. */
-void scan_short_rows(Builder *b, const Op *draft);
+/* Up to a warp takes each row, which has at most 2^bits elements. */
+void scan_short_rows(Builder *b, const Op *draft, int bits);
 
-/* A group takes each tile of a row, in vectors of `width` elements. It is one pass
- * on CUDA and two on OpenCL. */
-void scan_tiles(Builder *b, const Op *draft, int target, int width);
+/* A group takes each tile of a row, in vectors of `width` elements; a row has at least one. One
+ * pass needs what a live pyramid does (see prefixes.h). */
+void scan_tiles(Builder *b, const Op *draft, int target, int width, bool is_one_pass);
 
 #endif

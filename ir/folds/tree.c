@@ -72,6 +72,12 @@ static Value *next_gap(Builder *b, Value *gap, Value *lanes)
     return ir_select(b, ir_lt(b, doubled, lanes), doubled, ir_i32(b, 1));
 }
 
+/* Whether the term that lies `distance` after number `first` exists. */
+static Value *is_live(Builder *b, Value *distance, Value *first, Value *live)
+{
+    return live ? ir_lt(b, distance, ir_sub(b, live, first)) : ir_bool(b, true);
+}
+
 /* At each level two lanes swap half of their subtrees and combine the half that they keep, so a
  * shuffle serves two nodes. That frees the lane bit between them to tell the halves apart. */
 Values combine_across_lanes(const Fold *f, Values *terms, int count, Value *lane, Value *bits,
@@ -92,11 +98,15 @@ Values combine_across_lanes(const Fold *f, Values *terms, int count, Value *lane
                 LIST_PUSH(b->arena, sent, *scalar);
         }
         Value **received = shuffle_all(b, sent, ir_binary(b, OP_XOR, lane, gap)).items;
-        Value *room = ir_with(b, OP_SUB, ir_sub(b, live, first), span);
         for (int i = 0; i < 2 * pairs; i += 2, received += f->count) {
+            Value *both = is_live(b, scale_add(b, apart, i, ir_i32(b, span)), first, live);
             Values left = select_tuple(f, is_upper, results_of(f, received), terms[i]);
             Values right = select_tuple(f, is_upper, terms[i + 1], results_of(f, received));
-            terms[i / 2] = append_if(f, left, ir_lt(b, ir_with(b, OP_MUL, apart, i), room), right);
+            if (f->commutes && !live) {
+                left = select_tuple(f, is_upper, terms[i + 1], terms[i]);
+                right = results_of(f, received);
+            }
+            terms[i / 2] = append_if(f, left, both, right);
         }
         gap = next_gap(b, gap, lanes);
     }
@@ -108,7 +118,7 @@ Values combine_across_lanes(const Fold *f, Values *terms, int count, Value *lane
     Value *span = ir_binary(b, OP_SHL, ir_i32(b, count), loop_index(loop));
     Values mine = total_value(f, total);
     Values theirs = shuffle_all(b, mine, ir_binary(b, OP_XOR, lane, gap));
-    Value *both = ir_lt(b, ir_add(b, first, span), live);
+    Value *both = is_live(b, span, first, live);
     if (!f->is_cheap) {
         Value *offset = ir_and(b, first, scale_add(b, span, 2, ir_i32(b, -1)));
         both = ir_and(b, both, ir_with(b, OP_EQ, offset, 0));

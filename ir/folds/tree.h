@@ -27,7 +27,8 @@ Value *next_term(Builder *b, Value *number, Value *count);
 Value *subtrees_kept(Builder *b, Value *next);
 
 /* The tree of the first `live` terms of a team of 2^bits lanes, for its first lane. Lane r holds
- * term i * 2^bits + r in terms[i], which is overwritten. `count` is a power of two. */
+ * term i * 2^bits + r in terms[i], which is overwritten. `count` is a power of two. With no
+ * `live`, all the terms exist. */
 Values combine_across_lanes(const Fold *f, Values *terms, int count, Value *lane, Value *bits,
                             Value *live);
 

@@ -109,7 +109,7 @@ static void explain_hoist(Function *function, const Study *study, const Hoist *h
         explain(function, hoist->loop->location,
                 "this loop does not vary along %c, so it runs once for all those elements%s",
                 "xyzw"[__builtin_ctz((unsigned)idle)],
-                hoist->turn_axis == AS_MAP ? "" : ", as a reduction");
+                hoist -> turn_axis == AS_MAP ? "" : ", as a reduction");
     else
         explain(function, hoist->loop->location,
                 "this loop's turns run side by side, as a reduction");

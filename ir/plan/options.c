@@ -7,7 +7,8 @@
 static const char KEYS[] =
     "batch_side budget cpu_buffers cpu_cached_bytes cpu_lanes cpu_prefetch cpu_product cpu_rows "
     "cpu_stretch cpu_vectors eager fewest_threads filter_bytes filter_resident fold_bytes "
-    "fold_steps fuse hoist inline resident scan_bytes scan_resident scan_row_bytes scan_short "
+    "fold_steps fuse hoist inline resident scan_bytes scan_one_pass scan_resident scan_row_bytes "
+    "scan_short "
     "scatter_bytes "
     "scatter_copies scatter_groups sort_resident sort_rounds sort_votes unrolled_taps";
 static const char VARIANTS[] =

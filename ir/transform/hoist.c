@@ -170,9 +170,8 @@ static void begin_operation(const Hoister *h, Rewriter *r, Opcode code, Values o
     const Op *map = hoist->dependence.map;
     Builder *b = r->b;
     Attributes as = {0};
-    as.operation.name =
-        arena_format(b->function->module->arena, "%s_loop%d", map->as.operation.name,
-                     location_line(hoist->loop->location));
+    as.operation.name = arena_format(b->function->module->arena, "%s_loop%d",
+                                     map->as.operation.name, location_line(hoist->loop->location));
     b->location = hoist->loop->location;
     ir_begin(b, code, operands, &as);
     ir_add_position(b, operands.items, position);

@@ -14,7 +14,7 @@ import harness
 import numpy as np
 from host_printing import program
 from model import Run
-from pipeline_evaluation import evaluate, has_float_scan, is_exact
+from pipeline_evaluation import evaluate, is_exact
 
 HERE = Path(__file__).resolve().parent
 PLAIN, QUICK_CFLAGS = "-O0", "-O0 -DSK_QUICK_BUILD"
@@ -52,16 +52,13 @@ class Fault(NamedTuple):
 REFERENCE = Target(PLAIN, "cpu")
 
 
-def first_difference(got, expected, bound=None):
-    """NaNs count as equal whatever their bits. With a bound, so do numbers that are that near."""
+def first_difference(got, expected):
+    """NaNs count as equal whatever their bits."""
     bits = f"u{got.itemsize}"
     differs = got.view(bits) != expected.view(bits)
     if not differs.any():
         return None
     differs &= ~((got != got) & (expected != expected))
-    if bound is not None:
-        with np.errstate(invalid="ignore"):
-            differs &= ~(abs(got - expected) <= bound)
     if differs.any():
         place = tuple(np.argwhere(differs)[0].tolist())
         return f"{list(place[:-1])}.{'xyzw'[place[-1]]} is {got[place]!r}, not {expected[place]!r} ({differs.sum()} of {differs.size} differ)"
@@ -154,16 +151,16 @@ class Batch:
 
     def fault_of(self, i, target):
         case, outcome = self.cases[i], self.outcomes_on(target)[i]
-        is_plain = self.method.is_against_plain and not has_float_scan(case) or not is_exact(case)
+        is_plain = self.method.is_against_plain or not is_exact(case)
         plain = self.outcomes_on(REFERENCE)[i] if is_plain else None
         if fault := next((o for o in (plain, outcome) if isinstance(o, Fault)), None):
             return fault
         for j, (run, (before, after)) in enumerate(zip(case.runs, outcome)):
             if (i, j) not in self.expected:
-                self.expected[i, j] = (plain[j][1], {}) if plain else evaluate(case, run, before)
-            expected, bounds = self.expected[i, j]
+                self.expected[i, j] = plain[j][1] if plain else evaluate(case, run, before)
+            expected = self.expected[i, j]
             for name, got in after.items():
-                if text := first_difference(got, expected[name], bounds.get(name)):
+                if text := first_difference(got, expected[name]):
                     shapes = ", ".join(f"{n}{list(a.shape[:-1])}" for n, a in after.items())
                     return Fault(
                         "wrong result", target, f"{name}{text} with {shapes}, {run.layout}", run

@@ -6,10 +6,7 @@ import math
 import arithmetic as a
 import numpy as np
 from evaluation import Frame, run_kernel
-from model import Function, block, steps_in
-
-# The roundings that one element of a float scan may meet, beyond those of a balanced tree.
-EXTRA_DEPTH = 32
+from model import Function, block
 
 
 def view_of(array, view):
@@ -46,19 +43,25 @@ def reduce(combine, data, target):
 
 
 def scan(combine, data):
-    data, distance = data.copy(), 1
-    while distance < data.shape[-2]:
-        data[..., distance:, :] = combine(data[..., :-distance, :], data[..., distance:, :])
-        distance *= 2
-    return data
+    """Along x: the subtrees before each position, from the left, and then its own term."""
+    terms = np.moveaxis(data, -2, 0)
+    levels = [terms]
+    while len(top := levels[-1]) > 1:
+        levels.append(combine(top[: len(top) // 2 * 2 : 2], top[1::2]))
+    results, positions = terms.copy(), np.arange(len(terms))
+    for bit, subtrees in reversed(list(enumerate(levels))):
+        first, later = positions >> bit == 1, (positions >> bit > 1) & (positions >> bit & 1 == 1)
+        results[first] = subtrees[0]
+        results[later] = combine(results[later], subtrees[(positions[later] >> bit) - 1])
+    results[1:] = combine(results[1:], terms[1:])
+    return np.moveaxis(results, 0, -2)
 
 
 class PipelineFrame(Frame):
     """One call of a pipeline. Its scalars are those of a kernel with one element."""
 
-    def __init__(self, function, constants, streams, bounds):
+    def __init__(self, function, constants, streams):
         super().__init__(function, (1,), constants, streams)
-        self.bounds = bounds
 
     def declare(self, stream):
         if stream.extents:
@@ -77,7 +80,7 @@ class PipelineFrame(Frame):
             for p, array in zip(callee.stream_parameters, arrays)
         }
         if callee.is_pipeline:
-            PipelineFrame(callee, constants, arrays, self.bounds).run(callee.body, ~self.nobody)
+            PipelineFrame(callee, constants, arrays).run(callee.body, ~self.nobody)
         elif (pushed := run_kernel(callee, constants, arrays)) is not None:
             self.streams[views[-1].stream.name] = pushed
 
@@ -90,11 +93,6 @@ class PipelineFrame(Frame):
             target = (1,) * (data.ndim - 1) if node.args else arrays[1].shape[:-1]
             result = reduce(combine, data, target)
         else:
-            if fold.operator == "+" and type.is_float:
-                depth = math.log2(data.shape[-2]) + EXTRA_DEPTH
-                data = data.astype(np.longdouble)
-                sizes = abs(data).cumsum(-2)
-                self.bounds[views[1].stream.name] = sizes * depth * np.finfo(type.dtype).epsneg
             result = scan(combine, data)
         if node.args:
             self.variables[node.args[0].detail] = result.reshape(1, -1)
@@ -131,19 +129,11 @@ def is_exact(case):
     return not any(node.op == "inexact" for f in case.functions() for node in f.body.walk())
 
 
-def has_float_scan(case):
-    folds = (
-        step.detail for f in case.functions() for step in steps_in(f.body) if step.op == "fold"
-    )
-    sums = [f for f in folds if f.callee.kind == "scan" and f.callee.operator == "+"]
-    return any(f.views[0].stream.type.is_float for f in sums)
-
-
 def evaluate(case, run, arguments):
-    """What each stream holds afterwards, and for float scans how far from that they may be."""
-    streams, bounds = {name: array.copy() for name, array in arguments.items()}, {}
+    """What each stream holds afterwards."""
+    streams = {name: array.copy() for name, array in arguments.items()}
     sizes = {f"n_{name}": np.int32([[value]]) for name, value in run.extents.items()}
-    host = PipelineFrame(Function("host", (), block()), sizes, streams, bounds)
+    host = PipelineFrame(Function("host", (), block()), sizes, streams)
     with np.errstate(all="ignore"):
         host.run(case.call, ~host.nobody)
-    return streams, bounds
+    return streams

@@ -94,8 +94,10 @@ class PipelineMaker:
         """Several of one source can share a pass."""
         dice, margin = self.dice, self.pool.margin()
         source = self.pool.crop(self.pool.source(self.axes, is_plain=True), margin)
-        kind = dice.choice(["scalar", "scalar", "reduce", "scan"])
+        kind = dice.choice(["scalar", "scalar", "reduce", "reduce", "scan"])
         axes = self.axes if kind == "scan" else "".join(dice.choice([a, "1"]) for a in self.axes)
+        if kind == "reduce" and dice.chance(0.5):
+            axes = self.axes[:-1] + "1"
         steps = []
         for _ in range(dice.choice([1, 1, 2, 3])):
             steps += [self.fold(source, kind, axes)] + [
@@ -104,14 +106,13 @@ class PipelineMaker:
         return block(*steps)
 
     def fold(self, source, kind, axes):
-        """A scan gets an operator that does not round, so that later steps may depend on it."""
         dice, pool = self.dice, self.pool
         type = source.stream.type
         operators = ["min", "max"]
         if not type.loaded.is_float:
             operators += ["+", "+", "^", "first", "last"]
             operators += ["compose"] * 5 * (type.width == 2 and type.scalar != "bool")
-        elif kind != "scan" and type == type.loaded:
+        elif type == type.loaded:
             operators += ["+", "+"]
         fold = Fold(
             "scan" if kind == "scan" else "reduce", dice.choice(operators), next(self.names)

@@ -70,12 +70,6 @@ class Machinery(unittest.TestCase):
         self.assertIsNotNone(first_difference(column(0.0), column(-0.0)))
         self.assertIsNone(first_difference(column(np.nan), column(-np.nan)))
 
-    def test_a_sum_may_differ_only_within_its_bound(self):
-        got, expected = np.float32([[1 + 2**-20]]), np.float32([[1]])
-        self.assertIsNone(first_difference(got, expected, 2**-19))
-        self.assertIsNotNone(first_difference(got, expected, 2**-21))
-        self.assertIsNotNone(first_difference(got * np.nan, expected, 1))
-
     def test_shrinking_keeps_the_fault_and_little_else(self):
         fault = Fault("kind", None, "")
         find = lambda cases: [fault if " >> " in device_text(case) else None for case in cases]

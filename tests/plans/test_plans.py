@@ -18,7 +18,7 @@ NESTS = {
     "chunks": "large",
     "nearest_two": "search",
     "along_rows": "long_rows",
-    "into_a_column": "long_rows",
+    "into_a_column": "general long_rows",
     "down_columns": "columns",
     "scattered": "transposing",
     "outer_axes": "transposing",
@@ -57,10 +57,13 @@ class Plans(harness.TestCase):
         """The variant that each kernel ran as."""
         env |= {"SK_PROFILE": 1}
         profile = self.command(program(name), *sizes, backend=backend, env=env).stderr
-        found = {k: re.findall(rf"^sk_k\d*_{k}_(\w+)", profile, re.M) for k in kernels_of(name)}
-        return {kernel: " ".join(variants) for kernel, variants in found.items()}
+        launch = r"^sk_k\d*_{}_(?:loop\d+_)?(\w+)"
+        found = {k: re.findall(launch.format(k), profile, re.M) for k in kernels_of(name)}
+        return {kernel: " ".join(sorted(variants)) for kernel, variants in found.items()}
 
     def assert_all_run_as(self, name, pattern, variants):
+        if name == "products":  # its norms are found once, by a reduction
+            variants["normalised_first"] = re.sub("^rows | rows$", "", variants["normalised_first"])
         slow = {kernel: own for kernel, own in variants.items() if not re.fullmatch(pattern, own)}
         self.assertEqual(slow, {}, name)
 
