@@ -1,8 +1,6 @@
 """Evaluates calls and pipelines, one step after another. A stream is an array of its stored
 elements, with a last axis for the components, and a view is NumPy's."""
 
-import math
-
 import arithmetic as a
 import numpy as np
 from evaluation import Frame, run_kernel
