@@ -63,7 +63,9 @@ class Plans(harness.TestCase):
 
     def assert_all_run_as(self, name, pattern, variants):
         if name == "products":  # its norms are found once, by a reduction
-            variants["normalised_first"] = re.sub("^rows | rows$", "", variants["normalised_first"])
+            variants["normalised_first"] = re.sub(
+                "^(odd_)?rows | (odd_)?rows$", "", variants["normalised_first"]
+            )
         slow = {kernel: own for kernel, own in variants.items() if not re.fullmatch(pattern, own)}
         self.assertEqual(slow, {}, name)
 
