@@ -219,7 +219,7 @@ static const Option OPTIONS[] = {
     {"--line-info", NULL, ALWAYS, FLAG(options.line_info), "source lines in PTX, for profilers"},
     {"--check", NULL, ALWAYS, FLAG(options.check), "fail on a subscript that is out of range"},
     {"--fast-math", NULL, ALWAYS, FLAG(options.fast_math),
-     "approximate float /, exp, log and the like"},
+     "approximate float /, exp and such; reorder sums"},
     {"--arch", "sm_NN", ALWAYS, CALL(set_arch), "the oldest NVIDIA GPU to support (sm_75)"},
     {"--explain", NULL, ALWAYS, FLAG(options.explain), "say what was fused, tiled, vectorised"},
     {"--print-after", "PASS", ALWAYS, CALL(set_print_after), "print the IR after a pass"},

@@ -229,7 +229,10 @@ typedef union {
     Opcode update;    /* ARRAY_ATOMIC */
     const char *text; /* REQUIRE, PRINT, ASSERT; RESHAPE: where it is, to begin a message */
     const void *data; /* CLOSE_LOG */
-    int unroll;       /* FOR: turns for the device's compiler to unroll; 0 leaves it the choice */
+    struct {
+        int unroll;   /* FOR: turns for the device's compiler to unroll; 0 leaves it the choice */
+        bool is_fast; /* FOR, WHILE: its updates may take any order and grouping */
+    };
     int number;
 } Attributes;
 

@@ -111,6 +111,8 @@ static void print_attributes(Printer *p, const Op *op)
     case OP_ARRAY_ATOMIC: text_format(p->out, " %s", OPCODES[as->update].text); break;
     case OP_APPLY: text_format(p->out, " @%s #%d", as->call.callee->name, as->call.result); break;
     case OP_CALL: text_format(p->out, " @%s", as->call.callee->name); break;
+    case OP_FOR:
+    case OP_WHILE: text_put(p->out, as->is_fast ? " fast" : ""); break;
     case OP_INVOKE: text_format(p->out, " @%s", as->level->name); break;
     case OP_TEMPORARY: text_put(p->out, as->stream.is_stored ? " stored" : ""); break;
     case OP_DEVICE: text_format(p->out, " %s", DEVICE_FACTS[as->device]); break;

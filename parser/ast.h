@@ -209,6 +209,9 @@ typedef struct {
     LIST(Accumulator) accumulators; /* only those whose result depends on the grouping */
 } ReduceLoop;
 
+/* Of the updates in a loop. --fast-math frees the order of a plain loop that passes the checks. */
+typedef enum { ORDER_WRITTEN, ORDER_TREE, ORDER_FAST, ORDER_FREED } LoopOrder;
+
 struct Stmt {
     StmtKind kind;
     int exits;         /* the jumps that may leave it */
@@ -220,6 +223,7 @@ struct Stmt {
     Stmts items;
     Specifiers *specifiers;
     Declarators declarators;
+    LoopOrder order;
     ReduceLoop *reduce; /* of a `reduce for` */
 };
 

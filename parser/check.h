@@ -21,6 +21,9 @@ typedef struct {
 
 typedef LIST(Callable) Callables;
 
+/* From now on, a plain loop that would pass as a `fast for` gets ORDER_FREED. */
+void free_plain_loops(Checker *c);
+
 /* Checks the file's own routines, the included ones that host code names, and all that they use.
  * Gives those that become entries. */
 Callables check_unit(Checker *c);

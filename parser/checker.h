@@ -50,6 +50,7 @@ struct Checker {
     int64_t instance_tokens;
     int depth;        /* of recursion */
     bool is_too_deep; /* and that has been reported */
+    bool frees_loops;
     CheckContext *context;
     Map library_headers; /* a public name of the library to its header, once a hint needs it */
 };
@@ -257,7 +258,7 @@ const Expr *as_written(const Expr *checked); /* without implicit conversions */
 Update read_update(const Expr *checked);     /* `whole` is NULL if it is none */
 
 /* reduce_loops.c. The loop has been checked as a plain one, without error. */
-void check_reduce_loop(Checker *c, const Stmt *loop);
+void check_loop_order(Checker *c, Stmt *loop);
 
 /* traps.c. The first two take an expression before it is checked. */
 void warn_if_assigned_condition(Checker *c, const Expr *condition);

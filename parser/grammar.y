@@ -42,7 +42,7 @@ void grammar_error(const Location *location, Parser *parser, const char *message
 %token <Operator> ASSIGN_WITH
 %token IF ELSE FOR WHILE DO SWITCH CASE DEFAULT BREAK CONTINUE RETURN GOTO SIZEOF
 %token INCREMENT DECREMENT ARROW SHIFT_LEFT SHIFT_RIGHT LESS_EQUAL GREATER_EQUAL EQUAL NOT_EQUAL
-%token AND OR TEMPLATE TYPENAME USING TYPEOF REDUCE
+%token AND OR TEMPLATE TYPENAME USING TYPEOF REDUCE FAST
 
 %precedence THEN
 %precedence ELSE
@@ -291,7 +291,8 @@ statement
     | WHILE '(' expression ')' statement            { $$ = STATEMENT(@1, FOR, .value = $3, .body = $5); }
     | DO statement WHILE '(' expression ')' ';'     { $$ = STATEMENT(@1, DO, .value = $5, .body = $2); }
     | for_loop
-    | REDUCE for_loop                               { $$ = $2; $$->reduce = NEW(ARENA, ReduceLoop); }
+    | REDUCE for_loop                               { $$ = $2; $$->order = ORDER_TREE; }
+    | FAST for_loop                                 { $$ = $2; $$->order = ORDER_FAST; }
     | BREAK ';'                                     { $$ = STATEMENT(@1, BREAK, .value = NULL); }
     | CONTINUE ';'                                  { $$ = STATEMENT(@1, CONTINUE, .value = NULL); }
     | RETURN optional_expression ';'                { $$ = STATEMENT(@1, RETURN, .value = $2); }

@@ -317,6 +317,9 @@ static void find_contextual_words(Parser *parser)
             is_typeof(&tokens[i]) && !parser->is_routine(parser->context, tokens[i].text) &&
             !parser->is_type(parser->context, tokens[i].text))
             parser->symbols[i] = T_TYPEOF;
+    for (int i = 0; i < parser->input->token_count; i++)
+        if (symbol_at(parser, i + 1) == T_FOR && text_is(parser, i, "fast"))
+            parser->symbols[i] = T_FAST;
     if (is_alias_declaration(parser->input))
         parser->symbols[0] = T_USING;
     else if (symbol_at(parser, 1) == '<' && text_is(parser, 0, "template"))

@@ -1,8 +1,11 @@
-/* The checks of a `reduce for`, which make sure that no turn can see another. */
+/* The checks of a `reduce for` or `fast for`, which make sure that no turn can see another. */
 #include "parser/checker.h"
+
+#include <string.h>
 
 typedef struct {
     Checker *c;
+    LoopOrder order;
     ReduceLoop *loop;
     LIST(Accumulator) accumulators;
     LIST(const Expr *) reads; /* of variables from outside */
@@ -14,16 +17,24 @@ static void search_expression(Search *s, const Expr *expr, bool is_used);
 
 static bool fail(Search *s, Location at, const char *format, ...) PRINTF_LIKE(3);
 
-/* Only the first fault is reported, since others follow from it. Gives whether this is it. */
+/* Only the first fault is reported, since others follow from it, and none of a plain loop. Gives
+ * whether this one is. The messages speak of a 'reduce for', for which the loop's own kind is put.
+ */
 static bool fail(Search *s, Location at, const char *format, ...)
 {
-    if (s->has_failed)
+    bool is_reported = !s->has_failed && s->order != ORDER_WRITTEN;
+    s->has_failed = true;
+    if (!is_reported)
         return false;
     va_list arguments;
     va_start(arguments, format);
-    report_error(s->c->diagnostics, at, "%s", arena_vformat(s->c->arena, format, arguments));
+    const char *text = arena_vformat(s->c->arena, format, arguments);
     va_end(arguments);
-    s->has_failed = true;
+    const char *kind = s->order == ORDER_FAST ? strstr(text, "'reduce for'") : NULL;
+    if (kind)
+        text =
+            arena_format(s->c->arena, "%.*s'fast%s", (int)(kind - text), text, strchr(kind, ' '));
+    report_error(s->c->diagnostics, at, "%s", text);
     return true;
 }
 
@@ -277,7 +288,8 @@ static void refuse_reading_accumulators(Search *s, int head_reads)
                      "cannot read the accumulator '%s', which has no value until the 'reduce for' "
                      "ends",
                      text_of(s, update.place));
-            report_note(s->c->diagnostics, update.whole->location, "it is updated here");
+            if (s->order != ORDER_WRITTEN)
+                report_note(s->c->diagnostics, update.whole->location, "it is updated here");
             return;
         }
     }
@@ -325,10 +337,17 @@ static bool read_step(ReduceLoop *loop, const Expr *step)
     return !is_real_scalar(loop->step->type->scalar);
 }
 
-void check_reduce_loop(Checker *c, const Stmt *stmt)
+void free_plain_loops(Checker *c)
 {
-    ReduceLoop *loop = stmt->reduce;
-    Search s = {.c = c, .loop = loop};
+    c->frees_loops = true;
+}
+
+void check_loop_order(Checker *c, Stmt *stmt)
+{
+    if (stmt->order == ORDER_WRITTEN && !(c->frees_loops && stmt->start))
+        return;
+    ReduceLoop *loop = NEW(c->arena, ReduceLoop);
+    Search s = {.c = c, .order = stmt->order, .loop = loop};
     if (!read_counter(loop, stmt->start))
         fail(&s, stmt->location,
              "a 'reduce for' must declare one integer counter, as in 'int k = 0'");
@@ -346,6 +365,11 @@ void check_reduce_loop(Checker *c, const Stmt *stmt)
     search_statement(&s, stmt->body, false);
     if (!s.has_failed)
         refuse_reading_accumulators(&s, head_reads);
+    if (stmt->order == ORDER_WRITTEN && !s.has_failed)
+        stmt->order = ORDER_FREED;
+    if (stmt->order != ORDER_TREE)
+        return;
+    stmt->reduce = loop;
     LIST_EACH (accumulator, s.accumulators) {
         Update first = accumulator->updates.items[0];
         if (accumulator->lacks_identity ||

@@ -98,8 +98,8 @@ static void check_loop(Checker *c, Stmt *loop)
     c->context->loop_depth--;
     if (loop->kind == STMT_DO)
         loop->value = check_condition(c, loop->value);
-    if (loop->reduce && c->diagnostics->error_count == earlier_errors)
-        check_reduce_loop(c, loop);
+    if (c->diagnostics->error_count == earlier_errors)
+        check_loop_order(c, loop);
     leave_scope(c);
     int64_t truth = 1;
     bool is_endless = !loop->value || (evaluate_integer(loop->value, &truth) && truth);

@@ -294,9 +294,10 @@ static void lower_report(Lowering *l, const Expr *call)
 
 Scalars lower_builtin(Lowering *l, const Expr *call)
 {
-    if (l->open_reduce_loops && call->builtin->code == BUILTIN_PRINTF)
+    if (l->unordered_loop && call->builtin->code == BUILTIN_PRINTF)
         lowering_error(l, call->location,
-                       "this 'printf' is called from a 'reduce for', whose turns have no order");
+                       "this 'printf' is called from a '%s', whose turns have no order",
+                       l->unordered_loop);
     switch (call->builtin->code) {
     case BUILTIN_FREXP:
     case BUILTIN_MODF: return lower_splitting(l, call);

@@ -316,6 +316,8 @@ Module *lower_unit(Names *names, Diagnostics *diagnostics, const Options *option
 {
     Types *types = types_create(names->arena);
     Checker *checker = checker_create(names, diagnostics, types, unit);
+    if (options->fast_math)
+        free_plain_loops(checker);
     Callables callables =
         options->instance ? check_request(checker, options->instance) : check_unit(checker);
     if (diagnostics->error_count)

@@ -129,10 +129,11 @@ typedef struct {
     const Routine *library_pipeline; /* the outermost that is being lowered */
     Kernel *kernel;                  /* NULL in host code and reductions */
     const char *where;               /* begins a message about the call being made */
-    Value *level_depth;              /* NULL outside a level */
-    Location outermost_call;         /* of the helper being lowered, in the user's code */
+    const char *unordered_loop; /* the kind of the innermost whose turns have no order, or NULL */
+    Value *level_depth;         /* NULL outside a level */
+    Location outermost_call;    /* of the helper being lowered, in the user's code */
     bool on_device, in_math, keeps_calls;
-    int depth, array_bytes, open_pipelines, open_reduce_loops;
+    int depth, array_bytes, open_pipelines;
 } Lowering;
 
 /* lower.c */

@@ -199,7 +199,7 @@ static void lower_loop(Lowering *l, const Stmt *loop)
     Value *enters =
         test_under(l, ir_bool(b, true), NULL, loop->kind == STMT_FOR ? loop->value : NULL);
     if (!is_integer_constant(enters, 0)) {
-        ir_begin_while(b, VALUES(enters));
+        ir_begin_while(b, VALUES(enters))->as.is_fast = loop->order >= ORDER_FAST;
         frame->broke = exits & EXIT_BREAK ? new_flag(l, "broke") : NULL;
         frame->continued = exits & EXIT_CONTINUE ? new_flag(l, "continued") : NULL;
         lower_statement(l, loop->body);
@@ -226,11 +226,13 @@ void lower_turn(Lowering *l, const Stmt *loop)
     memcpy(frame->bindings, before, size); /* forgets what was hoisted */
 }
 
-static void lower_reduce_loop(Lowering *l, const Stmt *loop)
+static void lower_any_loop(Lowering *l, const Stmt *loop)
 {
-    l->open_reduce_loops++;
-    (loop->reduce->accumulators.count ? lower_tree_loop : lower_loop)(l, loop);
-    l->open_reduce_loops--;
+    const char *outer = l->unordered_loop;
+    if (loop->order == ORDER_TREE || loop->order == ORDER_FAST)
+        l->unordered_loop = loop->order == ORDER_TREE ? "reduce for" : "fast for";
+    (loop->reduce && loop->reduce->accumulators.count ? lower_tree_loop : lower_loop)(l, loop);
+    l->unordered_loop = outer;
 }
 
 static Value *matches_label(Lowering *l, const Stmt *body, const Stmt *label, Value *value)
@@ -313,7 +315,7 @@ void lower_statement(Lowering *l, const Stmt *stmt)
     case STMT_BLOCK: lower_items(l, stmt->items.items, stmt->items.count); break;
     case STMT_IF: lower_if(l, stmt); break;
     case STMT_FOR:
-    case STMT_DO: (stmt->reduce ? lower_reduce_loop : lower_loop)(l, stmt); break;
+    case STMT_DO: lower_any_loop(l, stmt); break;
     case STMT_SWITCH: lower_switch(l, stmt); break;
     case STMT_BREAK: set_flag(l, l->frame->broke); break;
     case STMT_CONTINUE: set_flag(l, l->frame->continued); break;

@@ -25,7 +25,7 @@ static bool expand_operation(Rewriter *r, Op *op)
     else if (op->result_count)
         replace_all(r, op->results, expand_filter(b, draft).items, op->result_count);
     else
-        plan_map(b, draft);
+        plan_map_or_split(b, draft);
     charge_launch(r->context, op, b->op_count - earlier_ops);
     return true;
 }

@@ -10,7 +10,8 @@ static const char KEYS[] =
     "fold_steps fuse hoist inline resident scan_bytes scan_one_pass scan_resident scan_row_bytes "
     "scan_short "
     "scatter_bytes "
-    "scatter_copies scatter_groups sort_resident sort_rounds sort_votes unrolled_taps";
+    "scatter_copies scatter_groups sort_resident sort_rounds sort_votes split split_turns "
+    "unrolled_taps";
 static const char VARIANTS[] =
     "wide narrow gather single batch odd_batch large odd_large medium tall flat small search "
     "odd_search pairs few_pairs rows odd_rows long_rows odd_long_rows columns odd_columns";

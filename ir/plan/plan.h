@@ -8,6 +8,9 @@
 /* Emits every launch of a draft map, and the host's tests that choose among them. */
 void plan_map(Builder *b, const Op *map);
 
+/* The same, but where the shapes call for it a `fast for` is split along its sum first. */
+void plan_map_or_split(Builder *b, const Op *map);
+
 /* For --explain: an entry's launches, temporaries and the bytes that they move. */
 void explain_traffic(Function *function);
 

@@ -102,6 +102,7 @@ static void copy_guarded(Rewriter *r, const Op *loop, Value *count, Value *guard
     const Region *body = loop->regions[0];
     const Op *inner = end ? NULL : perfectly_nested(loop);
     Op *copy = ir_begin_for(b, count, rewritten_all(r, loop->operands + 1, loop->result_count));
+    copy->as = loop->as;
     Values arguments = copy->regions[0]->arguments, next = {0};
     replace_all(r, body->arguments.items, arguments.items, arguments.count);
     if (end) {

@@ -112,6 +112,7 @@ bool merge_strips(Rewriter *r, Tests *tests, const Op *loop)
     if (!count || !body_sees_only_sum(&s) || !assume(tests, condition))
         return false;
     Op *merged = ir_begin_for(b, count, rewritten_all(r, loop->operands + 1, loop->result_count));
+    merged->as = loop->as;
     Values arguments = merged->regions[0]->arguments;
     replace_all(r, loop->regions[0]->arguments.items, arguments.items, arguments.count);
     replace(r, loop_index(loop), ir_i32(b, 0));

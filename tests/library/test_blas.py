@@ -144,6 +144,28 @@ class Double(Cases, LibraryTest):
 
 
 class Others(LibraryTest):
+    def test_fast_products(self):
+        """Small whole numbers, whose sums are exact in any order."""
+        program = Program("blas.sk")
+        a, b, c = (self.random.integers(-2, 3, shape) for shape in ((5, 9), (9, 7), (5, 7)))
+        encodings = {
+            "fast_": (None, np.float64),
+            "h": (None, np.float16),
+            "b": ("bfloat16", lambda v: (np.float32(v).view("u4") >> 16).astype("u2")),
+        }
+        forms = {"": (a, b), "_nt": (a, b.T), "_tn": (a.T, b), "_tt": (a.T, b.T)}
+        forms["_batched"] = a[None], b[None]
+        for prefix, (element, encode) in encodings.items():
+            for suffix, pair in list(forms.items())[: 5 if prefix == "h" else 1]:
+                before = c[None] if suffix == "_batched" else c
+                x, y, z = (
+                    program.stream(encode(v)[..., None] if element else encode(v), element)
+                    for v in (*pair, before)
+                )
+                program.call(f"{prefix}gemm{suffix}", 2, x, y, -3, z)
+                program.expect(z, encode(2 * a @ b - 3 * before).reshape(z.data.shape))
+        self.verify(program)
+
     def test_integer_reductions(self):
         program = Program("blas.sk")
         for element, dtype in (("int", np.int32), ("uint", np.uint32)):
