@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from builds import BENCH, CACHE, Missing
+from builds import BENCH, CACHE, CC, Missing, cached
 from torch import Tensor
 from workload import Call, lazily
 
@@ -107,6 +107,18 @@ def built_call(library: str, function: str, result: Tensor, arguments: tuple[Any
 def ispc(function: str, *arguments: Any) -> list[Call]:
     """The last argument is the output."""
     return [built_call(t, function, arguments[-1], arguments) for t in ISPC_TARGETS[own_simd()]]
+
+
+@functools.cache
+def c_loops() -> ctypes.CDLL:
+    command = [*CC, "-O3", "-march=native", "-fopenmp", "-shared", "-fPIC"]
+    return ctypes.CDLL(str(cached(FOLDER / own_simd(), [BENCH / "bytes/loops.c"], command)))
+
+
+def c_loop(function: str, *arguments: Any) -> Call:
+    """The last argument is the output."""
+    words = as_words(arguments)
+    return lambda: (c_loops()[function](*words), arguments[-1])[1]
 
 
 def halide(function: str, src: Tensor, dst: Tensor) -> list[Call]:

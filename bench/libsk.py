@@ -18,7 +18,7 @@ from workload import Positions, Trial
 
 BACKENDS = {"cuda": 1, "opencl": 2, "cpu": 3}
 # From sk.h and sk_abi.h.
-FLOAT, SCALAR_TYPES = 10, {1: "?", 6: "i4", 7: "u4", 10: "f4", 11: "f8"}
+FLOAT, SCALAR_TYPES = 10, {1: "?", 3: "u1", 6: "i4", 7: "u4", 10: "f4", 11: "f8"}
 CONSTANT, OUTPUT, VOUT, RESULT = 0, 4, 6, 7
 REDUCTION_TO_STREAM = 3
 

@@ -225,10 +225,14 @@ typedef union {
         int result;
     } call;       /* APPLY, CALL */
     Entry *level; /* INVOKE */
+    struct {
+        int at[4]; /* where each block of the vector lies, in bytes from the pointer */
+        int size;  /* of each in memory; a load of less than a block has one place for all */
+    } blocks;      /* LOAD_BLOCKS, STORE_BLOCKS */
     DeviceFact device;
     Opcode update;    /* ARRAY_ATOMIC */
     const char *text; /* REQUIRE, PRINT, ASSERT; RESHAPE: where it is, to begin a message */
-    const void *data; /* CLOSE_LOG */
+    const void *data; /* CLOSE_LOG, BYTES */
     struct {
         int unroll;   /* FOR: turns for the device's compiler to unroll; 0 leaves it the choice */
         bool is_fast; /* FOR, WHILE: its updates may take any order and grouping */

@@ -266,6 +266,8 @@ const char *pure_expression(Printer *p, const Op *op)
         return advance(p, op);
     if (op->code == OP_PERMUTE)
         return permutation(p, op);
+    if (op->results[0]->lanes && (text = packed_expression(p, op)))
+        return text;
     if (op->operand_count < 1)
         internal_error("%s reached a kernel's C code", OPCODES[op->code].text);
 

@@ -61,6 +61,11 @@ const Helper LANE_HELPERS[] = {
      "return ($A)__builtin_ia32_blendvps256((floats)b, (floats)a, (floats)mask);"},
     {"blend", IN_LANES, OF_ANY, 0, "$A", "$S mask, $A a, $A b",
      "return ($A)((mask & ($S)a) | (~mask & ($S)b));"},
+    {"blend_bytes", IN_X86, OF_ANY, 32, "$A", "$A mask, $A a, $A b",
+     "$A r;\n__asm__(\"vpblendvb %3, %2, %1, %0\" : \"=x\"(r) : \"x\"(b), \"x\"(a), \"x\"(mask));\n"
+     "return r;"},
+    {"blend_bytes", IN_LANES, OF_ANY, 0, "$A", "$A mask, $A a, $A b",
+     "return (mask & a) | (~mask & b);"},
     {"select", IN_LANES, OF_ANY, 0, "$A", "$M mask, $A a, $A b",
      "return @blend(__builtin_convertvector(mask, $S), a, b);"},
 

@@ -19,26 +19,26 @@ const char *permutation(Printer *p, const Op *op)
                         lane_list(p, result->lanes, op->as.bytes));
 }
 
+static const char *gather_of_all(Printer *p, const char *element, int lanes)
+{
+    const char *text = "";
+    for (int i = 0; i < lanes; i++)
+        text = arena_format(p->arena, "%s%s*(%s *)(p + (int32_t)at[%d])", text,
+                            i ? ",\n                " : "", element, i);
+    return arena_format(p->arena, "if (is_full)\n    return ($A){%s};\n", text);
+}
+
 /* Helpers for bytes and shorts take the type as a name and are made on the spot. */
 static const char *narrow_helper(Printer *p, const Op *op, Instance instance)
 {
     static const char *const NAMES[] = {"u8", "i8", "u16", "i16"};
     static const char *const PARAMETERS[] = {"uintptr_t p, $M mask", "uintptr_t p, $M mask, $A a",
-                                             "uintptr_t p, $M mask, $I at",
+                                             "uintptr_t p, $M mask, $I at, bool is_full",
                                              "uintptr_t p, $M mask, $I at, $A a"};
     bool stores = !op->result_count, is_indexed = op->code == OP_GATHER || op->code == OP_SCATTER;
     MemoryType type = op->as.access.type;
     const char *element = p->dialect->memory_types[type];
-    const char *whole = "";
-    if (!is_indexed)
-        whole = arena_format(
-            p->arena,
-            "typedef %sint%d_t packed __attribute__((vector_size($N * %d))) SK_ANYWHERE;\n"
-            "if (@every(mask)) {\n    %s;\n}\n",
-            type == MEMORY_U8 || type == MEMORY_U16 ? "u" : "", 8 * memory_size(type),
-            memory_size(type),
-            stores ? "*(packed *)p = __builtin_convertvector(a, packed);\n    return"
-                   : "return __builtin_convertvector(*(packed *)p, $A)");
+    const char *whole = is_indexed && !stores ? gather_of_all(p, element, instance.lanes) : "";
     const char *place = is_indexed ? arena_format(p->arena, "*(%s *)(p + (int32_t)at[i])", element)
                                    : arena_format(p->arena, "((%s *)p)[i]", element);
     Helper helper = {.result = stores ? "void" : "$A",
@@ -77,6 +77,8 @@ static void print_lane_access(Printer *p, const Op *op)
     for (int i = 1 + (has_mask && !is_masked); i < op->operand_count; i++)
         call = arena_format(p->arena, "%s, %s", call,
                             lane_spelling(p, op->operands[i], instance.lanes));
+    if (op->code == OP_GATHER && memory_size(op->as.access.type) < 4)
+        call = arena_format(p->arena, "%s, %d", call, is_integer_constant(op->operands[1], 1));
     if (op->result_count)
         define(p, value, arena_format(p->arena, "%s)", call));
     else
@@ -113,6 +115,9 @@ void print_lane_op(Printer *p, const Op *op)
     case OP_STREAM_LANES:
     case OP_GATHER:
     case OP_SCATTER: print_lane_access(p, op); break;
+    case OP_LOAD_BLOCKS:
+    case OP_STORE_BLOCKS: print_blocks_access(p, op); break;
+    case OP_GATHER_PAIRS: print_gather_of_pairs(p, op); break;
     case OP_PREFETCH:
         line(p, "__builtin_prefetch((const void *)(%s));",
              offset_address(p, op->operands[0], op->as.access.offset));

@@ -154,6 +154,11 @@ void print_callee_call(Printer *p, const Op *op);
 void print_lane_op(Printer *p, const Op *op);
 const char *permutation(Printer *p, const Op *op);
 
+/* lane_bytes.c */
+const char *packed_expression(Printer *p, const Op *op); /* NULL if the op is not of its kind */
+void print_blocks_access(Printer *p, const Op *op);
+void print_gather_of_pairs(Printer *p, const Op *op);
+
 /* debug.c */
 void print_debug_op(Printer *p, const Op *op);
 void hide_debug_macros(Printer *p, const Region *region);

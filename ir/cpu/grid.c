@@ -1,6 +1,11 @@
 /* Groups, and the instances within one. */
 #include "ir/cpu/grid.h"
+#include "ir/plan/options.h"
 #include "ir/plan/variants.h"
+#include "ir/streams.h"
+
+/* A larger output will be gone from the cache before it is read. */
+enum { CACHED_BYTES = 24 << 20 };
 
 Widener *begin_cells(Builder *b, const LaneJob *job, const char *variant, Value *const counts[AXES],
                      Value *cell[AXES])
@@ -46,4 +51,48 @@ Value *has_dense_rows(Builder *b, const Op *map)
         if (is_access(op))
             repeats = ir_or(b, repeats, repeats_along_x(b, op));
     return ir_not(b, repeats);
+}
+
+Value *outputs_are_apart(Builder *b, const Op *map)
+{
+    Values written = written_streams(b->arena, map);
+    Value *is_apart = ir_bool(b, true);
+    Map seen = {0};
+    REGION_WALK (op, map->regions[0]) {
+        if (!is_access(op) || op->code == OP_STORE || map_get(&seen, op->operands[ACCESS_STREAM]))
+            continue;
+        map_set(b->arena, &seen, op->operands[ACCESS_STREAM], op);
+        LIST_EACH (output, written) {
+            Value *overlaps = ir_binary(b, OP_OVERLAPS, op->operands[ACCESS_STREAM], *output);
+            is_apart = ir_and(b, is_apart, ir_not(b, overlaps));
+        }
+    }
+    return is_apart;
+}
+
+/* Writing past the cache saves reading what is about to be replaced. */
+Value *should_stream(Builder *b, const LaneJob *job)
+{
+    int bytes = 0;
+    REGION_WALK (op, job->map->regions[0]) {
+        if (!is_access(op) || op->code == OP_LOAD)
+            continue;
+        if (!contains_value(job->overwritten, op->operands[ACCESS_STREAM]))
+            return NULL;
+        bytes = op->as.access.element_size;
+    }
+    if (!bytes || job->overwritten.count > 1)
+        return NULL;
+    Value *is_apart = outputs_are_apart(b, job->map);
+    Value *least = ir_i64(b, schedule_option(b, "cpu_cached_bytes", CACHED_BYTES) / bytes);
+    return ir_and(b, is_apart, ir_lt(b, least, element_count(b, job->map->operands)));
+}
+
+void end_streaming(Builder *b, Value *streams_past_cache)
+{
+    if (!streams_past_cache)
+        return;
+    ir_begin_if(b, streams_past_cache);
+    ir_effect(b, OP_FENCE, NO_VALUES, NULL);
+    ir_end(b, NO_VALUES);
 }

@@ -3,8 +3,8 @@
 #define IR_CPU_GRID_H
 
 #include "ir/analysis/nest.h"
+#include "ir/cpu/narrow.h"
 #include "ir/cpu/stages.h"
-#include "ir/cpu/widen.h"
 #include "ir/transform/partition.h"
 
 /* A specialised map, and the instructions to run it with. */
@@ -15,8 +15,9 @@ typedef struct {
     Value *work;
     Values overwritten;
     Interior interior;
-    Survey survey;      /* of the interior */
-    const Stage *stage; /* of the interior, or NULL */
+    Survey survey;       /* of the interior */
+    const Stage *stage;  /* of the interior, or NULL */
+    bool is_last_resort; /* for the few calls that narrow lanes leave, so it gets no patches */
 } LaneJob;
 
 /* Opens a launch with a group for each cell of a box, and gives the group's cell. */
@@ -31,6 +32,13 @@ Instance *patch_instances(Widener *w, Value *const position[AXES], int rows, int
 /* A host bool: whether no input of the map repeats along x. */
 Value *has_dense_rows(Builder *b, const Op *map);
 
+/* A host bool, or NULL if never: whether to write past the cache. A group that may ends so. */
+Value *should_stream(Builder *b, const LaneJob *job);
+void end_streaming(Builder *b, Value *streams_past_cache);
+
+/* A host bool: whether no stream that the map reads overlaps one that it writes. */
+Value *outputs_are_apart(Builder *b, const Op *map);
+
 /* Part of the interior: `height` rows of `count` patches, each `vectors` wide, from `corner`. */
 typedef struct {
     Value *corner[AXES], *count, *height;
@@ -42,6 +50,9 @@ void run_buffered(Widener *w, const Stage *stage, const Block *block, int widest
 
 /* Each returns a bool: whether it ran. */
 Value *walk_rows(Builder *b, const LaneJob *job);
+Value *walk_narrow_rows(Builder *b, const LaneJob *job, const NarrowPlan *plan);
+
+Value *narrow_suits(Builder *b, const LaneJob *job, const NarrowPlan *plan); /* a host bool */
 
 typedef struct Product Product;
 

@@ -1,10 +1,11 @@
 /* Accesses across lanes, cheapest first: one scalar for all; neighbouring elements, as whole
  * vectors that are then sorted into fields; neighbours with repeats, as at a clamped edge; anything
  * else, gathered. A lane that is masked off touches no memory. Bytes and shorts in an element of
- * whole words move as those words. */
-#include "ir/cpu/widen.h"
+ * whole words move as those words; other close elements are shuffled if every lane runs. */
+#include "ir/cpu/byte_moves.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { MAX_WORDS = 4, CACHE_LINE = 64 };
 
@@ -137,28 +138,33 @@ Attributes memory_attributes(MemoryType type, int offset)
 static bool is_same_load(const Op *op, Opcode code, Values operands, const Attributes *as)
 {
     bool is_same = op->code == code && op->parent->is_open &&
-                   op->as.access.type == as->access.type &&
-                   op->as.access.offset == as->access.offset;
+                   memcmp(op->as.bytes, as->bytes, sizeof as->bytes) == 0;
     for (int i = 0; i < operands.count && is_same; i++)
         is_same = op->operands[i] == operands.items[i];
     return is_same;
 }
 
-Value *emit_lane_load(Widener *w, Opcode code, Values operands, MemoryType type, int offset,
-                      bool is_stable)
+Value *share_lane_load(Widener *w, Opcode code, Values operands, const Attributes *as, IrType type,
+                       bool is_stable)
 {
     Builder *b = w->b;
-    Attributes as = memory_attributes(type, offset);
-    const Value *key = operands.items[code == OP_GATHER ? 2 : 0];
+    const Value *key = operands.items[code == OP_GATHER ? 2 : code == OP_GATHER_PAIRS];
     SharedLoad *known = map_get(&w->loads, key);
     for (const SharedLoad *load = known; load && is_stable; load = load->next)
-        if (is_same_load(load->op, code, operands, &as))
+        if (is_same_load(load->op, code, operands, as))
             return load->op->results[0];
-    Op *op = ir_emit(b, code, operands, &as, 1, memory_value_type(type), w->lanes);
+    Op *op = ir_emit(b, code, operands, as, 1, type, w->lanes);
     if (is_stable)
         map_set(b->arena, &w->loads, key,
                 arena_copy(b->arena, &(SharedLoad){op, known}, sizeof(SharedLoad)));
     return op->results[0];
+}
+
+Value *emit_lane_load(Widener *w, Opcode code, Values operands, MemoryType type, int offset,
+                      bool is_stable)
+{
+    Attributes as = memory_attributes(type, offset);
+    return share_lane_load(w, code, operands, &as, memory_value_type(type), is_stable);
 }
 
 static Value *permute(Widener *w, Value *first, Value *second, const Attributes *indices)
@@ -310,9 +316,18 @@ static Value *load_words(Widener *w, const Address *address, const Op *op, Memor
                           row_offset + field_offset, is_stable);
 }
 
-static Value *part_of_word(Builder *b, Value *word, MemoryType type, int byte)
+static Value *part_of_word(Widener *w, Value *word, MemoryType type, int byte)
 {
+    Builder *b = w->b;
     int bits = 8 * memory_size(type), above = 32 - bits - 8 * byte;
+    if (bits == 32)
+        return bitcast(b, memory_value_type(type), word);
+    if (type == MEMORY_U8 && byte && above && w->lanes >= 4) {
+        uint8_t indices[MAX_VECTOR];
+        for (int i = 0; i < MAX_VECTOR; i++)
+            indices[i] = (uint8_t)(i % 4 ? NO_BYTE : i % BLOCK + byte);
+        return shuffle_bytes(w, word, indices);
+    }
     if (type == MEMORY_I8 || type == MEMORY_I16)
         return ir_with(b, OP_SHR, ir_with(b, OP_SHL, word, above), 32 - bits);
     Value *shifted = byte ? ir_with(b, OP_USHR, word, 8L * byte) : word;
@@ -334,6 +349,93 @@ static Value *load_scalar(Widener *w, const Instance *instance, const Op *op, Va
     return guard.value->lanes ? ir_select(b, guard.value, value, ir_zero(b, value->type)) : value;
 }
 
+/* Whether the lanes' elements may move as bytes to be shuffled, when all of the lanes run. At a
+ * border few vectors are full, and that is not worth its code. */
+static bool is_shuffled(const Widener *w, const Address *address, const Op *op)
+{
+    int size = memory_size(op->as.access.type);
+    bool has_words = contiguous_words(address, op, size < 4 ? MEMORY_I32 : op->as.access.type);
+    return !has_words && size <= 4 && w->lanes >= 4 && !address->offsets &&
+           is_close_run(address->step, address->element_size) &&
+           is_integer_constant(op->operands[ACCESS_OFFSET], 0) &&
+           (is_integer_constant(address->mask, 1) || !w->is_at_border);
+}
+
+static Run run_at(const Address *address, int offset)
+{
+    return (Run){address->pointer, offset, address->element_size, 4, .step = address->step};
+}
+
+/* Opens a branch for when every lane runs, unless that is known. */
+static bool begin_if_full(Widener *w, Value *mask)
+{
+    if (!is_integer_constant(mask, 1))
+        ir_begin_if(w->b, ir_not(w->b, any_lane(w, ir_not(w->b, mask))));
+    return !is_integer_constant(mask, 1);
+}
+
+static Value *row_bytes(Builder *b, const Op *op)
+{
+    return scale_index(b, ir_extent(b, op->operands[ACCESS_STREAM], 0), op->as.access.element_size);
+}
+
+/* The start of each lane's row, for loads that keep within it by themselves. */
+static Address locate_rows(Widener *w, const Instance *instance, const Op *op)
+{
+    assume_small_span(w, op->operands[ACCESS_STREAM], 0);
+    return locate(w, instance, op, (Lanes){.value = ir_i32(w->b, 0)}, &(int){0});
+}
+
+/* Three bytes are read as a word, which at the row's end starts a byte sooner. */
+static Value *gather_triples(Widener *w, const Instance *instance, const Op *op, Lanes x)
+{
+    Builder *b = w->b;
+    Address rows = locate_rows(w, instance, op);
+    Value *last = ir_with(b, OP_SUB, row_bytes(b, op), 4);
+    w->condition = ir_and(b, w->condition, ir_le(b, ir_i32(b, 0), last));
+    Value *own = scale_index(b, lane_operand(w, x), 3), *start = ir_min(b, own, last);
+    add_offsets(w, &rows, start);
+    Value *word = emit_lane_load(w, OP_GATHER, VALUES(rows.pointer, rows.mask, rows.offsets),
+                                 MEMORY_I32, 0, true);
+    return ir_binary(b, OP_USHR, word, ir_with(b, OP_SHL, ir_sub(b, own, start), 3));
+}
+
+static bool is_in_range_for_all(const Address *address, const Op *op)
+{
+    bool has_rules = is_integer_constant(op->operands[ACCESS_GUARD], 1);
+    for (int i = ACCESS_Y; i <= ACCESS_W; i++)
+        has_rules &=
+            is_integer_constant(op->operands[i], 0) || defined_by(op->operands[i], OP_CLAMP_INDEX);
+    return has_rules || is_integer_constant(address->mask, 1);
+}
+
+/* A whole element of up to four bytes in each lane, or NULL if it is better read by fields. */
+static Value *gather_element(Widener *w, const Instance *instance, const Op *op,
+                             const Address *address, Lanes x)
+{
+    int size = address->element_size;
+    if (!address->offsets || op->code != OP_LOAD || w->lanes < 4 || !op->as.access.is_dense ||
+        !is_integer_constant(op->operands[ACCESS_OFFSET], 0))
+        return NULL;
+    const Op *left = x.value->lanes && !x.least ? left_of_pair(op) : NULL;
+    Value *first = left ? lanes_of(instance, left->operands[ACCESS_X]).value : NULL;
+    if (first && first->lanes && is_in_range_for_all(address, op)) {
+        Address rows = locate_rows(w, instance, op);
+        return load_of_pair(w, rows.pointer, rows.offsets, first, x.value, row_bytes(w->b, op),
+                            size);
+    }
+    return size == 3 ? gather_triples(w, instance, op, x) : NULL;
+}
+
+static Value *load_fields(Widener *w, const Address *address, const Op *op, int offset)
+{
+    const Access *access = &op->as.access;
+    if (!is_part_of_word(op))
+        return load_words(w, address, op, access->type, offset, access->offset);
+    Value *word = load_words(w, address, op, MEMORY_I32, offset, access->offset & -4);
+    return part_of_word(w, word, access->type, access->offset % 4);
+}
+
 static Value *load_at(Widener *w, const Instance *instance, const Op *op, Lanes x)
 {
     const Access *access = &op->as.access;
@@ -341,10 +443,19 @@ static Value *load_at(Widener *w, const Instance *instance, const Op *op, Lanes 
     Address address = locate(w, instance, op, x, &offset);
     if (!address.offsets && !address.step)
         return load_scalar(w, instance, op, address.pointer, offset);
-    if (!is_part_of_word(op))
-        return load_words(w, &address, op, access->type, offset, access->offset);
-    Value *word = load_words(w, &address, op, MEMORY_I32, offset, access->offset & -4);
-    return part_of_word(w->b, word, access->type, access->offset % 4);
+    Value *element = gather_element(w, instance, op, &address, x);
+    if (element)
+        return part_of_word(w, element, access->type, access->offset);
+    if (!is_shuffled(w, &address, op))
+        return load_fields(w, &address, op, offset);
+    bool may_be_partial = begin_if_full(w, address.mask);
+    Run run = run_at(&address, offset);
+    Value *value = load_field(w, &run, access->offset, access->type, 32, 0, op->code == OP_LOAD);
+    value = bitcast(w->b, op->results[0]->type, value);
+    if (!may_be_partial)
+        return value;
+    ir_next_region(w->b, VALUES(value));
+    return ir_end(w->b, VALUES(load_fields(w, &address, op, offset)))[0];
 }
 
 Value *repeats_along_x(Builder *b, const Op *access)
@@ -422,7 +533,7 @@ static bool assemble_words(Widener *w, const Instance *instance, MemoryType type
     return written == ((uint64_t)1 << count * size) - 1;
 }
 
-static void store_vector(Widener *w, Value *pointer, Value *mask, Value *value, Attributes as)
+void store_vector(Widener *w, Value *pointer, Value *mask, Value *value, Attributes as)
 {
     bool may_stream =
         w->streams_past_cache && is_integer_constant(mask, 1) && memory_size(as.access.type) >= 4;
@@ -436,12 +547,9 @@ static void store_vector(Widener *w, Value *pointer, Value *mask, Value *value, 
         ir_end(w->b, NO_VALUES);
 }
 
-void widen_stores(Widener *w, Instance *instance)
+static void store_words(Widener *w, const Instance *instance, Address address, int offset)
 {
     const Op *first = w->stores.items[0];
-    int offset = 0;
-    Address address =
-        locate(w, instance, first, lanes_of(instance, first->operands[ACCESS_X]), &offset);
     MemoryType type = is_part_of_word(first) ? MEMORY_I32 : first->as.access.type;
     int count = contiguous_words(&address, first, type);
     Value *words[MAX_WORDS] = {0};
@@ -462,4 +570,34 @@ void widen_stores(Widener *w, Instance *instance)
         Value *value = as_vector(w, lanes_of(instance, (*store)->operands[ACCESS_VALUE]));
         ir_effect(w->b, OP_SCATTER, VALUES(address.pointer, address.mask, offsets, value), &as);
     }
+}
+
+void widen_stores(Widener *w, Instance *instance)
+{
+    const Op *first = w->stores.items[0];
+    int offset = 0;
+    Address address =
+        locate(w, instance, first, lanes_of(instance, first->operands[ACCESS_X]), &offset);
+    if (address.step != 1 || !is_shuffled(w, &address, first) ||
+        !fill_element(w->stores.items, w->stores.count)) {
+        store_words(w, instance, address, offset);
+        return;
+    }
+    bool may_be_partial = begin_if_full(w, address.mask);
+    Stored fields[MAX_STORED];
+    for (int i = 0; i < w->stores.count; i++) {
+        const Op *store = w->stores.items[i];
+        Value *value = as_vector(w, lanes_of(instance, store->operands[ACCESS_VALUE]));
+        fields[i] = (Stored){store->as.access.offset,
+                             memory_size(store->as.access.type),
+                             32,
+                             {bitcast(w->b, IR_I32, value)}};
+    }
+    Run run = run_at(&address, offset);
+    store_fields(w, &run, fields, w->stores.count);
+    if (!may_be_partial)
+        return;
+    ir_next_region(w->b, NO_VALUES);
+    store_words(w, instance, address, offset);
+    ir_end(w->b, NO_VALUES);
 }

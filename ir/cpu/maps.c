@@ -37,6 +37,15 @@ static void explain_choice(Builder *b, const LaneJob *job, const Product *produc
         explain_untiled(b->function, &nest, "CPU");
 }
 
+static void explain_narrow(Builder *b, const LaneJob *job, const NarrowPlan *plan)
+{
+    explain(b->function, job->map->location, "on the CPU, vectorised along x%s%s",
+            plan->narrowest == 8    ? ", in lanes as narrow as bytes"
+            : plan->narrowest == 16 ? ", in lanes as narrow as shorts"
+                                    : "",
+            plan->channels > 1 ? ", with the channels as one flat row" : "");
+}
+
 static LaneJob start_job(Builder *b, const Op *map, const Op *special)
 {
     b->location = map->location;
@@ -56,6 +65,21 @@ static void add_products(Variants *variants, const Op *map, const Product *produ
         Value *suits = product_suits(b, product, &job);
         begin_variant(variants, ir_and(b, has_instructions(b, job.set), suits));
         end_variant(variants, tile_product(b, product, &job));
+    }
+}
+
+static void add_narrow_rows(Variants *variants, LaneJob job, const NarrowPlan *plan, Value *holds)
+{
+    Builder *b = variants->b;
+    for (job.set = INSTRUCTION_SETS; job.set < INSTRUCTION_SETS + INSTRUCTION_SET_COUNT;
+         job.set++) {
+        if (job.set->bytes == 64 && is_light(plan->interior.draft->regions[0]))
+            continue;
+        job.lanes = job.set->bytes / 4;
+        b->location = job.map->location;
+        Value *suits = ir_and(b, holds, narrow_suits(b, &job, plan));
+        begin_variant(variants, ir_and(b, has_instructions(b, job.set), suits));
+        end_variant(variants, walk_narrow_rows(b, &job, plan));
     }
 }
 
@@ -82,14 +106,22 @@ Value *expand_map_for_cpu(Builder *b, const Op *map)
     job.survey = survey_operation(b->arena, job.interior.draft, &variance);
     job.stage = schedule_option(b, "cpu_buffers", 1) ? find_stage(b, job.interior.draft) : NULL;
     int bytes = lane_bytes(b->arena, job.map->regions[0]);
-    explain_choice(b, &job, product, nest);
+    const NarrowPlan *narrow = product ? NULL : plan_narrow(b, job.map, job.stage != NULL);
+    if (narrow) {
+        explain_narrow(b, &job, narrow);
+        add_narrow_rows(&variants, job, narrow, special.holds);
+        job.is_last_resort = true;
+        job.stage = NULL;
+    } else {
+        explain_choice(b, &job, product, nest);
+    }
     for (job.set = INSTRUCTION_SETS; job.set < INSTRUCTION_SETS + INSTRUCTION_SET_COUNT;
          job.set++) {
         job.lanes = job.set->bytes / bytes;
         Value *applies = ir_and(b, has_instructions(b, job.set), special.holds);
         if (is_light(job.map->regions[0])) /* One or two lanes would not repay the masks. */
             applies = ir_and(b, applies, ir_lt(b, ir_i32(b, 2), job.map->operands[0]));
-        if (job.set->bytes == 64 && (product || is_light(job.map->regions[0])))
+        if (job.set->bytes == 64 && (product || narrow || is_light(job.map->regions[0])))
             continue;
         b->location = map->location;
         begin_variant(&variants, applies);

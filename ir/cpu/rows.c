@@ -17,7 +17,6 @@ enum {
     GROUP_WORK = 1 << 21,
     SHORTEST_STRETCH = 64,
     LONGEST_STRETCH = 4096,
-    CACHED_BYTES = 24 << 20, /* a larger output will be gone from the cache before it is read */
 };
 
 typedef struct {
@@ -57,36 +56,11 @@ static void choose_patch(Builder *b, Walk *walk)
     if ((size > LARGE_BODY || count_streams(b->arena, body) > MANY_STREAMS) &&
         !walk->job->interior.edge_count)
         rows = 0;
-    walk->rows = schedule_option(b, "cpu_rows", rows);
+    walk->rows = walk->job->is_last_resort ? 0 : schedule_option(b, "cpu_rows", rows);
     walk->vectors = schedule_option(b, "cpu_vectors", vectors);
     if (walk->rows < 0 || walk->rows > (walk->job->stage ? 1024 : MAX_LANES) || walk->vectors < 1 ||
         walk->vectors > MAX_LANES)
         walk->rows = 0;
-}
-
-/* Writing past the cache saves reading what is about to be replaced. */
-static Value *should_stream(Builder *b, const LaneJob *job)
-{
-    int bytes = 0;
-    Value *is_apart = ir_bool(b, true);
-    Map seen = {0};
-    REGION_WALK (op, job->map->regions[0]) {
-        if (!is_access(op) || map_get(&seen, op->operands[ACCESS_STREAM]))
-            continue;
-        Value *stream = op->operands[ACCESS_STREAM];
-        map_set(b->arena, &seen, stream, op);
-        if (op->code != OP_LOAD && !contains_value(job->overwritten, stream))
-            return NULL;
-        bytes += op->code == OP_STORE ? op->as.access.element_size : 0;
-        for (int i = 0; i < job->overwritten.count && op->code == OP_LOAD; i++) {
-            Value *overlaps = ir_binary(b, OP_OVERLAPS, stream, job->overwritten.items[i]);
-            is_apart = ir_and(b, is_apart, ir_not(b, overlaps));
-        }
-    }
-    if (!bytes || job->overwritten.count > 1)
-        return NULL;
-    Value *least = ir_i64(b, schedule_option(b, "cpu_cached_bytes", CACHED_BYTES) / bytes);
-    return ir_and(b, is_apart, ir_lt(b, least, element_count(b, job->map->operands)));
 }
 
 static Value *round_up(Builder *b, Value *x, int multiple)
@@ -169,6 +143,7 @@ static void run_rest(Widener *w, const Walk *walk, Value *const position[AXES], 
     at[0] = within(b, x, walk->extents[0]);
     Instance *instance = patch_instances(w, at, 1, 1, 0);
     instance->mask = ir_name(lanes_below(w, ir_sub(b, end, x)), "present");
+    w->is_at_border = done->count != NULL;
     widen_region(w, walk->job->map->regions[0], instance, 1);
     for (int open = 0; open < 3; open++)
         ir_end(b, NO_VALUES);
@@ -231,10 +206,6 @@ Value *walk_rows(Builder *b, const LaneJob *job)
     Block done = walk.rows ? run_interior(w, &walk, position, end) : (Block){0};
     run_rest(w, &walk, position, rows, end, &done);
     ir_end(b, NO_VALUES);
-    if (walk.streams_past_cache) {
-        ir_begin_if(b, walk.streams_past_cache);
-        ir_effect(b, OP_FENCE, NO_VALUES, NULL);
-        ir_end(b, NO_VALUES);
-    }
+    end_streaming(b, walk.streams_past_cache);
     return end_lane_launch(w);
 }

@@ -191,7 +191,7 @@ static bool has_headroom(const Value *least)
     return least->facts.high <= INT32_MAX - 2 * LARGEST_STEP && least->facts.low >= -(1 << 30);
 }
 
-/* Clamping neighbours leaves them neighbours. */
+/* Clamping or dividing neighbours leaves them neighbours. */
 static Value *find_least(Widener *w, const Op *op, const Lanes *operands)
 {
     Value *least = least_of(operands[0]);
@@ -203,7 +203,11 @@ static Value *find_least(Widener *w, const Op *op, const Lanes *operands)
     if (op->code == OP_CLAMP_INDEX)
         return ir_binary(w->b, OP_CLAMP_INDEX, least, second);
     bool is_near = is_constant(second) && llabs(second->facts.low) < LARGEST_STEP;
-    return op->code == OP_ADD && is_near ? ir_add(w->b, least, second) : NULL;
+    bool divides = op->code == OP_SHR || (op->code == OP_DIV && second->facts.low > 0) ||
+                   ((op->code == OP_USHR || op->code == OP_UDIV) && least->facts.low >= 0 &&
+                    second->facts.low > 0);
+    return is_near && (op->code == OP_ADD || divides) ? ir_binary(w->b, op->code, least, second)
+                                                      : NULL;
 }
 
 /* There is no SIMD division, so the rule is applied to each lane, and only if one is outside. */

@@ -44,11 +44,13 @@ typedef struct Widener {
     Value *condition;          /* on the host: all that the code so far assumes */
     Value *streams_past_cache; /* a bool, or NULL: whether whole vectors are stored that way */
     bool is_dense;             /* the caller has tested that no input repeats along x */
+    bool is_at_border;         /* so masks are seldom full */
     int prefetch_bytes;        /* how far ahead of contiguous loads, or 0 */
     /* If not 0, instances come in rows of so many, and the masks of the first row and column
      * cover the others', so what is carried for a row or a column is carried once. */
     int patch_width;
     Map loads, prefetches; /* for sharing */
+    Names constants;       /* the same */
     /* Of the region being widened. */
     Variance variance;
     Instance *instances;
@@ -109,6 +111,12 @@ Attributes memory_attributes(MemoryType type, int offset);
 /* LOAD_LANES or GATHER. `is_stable` if no store can change what it reads. */
 Value *emit_lane_load(Widener *w, Opcode code, Values operands, MemoryType type, int offset,
                       bool is_stable);
+
+/* The same for any op that loads. */
+Value *share_lane_load(Widener *w, Opcode code, Values operands, const Attributes *as, IrType type,
+                       bool is_stable);
+
+void store_vector(Widener *w, Value *pointer, Value *mask, Value *value, Attributes as);
 
 /* Lane l is scalar 4 * l + `field` from `pointer`. All four of a live lane's must be readable. */
 Value *load_every_fourth(Widener *w, Value *pointer, Value *mask, MemoryType type, int field);

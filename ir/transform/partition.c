@@ -19,6 +19,7 @@ typedef struct {
     Bounder bounder;
     int x_multiple;
     bool guesses;
+    bool is_for_columns;
     Map steers;  /* values that a subscript or a loop's count follows from */
     Map inside;  /* comparisons, to the Literal that holds away from the edges */
     Map periods; /* divisors and masks that wrap the places of neighbours */
@@ -44,11 +45,25 @@ static const Term *slowest_position(const Affine *form)
     return count == 1 || counts_rows ? slowest : NULL;
 }
 
+static const Term *term_along_x(const Affine *form)
+{
+    const Term *found = NULL;
+    LIST_EACH (term, *form) {
+        if (!term->variable || position_axis(term->variable) != 0)
+            continue;
+        if (found)
+            return NULL;
+        found = term;
+    }
+    return found;
+}
+
 /* Narrows the box to where the form is at least `first` and below `end`: i64s, or NULL. */
 static bool confine(Partitioner *p, const Affine *form, Value *first, Value *end)
 {
     Builder *b = p->b;
     const Term *term = slowest_position(form);
+    term = term || !p->is_for_columns ? term : term_along_x(form);
     if (!term || (term->factors[0] && (!p->guesses || term->factors[1])))
         return false;
     Affine others = without_variable(form, term->variable);
@@ -105,6 +120,34 @@ static bool is_a_side(const Value *extent)
     return is_uniform(extent) && (!is_constant(extent) || extent->facts.low >= SHORTEST_SIDE - 1);
 }
 
+/* For step * (x + c) / 2 + offset, and the like for 4; NULL for any other subscript. */
+static Value *halved_without_rule(Partitioner *p, const Affine *form, Value *extent)
+{
+    Builder *b = p->b;
+    const Term *term = form->items;
+    const Op *op = form->count == 1 && term->variable ? term->variable->op : NULL;
+    if (!op || term->factors[0] || term->scale < 1 || op->operand_count != 2 ||
+        !is_constant(op->operands[1]))
+        return NULL;
+    int64_t constant = op->operands[1]->facts.low, step = term->scale, divisor = 0;
+    if (op->code == OP_DIV || (op->code == OP_AND && constant < 0))
+        divisor = op->code == OP_DIV ? constant : -constant;
+    else if (op->code == OP_SHR || op->code == OP_USHR)
+        divisor = (int64_t)1 << (constant & 31);
+    step *= op->code == OP_AND ? divisor : 1;
+    if ((divisor != 2 && divisor != 4) || step > SHORTEST_SIDE)
+        return NULL;
+    Affine whole = affine_of(op->operands[0]);
+    int64_t first = form->constant < 0 ? (step - 1 - form->constant) / step : 0;
+    Value *room = ir_with(b, OP_MAX, ir_with(b, OP_SUB, ir_extend(b, extent), form->constant), 0);
+    Value *end = ir_with(b, OP_MUL, ir_divide_up(b, room, ir_i64(b, step)), divisor);
+    if (!term_along_x(&whole) ||
+        !confine_exactly(p, &whole, ir_i64(b, first * divisor), end, VALUES(op->operands[0])))
+        return NULL;
+    Value *halved = ir_with(b, OP_SHR, op->operands[0], divisor / 2);
+    return ir_with(b, OP_ADD, ir_with(b, OP_MUL, halved, step), form->constant);
+}
+
 static Value *without_stated_rule(Partitioner *p, const Op *op, Value *index, Value *extent)
 {
     Builder *b = p->b;
@@ -114,6 +157,11 @@ static Value *without_stated_rule(Partitioner *p, const Op *op, Value *index, Va
         follows_x |= term->variable && position_axis(term->variable) == 0;
     if (!is_a_side(extent) || (is_constant(extent) && !p->guesses))
         return NULL;
+    if (p->is_for_columns && !follows_x) {
+        Value *halved = halved_without_rule(p, &form, extent);
+        if (halved || op->code != OP_IN_RANGE)
+            return halved && op->code == OP_IN_RANGE ? ir_bool(b, true) : halved;
+    }
     Value *end = ir_with(b, OP_AND, ir_extend(b, extent), follows_x ? -p->x_multiple : -1);
     if (!confine(p, &form, ir_i64(b, 0), end))
         return NULL;
@@ -314,10 +362,10 @@ static void note_edges(Partitioner *p, const Region *body)
     }
 }
 
-Interior partition(Builder *b, const Op *map, int x_multiple, bool guesses)
+static Interior find_interior(Builder *b, const Op *map, Partitioner p)
 {
-    Partitioner p = {b, .bounder = {.b = b}, .x_multiple = x_multiple > 1 ? x_multiple : 1,
-                     .guesses = guesses, .is_exact = ir_bool(b, true)};
+    p.b = p.bounder.b = b;
+    p.is_exact = ir_bool(b, true);
     Interior *interior = &p.interior;
     for (int axis = 0; axis < AXES; axis++) {
         p.lo[axis] = ir_i64(b, 0);
@@ -345,4 +393,16 @@ Interior partition(Builder *b, const Op *map, int x_multiple, bool guesses)
         interior->lo[axis] = ir_assume(b, ir_narrow(b, ir_min(b, p.lo[axis], p.hi[axis])), 0, most);
     }
     return *interior;
+}
+
+Interior partition(Builder *b, const Op *map, int x_multiple, bool guesses)
+{
+    return find_interior(
+        b, map, (Partitioner){.x_multiple = x_multiple > 1 ? x_multiple : 1, .guesses = guesses});
+}
+
+Interior partition_columns(Builder *b, const Op *map)
+{
+    return find_interior(b, map,
+                         (Partitioner){.x_multiple = 1, .guesses = true, .is_for_columns = true});
 }

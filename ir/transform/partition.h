@@ -16,4 +16,8 @@ typedef struct {
  * of the position and remainders count as edge rules that the program spells out. */
 Interior partition(Builder *b, const Op *map, int x_multiple, bool guesses);
 
+/* The same for code that is slow at the border. Stated rules that move a whole row stay in the
+ * draft; those on halved subscripts, and on x less another position, go too. */
+Interior partition_columns(Builder *b, const Op *map);
+
 #endif

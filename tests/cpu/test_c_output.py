@@ -73,7 +73,11 @@ class CompilerTest(harness.TestCase):
 
     @harness.needs("clang")
     def test_clang(self):
-        for name, flags in [("operations", ["-O2", "-march=native"]), ("lanes", ["-O0"])]:
+        for name, flags in [
+            ("operations", ["-O2", "-march=native"]),
+            ("lanes", ["-O0"]),
+            ("bytes", ["-O0"]),
+        ]:
             expected = self.reference(name)
             self.compile(name, "clang", "-std=c11", *flags)
             self.assertEqual(self.command("./a.out", backend="cpu").stdout, expected)
@@ -90,7 +94,7 @@ class CompilerTest(harness.TestCase):
         sources = [*RUNTIME.rglob("*.c"), *(harness.BUILD / "generated").rglob("sort*.c")]
         self.command(*compiler, "-O0", "-D_GNU_SOURCE", f"-I{harness.ROOT}", "-c", *sources)
         runtime = sorted(self.folder.glob("*.o"))
-        for name in ["operations", "lanes"]:
+        for name in ["operations", "lanes", "bytes"]:
             expected = self.reference(name)
             self.command(*compiler, *STRICT, f"{name}.sk.c", *runtime, "-lm")
             emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
