@@ -207,6 +207,13 @@ Scalars lower_body(Lowering *l, Frame *frame);
 void lower_statement(Lowering *l, const Stmt *stmt);
 void lower_turn(Lowering *l, const Stmt *loop); /* its body, which may be lowered again */
 
+/* turns.c. Stands for the head of a `reduce for`, and declares its counter. */
+typedef struct {
+    Value *start, *step;
+    Value *count; /* an unsigned i32; or an i64, if it may not fit that */
+} Turns;
+Turns count_turns(Lowering *l, const Stmt *loop);
+
 /* reduce_loops.c */
 void lower_tree_loop(Lowering *l, const Stmt *loop);
 bool lower_flagged_update(Lowering *l, const Expr *expr); /* false, doing nothing, if it is none */

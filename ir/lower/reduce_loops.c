@@ -10,7 +10,7 @@ typedef struct Tree {
     const Stmt *loop;
     Values empty;
     Value **flags; /* for each accumulator, a variable that says if this turn has a term, or NULL */
-    Value *start, *step;
+    Turns turns;
     const Expr *plain_update; /* the one that is being lowered as written */
 } Tree;
 
@@ -177,82 +177,54 @@ static Values empty_partial(Lowering *l, const ReduceLoop *loop)
     return empty;
 }
 
-static Values run_turns(Lowering *l, Tree *tree, Value *count)
+/* Ends a loop that carries a partial result, with this turn's terms. */
+static Values end_tree(Lowering *l, const Tree *tree, const Op *loop, Values terms)
+{
+    Values carried = {loop->regions[0]->arguments.items + 1, tree->empty.count, 0};
+    return (Values){ir_end(l->b, combine(l, tree, carried, terms, true)), carried.count, 0};
+}
+
+/* `first` is an i64. */
+static Values run_turns(Lowering *l, Tree *tree, Value *first, Value *count)
 {
     Builder *b = l->b;
     const ReduceLoop *loop = tree->loop->reduce;
     Scalar scalar = loop->counter->type->scalar, wide = promoted_scalar(scalar);
     const Op *turns = ir_begin_for(b, count, tree->empty);
     Value *turn = convert_scalar(b, loop_index(turns), SCALAR_UINT, wide);
-    Value *counter =
-        convert_scalar(b, ir_add(b, tree->start, ir_mul(b, turn, tree->step)), wide, scalar);
+    turn = ir_add(b, turn, convert_scalar(b, first, SCALAR_ULONG, wide));
+    Value *counter = convert_scalar(
+        b, ir_add(b, tree->turns.start, ir_mul(b, turn, tree->turns.step)), wide, scalar);
     store_value(l, binding_of(l, loop->counter)->variable, &counter);
     write_accumulators(l, loop, tree->flags, tree->empty);
     l->frame->tree = tree;
     lower_turn(l, tree->loop);
     l->frame->tree = tree->outer;
     set_location(l, tree->loop->location);
-    Values carried = {turns->regions[0]->arguments.items + 1, tree->empty.count, 0};
-    Values terms = read_accumulators(l, tree, tree->flags);
-    return (Values){ir_end(b, combine(l, tree, carried, terms, true)), carried.count, 0};
+    return end_tree(l, tree, turns, read_accumulators(l, tree, tree->flags));
 }
 
-/* By division, where the counter goes towards its bound without wrapping. Otherwise NULL. */
-static Value *divide_range(Lowering *l, const Tree *tree, Value *bound)
+/* A loop's count has 32 bits. The tree of blocks of a power of two is the same tree. */
+static Values run_blocks(Lowering *l, Tree *tree)
 {
+    enum { BLOCK_BITS = 31 };
     Builder *b = l->b;
-    const ReduceLoop *loop = tree->loop->reduce;
-    Scalar scalar = loop->counter->type->scalar;
-    if (scalar != loop->bound->type->scalar || !is_constant(tree->step) ||
-        loop->test == OPERATOR_NOT_EQUAL)
-        return NULL;
-    int64_t step = tree->step->facts.low;
-    bool rises = loop->test == OPERATOR_LESS || loop->test == OPERATOR_LESS_EQUAL;
-    if (rises ? step <= 0 : step >= 0)
-        return NULL;
-    Value *enters = apply_operator(l, loop->test, scalar, tree->start, bound);
-    Value *span = rises ? ir_sub(b, bound, tree->start) : ir_sub(b, tree->start, bound);
-    span = ir_with(b, OP_SUB, span, loop->test == OPERATOR_LESS || loop->test == OPERATOR_GREATER);
-    Value *last = ir_binary(b, OP_UDIV, span, rises ? tree->step : ir_unary(b, OP_NEG, tree->step));
-    Value *count = convert_scalar(b, ir_with(b, OP_ADD, last, 1), scalar, SCALAR_UINT);
-    return ir_select(b, enters, count, ir_i32(b, 0));
-}
-
-static Value *count_turns(Lowering *l, const Tree *tree)
-{
-    Builder *b = l->b;
-    const ReduceLoop *loop = tree->loop->reduce;
-    Value *bound = lower_scalar(l, loop->bound), *count = divide_range(l, tree, bound);
-    if (count)
-        return count;
-    Scalar own = loop->counter->type->scalar, compared = loop->bound->type->scalar;
-    count = ir_variable(b, ir_i32(b, 0));
-    Value *counter = ir_variable(b, tree->start);
-    Value *first = convert_scalar(b, tree->start, own, compared);
-    ir_begin_while(b, VALUES(apply_operator(l, loop->test, compared, first, bound)));
-    ir_set_variable(b, count, ir_with(b, OP_ADD, ir_get_variable(b, count), 1));
-    Value *next = convert_scalar(b, ir_add(b, ir_get_variable(b, counter), tree->step),
-                                 promoted_scalar(own), own);
-    ir_set_variable(b, counter, next);
-    next = convert_scalar(b, next, own, compared);
-    ir_end(b, VALUES(apply_operator(l, loop->test, compared, next, bound)));
-    return ir_get_variable(b, count);
+    Value *count = tree->turns.count, *size = ir_i64(b, (int64_t)1 << BLOCK_BITS);
+    Value *blocks = ir_with(b, OP_UMIN, ir_divide_up(b, count, size), INT32_MAX);
+    const Op *loop = ir_begin_for(b, ir_narrow(b, blocks), tree->empty);
+    Value *first = ir_mul(b, ir_extend(b, loop_index(loop)), size);
+    Value *length = ir_narrow(b, ir_binary(b, OP_UMIN, ir_sub(b, count, first), size));
+    return end_tree(l, tree, loop, run_turns(l, tree, first, length));
 }
 
 void lower_tree_loop(Lowering *l, const Stmt *stmt)
 {
     Builder *b = l->b;
     const ReduceLoop *loop = stmt->reduce;
-    lower_statement(l, stmt->start);
+    Tree tree = {.outer = l->frame->tree, .loop = stmt, .empty = empty_partial(l, loop)};
+    tree.turns = count_turns(l, stmt);
     if (l->has_failed)
         return;
-    Tree tree = {.outer = l->frame->tree, .loop = stmt, .empty = empty_partial(l, loop)};
-    tree.start = load_value(l, binding_of(l, loop->counter)->variable)[0];
-    tree.step = convert_scalar(b, lower_scalar(l, loop->step), loop->step->type->scalar,
-                               promoted_scalar(loop->counter->type->scalar));
-    if (loop->subtracts)
-        tree.step = ir_unary(b, OP_NEG, tree.step);
-    Value *count = count_turns(l, &tree);
     tree.flags = new_scalars(l, loop->accumulators.count);
     Value **outer_flags = new_scalars(l, loop->accumulators.count);
     for (int i = 0; i < loop->accumulators.count; i++) {
@@ -263,6 +235,8 @@ void lower_tree_loop(Lowering *l, const Stmt *stmt)
         outer_flags[i] = find_flag(tree.outer, update->whole, &update);
     }
     Values earlier = read_accumulators(l, &tree, outer_flags);
-    Values total = run_turns(l, &tree, count);
+    Values total = tree.turns.count->type == IR_I64
+                       ? run_blocks(l, &tree)
+                       : run_turns(l, &tree, ir_i64(b, 0), tree.turns.count);
     write_accumulators(l, loop, outer_flags, combine(l, &tree, earlier, total, false));
 }
