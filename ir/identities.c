@@ -287,6 +287,8 @@ Value *apply_identities(Builder *b, Candidate op)
     switch (op.code) {
     case OP_SELECT: return simplify_select(b, operands[0], operands[1], operands[2]);
     case OP_FMA: return simplify_fma(b, operands[0], operands[1], operands[2]);
+    case OP_SLOPES:
+        return b->function->keeps_slopes && !is_constant(operands[0]) ? NULL : operands[0];
     case OP_QUERY: return simplify_query(b, operands[0], op.as->query.fact, op.as->query.axis);
     case OP_REPEAT_INDEX:
     case OP_RESIZE_INDEX: return simplify_input_index(b, operands[0], operands[1], operands[2]);

@@ -130,7 +130,10 @@ typedef struct {
     bool is_dense;      /* the x stride is element_size */
     bool small_strides; /* every stride fits an i32 */
     bool is_volatile;   /* READ and STORE: other groups see it, as one indivisible access */
-    uint8_t update;     /* ATOMIC: an Opcode */
+    union {
+        uint8_t update;   /* ATOMIC: an Opcode */
+        uint8_t brackets; /* a gather's LOAD, in a function that is to be differentiated */
+    };
 } Access;
 
 typedef enum { SPACE_PRIVATE, SPACE_SHARED, SPACE_TABLE } Space;
@@ -219,7 +222,10 @@ typedef union {
     struct {
         int element_size;
         bool is_stored; /* the user wants it kept in memory, so nothing fuses across it */
-    } stream;           /* TEMPORARY, ITERATOR */
+        /* Only in a function that is to be differentiated. */
+        bool is_unknown; /* it stands for an output, whose old value a gradient is not given */
+        const struct ElementLayout *layout;
+    } stream; /* TEMPORARY, ITERATOR */
     struct {
         Subroutine *callee;
         int result;
@@ -261,6 +267,7 @@ typedef struct Function {
     Arena *arena;       /* of ops and values; replaced at each rebuild */
     Region *body;
     int value_count, rebuilds;
+    bool keeps_slopes;    /* it is to be differentiated: see ir/gradient/gradient.h */
     int written_calls;    /* the places in the source from which it launches or calls a pipeline */
     int pipeline_nesting; /* the longest chain of pipelines that it calls */
 } Function;

@@ -177,6 +177,8 @@ static const char *argument_text(Arena *arena, const Routine *routine, const cha
 
 const char *parameter_text(Arena *arena, const Routine *routine, const Symbol *parameter)
 {
+    if (parameter->text)
+        return parameter->text;
     const char *rest = source_on_one_line(arena, parameter->declaration);
     if (!routine->template_arguments.count)
         return rest;

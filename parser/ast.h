@@ -264,6 +264,11 @@ struct Symbol {
     Exprs extents; /* as stated, slowest first; NULL where a bracket is empty */
     Location declaration;
 
+    /* A gradient's parameters. */
+    const char *text;       /* its declaration */
+    const Symbol *original; /* that it repeats, or is the derivative of */
+    bool is_derivative;
+
     /* For the checker alone. */
     int scope_depth;
     Symbol *shadowed;
@@ -287,6 +292,7 @@ struct Routine {
     const DataType *result; /* NULL for void */
     Symbols parameters;
     Symbol *source, *accumulator; /* of a reduction */
+    const Routine *primal;        /* of a gradient */
     Exprs calls;
     int symbol_count;
     bool is_static, is_brook, is_library, is_called;

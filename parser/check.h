@@ -45,6 +45,9 @@ const Expr *without_conversion(const Expr *expr); /* looks through one, if it is
 
 bool is_written_role(ParameterKind role);
 
+/* The type itself, with `float` for each storage type in it. */
+const DataType *derivative_type(Types *types, const DataType *type);
+
 /* A printf format that prints just `text`. */
 const char *literal_format(Arena *arena, const char *text);
 

@@ -143,6 +143,11 @@ void check_alias(Checker *c, const Declaration *declaration, const Declarator *a
 Expr *parse_routine_name(Checker *c, const Token *tokens, int count); /* NULL after an error */
 int deduced_parameter(const Routine *pattern, int parameter);         /* that is its type, or -1 */
 
+/* gradients.c. `call` is `gradient(f, names...)`. These give NULL after an error. */
+bool is_gradient_call(const Expr *expr);
+Routine *check_gradient(Checker *c, Expr *call, const Declarator *alias);
+Routine *derive_gradient(Checker *c, Routine *primal, Expr *call, const Declarator *alias);
+
 /* host_calls.c */
 void add_host_instances(Checker *c, Callables *callables);
 

@@ -350,7 +350,9 @@ Routine *find_routine(Checker *c, Expr *name)
 
 void check_alias(Checker *c, const Declaration *declaration, const Declarator *alias)
 {
-    Routine *routine = find_routine(c, alias->initialiser);
+    Routine *routine = is_gradient_call(alias->initialiser)
+                           ? check_gradient(c, alias->initialiser, alias)
+                           : find_routine(c, alias->initialiser);
     const Routine *named = routine;
     if (routine)
         routine = instantiate(c, routine, (Request){.name = alias->initialiser});

@@ -11,7 +11,8 @@ typedef struct {
     Arena *arena;
     DataType numbers[SCALAR_KINDS][WIDTH_LIMIT];
     DataType matrices[2][WIDTH_LIMIT - 1][WIDTH_LIMIT - 1]; /* float, double; rows; columns */
-    Map arrays; /* an element type to a map from counts to array types */
+    Map arrays;      /* an element type to a map from counts to array types */
+    Map derivatives; /* see derivative_type */
 } Types;
 
 Types *types_create(Arena *arena);

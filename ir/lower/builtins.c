@@ -1,4 +1,5 @@
 /* Built-in functions. The formulas here are the ones in docs/language.md: they fix the bits. */
+#include "ir/gradient/gradient.h"
 #include "ir/lower/lowering.h"
 
 #include <math.h>
@@ -22,7 +23,7 @@ Value *interpolate(Builder *b, Value *from, Value *to, Value *t)
 
 static Value *saturated(Builder *b, Value *x)
 {
-    return ir_min(b, ir_max(b, x, like(b, x, 0)), like(b, x, 1));
+    return ir_extreme(b, OP_MIN, ir_extreme(b, OP_MAX, x, like(b, x, 0)), like(b, x, 1));
 }
 
 static Value *with_sign(Builder *b, Value *x, Value *sign)
@@ -32,6 +33,15 @@ static Value *with_sign(Builder *b, Value *x, Value *sign)
     Value *magnitude = ir_with(b, OP_AND, ir_convert(b, OP_BITCAST, integer, x), largest);
     Value *sign_bit = ir_with(b, OP_AND, ir_convert(b, OP_BITCAST, integer, sign), ~largest);
     return ir_convert(b, OP_BITCAST, x->type, ir_or(b, magnitude, sign_bit));
+}
+
+static Value *copied_sign(Builder *b, Value *x, Value *sign)
+{
+    Value *value = with_sign(b, x, sign);
+    if (!b->function->keeps_slopes)
+        return value;
+    Value *magnitude = ir_unary(b, OP_ABS, x);
+    return ir_with_slope(b, value, magnitude, with_sign(b, like(b, x, 1), sign));
 }
 
 static Value *rounded(Builder *b, Value *x)
@@ -103,9 +113,9 @@ static Value *lower_component(Lowering *l, const Expr *call, Value **x)
     switch (call->builtin->code) {
     case BUILTIN_ABS: return is_unsigned ? x[0] : ir_unary(b, OP_ABS, x[0]);
     case BUILTIN_SIGN: return sign_of(b, x[0], is_unsigned);
-    case BUILTIN_MIN: return ir_binary(b, least, x[0], x[1]);
-    case BUILTIN_MAX: return ir_binary(b, greatest, x[0], x[1]);
-    case BUILTIN_CLAMP: return ir_binary(b, least, ir_binary(b, greatest, x[0], x[1]), x[2]);
+    case BUILTIN_MIN: return ir_extreme(b, least, x[0], x[1]);
+    case BUILTIN_MAX: return ir_extreme(b, greatest, x[0], x[1]);
+    case BUILTIN_CLAMP: return ir_extreme(b, least, ir_extreme(b, greatest, x[0], x[1]), x[2]);
     case BUILTIN_SATURATE: return saturated(b, x[0]);
     case BUILTIN_FLOOR: return ir_unary(b, OP_FLOOR, x[0]);
     case BUILTIN_CEIL: return ir_unary(b, OP_CEIL, x[0]);
@@ -113,7 +123,7 @@ static Value *lower_component(Lowering *l, const Expr *call, Value **x)
     case BUILTIN_ROUND: return rounded(b, x[0]);
     case BUILTIN_RINT: return ir_unary(b, OP_RINT, x[0]);
     case BUILTIN_FRAC: return ir_sub(b, x[0], ir_unary(b, OP_FLOOR, x[0]));
-    case BUILTIN_COPYSIGN: return with_sign(b, x[0], x[1]);
+    case BUILTIN_COPYSIGN: return copied_sign(b, x[0], x[1]);
     case BUILTIN_FMA: return ir_ternary(b, OP_FMA, x[0], x[1], x[2]);
     case BUILTIN_SQRT: return ir_unary(b, OP_SQRT, x[0]);
     case BUILTIN_DEGREES: return scaled(b, x[0], 180 / M_PI);

@@ -64,6 +64,7 @@ static Subroutine *lower_callee(Lowering *l, const Routine *routine)
     Lowering caller = *l;
     Subroutine *callee = subroutine_create(l->module, l->b->function->entry, routine->name);
     Frame *frame = new_frame(l, routine);
+    callee->function->keeps_slopes = l->b->function->keeps_slopes && !l->in_math;
     Builder *b = l->b = builder_start(callee->function);
     b->location = routine->location;
     l->kernel = NULL;
@@ -195,7 +196,10 @@ static Scalars call_or_inline(Lowering *l, Frame *frame)
     Values arguments = pick_arguments(l, frame, helper);
     if (folds_away(l, helper, arguments))
         return lower_body(l, frame);
-    Scalars results = ir_use_callee(l->b, helper->callee, arguments);
+    /* One call of its derivative then serves all the results. */
+    Scalars results = helper->callee->function->keeps_slopes
+                          ? ir_call(l->b, helper->callee, arguments, 0)->results
+                          : ir_use_callee(l->b, helper->callee, arguments);
     Scalars next = results + (routine->result ? routine->result->scalar_count : 0);
     LIST_EACH (item, routine->parameters) {
         if (!is_given_back(*item))

@@ -156,10 +156,15 @@ Value *call_math(Lowering *l, const char *name, Value **arguments)
         bind_variable(l, &frame->bindings[parameter->index], parameter, value);
     }
     Value *result = lower_call(l, frame, l->b->location)[0];
-    for (int i = 0; i < routine->parameters.count; i++)
-        if (is_written_role(routine->parameters.items[i]->role))
-            arguments[i] =
-                load_value(l, frame->bindings[routine->parameters.items[i]->index].variable)[0];
+    int inputs = routine->parameters.count;
+    if (is_written_role(routine->parameters.items[inputs - 1]->role)) {
+        const Binding *last = &frame->bindings[routine->parameters.items[--inputs]->index];
+        arguments[inputs] = load_value(l, last->variable)[0];
+        arguments[inputs] =
+            ir_op(l->b, OP_SLOPES, arguments[inputs]->type, VALUES(arguments[inputs]), NULL);
+    }
+    if (l->b->function->keeps_slopes && !was_in_math)
+        result = with_math_slopes(l, name, arguments, inputs, result);
     l->in_math = was_in_math;
     l->array_bytes = array_bytes;
     return result;

@@ -221,8 +221,7 @@ static void lower_entry_body(Lowering *l, const Plan *plan)
     finish_function(l);
 }
 
-/* Empty unless all are stated. */
-static Exprs stated_extents(const Routine *routine, const Symbol *parameter)
+Exprs stated_extents(const Routine *routine, const Symbol *parameter)
 {
     LIST_EACH (extent, parameter->extents)
         if (!*extent)

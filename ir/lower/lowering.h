@@ -113,7 +113,7 @@ typedef struct {
     Module *module;
     Types *types;
     Checker *math[2]; /* float and double, once needed */
-    Map tables, debug_types;
+    Map tables, debug_types, layouts;
     Map inlined_sizes, helpers, callee_tables; /* see callees.c */
     int callee_table_bytes;
     Map levels;                          /* a recursive pipeline to its Entry */
@@ -147,6 +147,7 @@ Frame *new_frame(Lowering *l, const Routine *routine);
 Binding *binding_of(const Lowering *l, const Symbol *symbol);
 Frame *start_function(Lowering *l, const Routine *routine, Function *function);
 void finish_function(Lowering *l);
+Exprs stated_extents(const Routine *routine, const Symbol *parameter); /* empty unless all are */
 void hold_vouts(Lowering *l, const Routine *pipeline); /* lets its body replace them */
 
 /* numbers.c */
@@ -295,6 +296,14 @@ void lower_stream_operation(Lowering *l, const Expr *call);
 /* recursion.c */
 void invoke_pipeline(Lowering *l, Frame *frame); /* like run_pipeline, for a recursive one */
 void lower_wanted_levels(Lowering *l);           /* between functions */
+
+/* gradients.c */
+void lower_gradient(Lowering *l, Frame *frame); /* like lower_body */
+Value *new_temporary(Lowering *l, const Stream *shape, const DataType *type);
+const struct ElementLayout *element_layout(Lowering *l, const DataType *type);
+/* The result of a math function, with its derivatives by the arguments. */
+Value *with_math_slopes(Lowering *l, const char *name, Value *const *arguments, int count,
+                        Value *result);
 
 /* views.c */
 Stream lower_stream(Lowering *l, const Expr *expr); /* one that is named, chosen or viewed */

@@ -1,5 +1,6 @@
 /* Scalars: their forms in registers and in memory, conversions and operators. An integer narrower
  * than 32 bits is an i32 that is always within its type's range. */
+#include "ir/gradient/gradient.h"
 #include "ir/lower/lowering.h"
 
 IrType value_type(Scalar scalar)
@@ -30,7 +31,7 @@ static Value *to_bfloat16(Builder *b, Value *x)
     return ir_select(b, ir_binary(b, OP_NE, x, x), ir_i32(b, 0x7fc0), rounded);
 }
 
-Value *from_stored(Builder *b, Value *stored, Scalar scalar)
+static Value *decoded(Builder *b, Value *stored, Scalar scalar)
 {
     switch (scalar) {
     case SCALAR_BOOL: return ir_with(b, OP_NE, stored, 0);
@@ -42,7 +43,7 @@ Value *from_stored(Builder *b, Value *stored, Scalar scalar)
     }
 }
 
-Value *to_stored(Builder *b, Value *value, Scalar scalar)
+static Value *encoded(Builder *b, Value *value, Scalar scalar)
 {
     switch (scalar) {
     case SCALAR_BOOL: return convert_scalar(b, value, SCALAR_BOOL, SCALAR_INT);
@@ -52,6 +53,24 @@ Value *to_stored(Builder *b, Value *value, Scalar scalar)
     case SCALAR_SHORTFIXED: return ir_to_fixed(b, value, UINT16_MAX);
     default: return value;
     }
+}
+
+/* Rounding to a storage type passes a gradient through. */
+static Value *with_unit_slope(Builder *b, Value *converted, Value *source, Scalar scalar)
+{
+    return loaded_scalar(scalar) == scalar || !b->function->keeps_slopes
+               ? converted
+               : ir_with_slope(b, converted, source, ir_float(b, IR_F32, 1));
+}
+
+Value *from_stored(Builder *b, Value *stored, Scalar scalar)
+{
+    return with_unit_slope(b, decoded(b, stored, scalar), stored, scalar);
+}
+
+Value *to_stored(Builder *b, Value *value, Scalar scalar)
+{
+    return with_unit_slope(b, encoded(b, value, scalar), value, scalar);
 }
 
 static Value *real_to_integer(Builder *b, Value *x, Scalar to)

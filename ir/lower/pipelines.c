@@ -40,7 +40,7 @@ static Stream new_stream(Lowering *l, const Declarator *declarator)
     if (symbol->role == PARAMETER_ITERATOR)
         stream.handle = new_iterator(l, &stream, symbol->type, declarator->initialiser);
     else
-        stream.handle = ir_temporary(l->b, stream.rank, stream.extent, symbol->type->size);
+        stream.handle = new_temporary(l, &stream, symbol->type);
     return stream;
 }
 
@@ -106,7 +106,10 @@ void run_pipeline(Lowering *l, Frame *frame)
     const Routine *outer = l->library_pipeline;
     if (!outer && frame->routine->is_library)
         l->library_pipeline = frame->routine;
-    lower_body(l, frame);
+    if (frame->routine->primal)
+        lower_gradient(l, frame);
+    else
+        lower_body(l, frame);
     l->library_pipeline = outer;
     for (int i = 0; i < parameters->count; i++) {
         Binding *binding = &frame->bindings[parameters->items[i]->index];
@@ -228,7 +231,7 @@ static Stream compute_stream(Lowering *l, const Expr *expr)
         result.rank = input->handle ? ir_max(b, result.rank, input->rank) : result.rank;
     }
     const char *outer = speak_of(l, expr->location);
-    result.handle = ir_temporary(b, result.rank, result.extent, expr->type->size);
+    result.handle = new_temporary(l, &result, expr->type);
     frame->bindings[output].stream = result;
     launch_kernel(l, frame);
     l->where = outer;

@@ -104,9 +104,8 @@ static void reduce_to_variable(Lowering *l, Frame *frame, Fold *fold)
     const DataType *type = frame->routine->source->type;
     Reference variable = frame->bindings[frame->routine->accumulator->index].variable;
     Value *one = ir_i32(b, 1);
-    fold->grid = (Stream){.extent = {one, one, one, one}};
-    fold->target = ir_name(ir_temporary(b, one, fold->grid.extent, type->size),
-                           frame->routine->accumulator->name);
+    fold->grid = (Stream){.rank = one, .extent = {one, one, one, one}};
+    fold->target = ir_name(new_temporary(l, &fold->grid, type), frame->routine->accumulator->name);
     emit_fold(l, frame, fold, OP_REDUCE);
     Scalars total = load_value(l, refer_to_stream(l, fold->target, NULL, type, ROLE_MEMORY));
     ir_effect(b, OP_RELEASE, VALUES(fold->target), NULL);

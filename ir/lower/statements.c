@@ -231,7 +231,10 @@ static void lower_any_loop(Lowering *l, const Stmt *loop)
     const char *outer = l->unordered_loop;
     if (loop->order == ORDER_TREE || loop->order == ORDER_FAST)
         l->unordered_loop = loop->order == ORDER_TREE ? "reduce for" : "fast for";
-    (loop->reduce && loop->reduce->accumulators.count ? lower_tree_loop : lower_loop)(l, loop);
+    /* The grouping changes no derivative. */
+    bool is_tree =
+        loop->reduce && loop->reduce->accumulators.count && !l->b->function->keeps_slopes;
+    (is_tree ? lower_tree_loop : lower_loop)(l, loop);
     l->unordered_loop = outer;
 }
 

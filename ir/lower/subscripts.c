@@ -121,6 +121,8 @@ Place place_to_read(Lowering *l, const Element *element)
                                     binding->edge, &place.guard);
     if (binding->may_be_empty && binding->edge != EDGE_ZERO)
         add_guard(b, &place.guard, ir_not(b, is_empty_shape(b, &binding->stream)));
+    for (int axis = 0; axis < AXES && b->function->keeps_slopes; axis++)
+        place.access.brackets = place.at[axis] ? (uint8_t)(axis + 1) : place.access.brackets;
     if (binding->scatter) {
         binding->scatter->read = element->location;
         refuse_reading_sums(l, binding);

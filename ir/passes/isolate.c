@@ -130,6 +130,8 @@ static void note_use(const Function *function, const Op *op, bool has_written, c
         if (has_written &&
             !(is_load && defined_by(op->operands[i], OP_ARGUMENT) && reads_in_place(in_place, op)))
             parameter->allows_in_place = false;
+        /* It may be read under that name at any later time. */
+        parameter->allows_in_place &= op->code != OP_SNAPSHOT;
     }
 }
 
@@ -142,8 +144,9 @@ static void describe_parameters(const Function *function)
         bool is_first_writer = !has_written;
         Values written = written_streams(function->arena, top);
         LIST_EACH (stream, written) {
-            has_written |= parameter_of(function, *stream) != NULL;
-            is_first_writer &= stream_root(*stream) == *stream;
+            bool is_chosen = defined_by(stream_root(*stream), OP_IF);
+            has_written |= is_chosen || parameter_of(function, *stream);
+            is_first_writer &= !is_chosen && stream_root(*stream) == *stream;
         }
         const Op *in_place = is_first_writer && writes_in_place(top) ? top : NULL;
         note_use(function, top, has_written, NULL);

@@ -1,0 +1,115 @@
+/* The steps from a primal to its gradient. */
+#include "ir/gradient/reversal.h"
+#include "ir/passes/passes.h"
+
+/* A temporary in which a derivative is added up, and the output that takes its place. */
+typedef struct {
+    Value *output;
+    const ElementLayout *layout;
+    bool starts_as_zeros;
+} Destination;
+
+static bool use_destination(Rewriter *r, Op *op)
+{
+    const Destination *destination =
+        op->code == OP_TEMPORARY ? map_get(r->context, op->results[0]) : NULL;
+    if (!destination)
+        return false;
+    Value *output = rewritten(r, destination->output);
+    replace(r, op->results[0], output);
+    if (destination->starts_as_zeros)
+        fill_with_zeros(r->b, output, destination->layout);
+    return true;
+}
+
+static void deliver(Reversal *v, const Formal *formal, Value *adjoint, Map *destinations)
+{
+    Value *output = v->arguments[formal->derivative];
+    if (formal->type != IR_STREAM) {
+        ir_formal_result(v->b, formal->derivative, adjoint ? adjoint : ir_zero(v->b, formal->type));
+        return;
+    }
+    adjoint = adjoint ? adjoint : new_adjoint(v, output, formal->layout, true);
+    if (!defined_by(adjoint, OP_TEMPORARY) || !formal->layout->is_all_real ||
+        map_get(destinations, adjoint)) {
+        ir_effect(v->b, OP_COPY, VALUES(output, adjoint), NULL);
+        return;
+    }
+    Destination destination = {output, formal->layout, map_get(&v->zeroed, adjoint) != NULL};
+    map_set(v->arena, destinations, adjoint,
+            arena_copy(v->arena, &destination, sizeof destination));
+}
+
+static void reverse_function(Reversal *v, const Function *primal, Function *gradient)
+{
+    Builder *b = v->b = builder_start(gradient);
+    Formals formals = v->formals;
+    Adjoint **adjoints = NEW_ARRAY(v->arena, Adjoint *, formals.count);
+    v->adjoints = NEW_ARRAY(v->arena, Adjoint, primal->value_count);
+    v->arguments = v->seeds = NEW_ARRAY(v->arena, Value *, formals.count);
+    for (int i = 1; i < formals.count; i++)
+        v->arguments[i] = ir_formal(b, &formals.items[i], i);
+    REGION_EACH (op, primal->body)
+        if (op->code == OP_ARGUMENT)
+            adjoints[op->as.argument.parameter] = adjoint_of(v, op->results[0]);
+    Rewriter r = {.b = b};
+    reverse_region(v, &r, primal->body, NULL);
+    Map destinations = {0};
+    for (int i = 1; i < formals.count; i++)
+        if (formals.items[i].derivative)
+            deliver(v, &formals.items[i], adjoints[i] ? adjoints[i]->value : NULL, &destinations);
+    builder_finish(b);
+    if (v->derivation->has_failed)
+        return;
+    verify_function(gradient, "gradient");
+    rewrite_function(gradient, use_destination, &destinations);
+}
+
+static bool derive(Derivation *derivation, Function *primal, Formals formals, Function *gradient)
+{
+    Arena *arena = derivation->arena;
+    bool *is_named = NEW_ARRAY(arena, bool, formals.count);
+    for (int i = 0; i < formals.count; i++)
+        is_named[i] = formals.items[i].derivative != 0;
+    simplify(primal);
+    make_versions(primal, formals);
+    Reversal v = {derivation, .arena = arena, .formals = formals,
+                  .is_active = find_activity(arena, primal, is_named)};
+    if (!check_differentiable(primal, v.is_active))
+        return false;
+    reverse_function(&v, primal, gradient);
+    if (derivation->has_failed)
+        return false;
+    finish_callees(arena, gradient->body);
+    promote(gradient);
+    if (!remove_dead_streams(gradient))
+        return false;
+    count_references(gradient);
+    return true;
+}
+
+static bool pass_actuals(Rewriter *r, Op *op)
+{
+    Value **actuals = r->context;
+    if (op->code == OP_ARGUMENT)
+        replace(r, op->results[0], actuals[op->as.argument.parameter]);
+    else if (op->code == OP_RESULT)
+        actuals[op->as.argument.parameter] = rewritten(r, op->operands[0]);
+    return op->code == OP_ARGUMENT || op->code == OP_RESULT;
+}
+
+bool emit_gradient(Builder *b, Function *primal, Formals formals, Value **actuals)
+{
+    Derivation derivation = {.arena = arena_create()};
+    Function gradient = {.module = primal->module, .entry = primal->entry};
+    Location location = b->location;
+    bool is_sound = derive(&derivation, primal, formals, &gradient);
+    if (is_sound)
+        inline_region(&(Rewriter){.b = b, .hook = pass_actuals, .context = (void *)actuals},
+                      gradient.body, NULL);
+    b->location = location;
+    arena_destroy(derivation.arena);
+    arena_destroy(primal->arena);
+    arena_destroy(gradient.arena);
+    return is_sound;
+}

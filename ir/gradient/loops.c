@@ -1,0 +1,162 @@
+/* A loop's reverse is a counted loop. It carries the sums for the values that the loop takes from
+ * outside, and then either the adjoints of the carried values, going backwards; or, if the loop
+ * only accumulates, the carried values themselves, going forwards. */
+#include "ir/gradient/reversal.h"
+
+typedef struct {
+    Reversal *v;
+    const Op *loop;
+    Rewriter r;
+    Value *count;
+    Values initial; /* the loop's own */
+    Values inputs;
+    Adjoint *earlier; /* of those */
+} LoopReversal;
+
+void enter_turn(Rewriter *r, const Op *loop, Value *index, Value *const *state)
+{
+    for (int i = 0; i < loop->result_count; i++)
+        replace(r, loop_carried(loop, i), state[i]);
+    replace(r, loop_index(loop), loop->code == OP_FOR ? index : ir_bool(r->b, true));
+}
+
+static Value *initial_of(const Op *loop, int carried)
+{
+    return loop->operands[carried + (loop->code == OP_FOR)];
+}
+
+/* Gives the index, then the carried values that start as `others`. */
+static Value **begin_turns(LoopReversal *l, Values others)
+{
+    Reversal *v = l->v;
+    Values carried = others;
+    for (int i = 0; i < l->inputs.count; i++) {
+        Adjoint *adjoint = adjoint_of(v, l->inputs.items[i]);
+        l->earlier[i] = *adjoint;
+        *adjoint = (Adjoint){0};
+        Value *zero = adjoint_or_zero(v, &l->r, l->inputs.items[i]);
+        LIST_PUSH(v->arena, carried, zero);
+    }
+    Value **arguments = ir_begin_for(v->b, l->count, carried)->regions[0]->arguments.items;
+    for (int i = 0; i < l->inputs.count; i++)
+        *adjoint_of(v, l->inputs.items[i]) =
+            (Adjoint){arguments[1 + others.count + i], .is_private = true};
+    return arguments;
+}
+
+static Value **end_turns(LoopReversal *l, Values others)
+{
+    Reversal *v = l->v;
+    Values next = others;
+    LIST_EACH (input, l->inputs)
+        LIST_PUSH(v->arena, next, adjoint_of(v, *input)->value);
+    const Op *loop = v->b->region->owner;
+    v->b->location = l->loop->location;
+    Value **results = ir_end(v->b, next);
+    for (int i = 0; i < l->inputs.count; i++) {
+        int at = others.count + i;
+        *adjoint_of(v, l->inputs.items[i]) = l->earlier[i];
+        if (loop->regions[0]->yields.items[at] != loop_carried(loop, at) ||
+            results[at]->type == IR_STREAM)
+            contribute(v, &l->r, l->inputs.items[i], (Adjoint){results[at], .is_masked = true});
+    }
+    return results;
+}
+
+static bool takes_new_if_true(const Op *loop, int carried)
+{
+    return choice_in_loop(loop, carried)->operands[2] == loop_carried(loop, carried);
+}
+
+/* The last turn in which a choice replaces the carried value, or -1. */
+static Value *find_winner(const LoopReversal *l, int carried)
+{
+    Builder *b = l->v->b;
+    int count = l->loop->result_count;
+    Values state = rewritten_all(&l->r, l->loop->operands + (l->loop->code == OP_FOR), count);
+    LIST_PUSH(b->arena, state, ir_i32(b, -1));
+    Value **arguments = ir_begin_for(b, l->count, state)->regions[0]->arguments.items;
+    Rewriter inner = rewriter_inside(&l->r);
+    enter_turn(&inner, l->loop, arguments[0], arguments + 1);
+    Values next = inline_region(&inner, l->loop->regions[0], NULL);
+    Value *wins = rewritten(&inner, choice_in_loop(l->loop, carried)->operands[0]);
+    wins = takes_new_if_true(l->loop, carried) ? wins : ir_not(b, wins);
+    Value *winner = ir_select(b, wins, arguments[0], arguments[1 + count]);
+    LIST_PUSH(b->arena, next, winner);
+    return ir_end(b, next)[count];
+}
+
+static void reverse_in_order(LoopReversal *l)
+{
+    Reversal *v = l->v;
+    Builder *b = v->b;
+    const Op *loop = l->loop;
+    const Region *body = loop->regions[0];
+    Value **winners = NEW_ARRAY(v->arena, Value *, loop->result_count);
+    for (int i = 0; i < loop->result_count; i++)
+        if (adjoint_of(v, loop->results[i])->value && choice_in_loop(loop, i))
+            winners[i] = find_winner(l, i);
+    Value **arguments = begin_turns(l, l->initial);
+    Rewriter inner = rewriter_inside(&l->r);
+    enter_turn(&inner, loop, arguments[0], arguments + 1);
+    replay_region(v, &inner, body);
+    for (int i = 0; i < loop->result_count; i++) {
+        Value *adjoint = adjoint_of(v, loop->results[i])->value;
+        /* A sum has really run, so its products need no mask. */
+        if (!winners[i])
+            contribute(v, &inner, body->yields.items[i], (Adjoint){.value = adjoint});
+        else
+            contribute(v, &inner, choice_in_loop(loop, i)->operands[2 - takes_new_if_true(loop, i)],
+                       only_if(b, ir_eq(b, arguments[0], winners[i]), adjoint));
+    }
+    unwind_region(v, &inner, body);
+    end_turns(l, rewritten_all(&inner, body->yields.items, body->yields.count));
+    for (int i = 0; i < loop->result_count; i++) {
+        Adjoint adjoint = *adjoint_of(v, loop->results[i]);
+        contribute(v, &l->r, initial_of(loop, i),
+                   winners[i] ? only_if(b, ir_with(b, OP_EQ, winners[i], -1), adjoint.value)
+                              : adjoint);
+    }
+}
+
+static void reverse_backwards(LoopReversal *l)
+{
+    Reversal *v = l->v;
+    Builder *b = v->b;
+    const Op *loop = l->loop;
+    LIST(int) active = {0};
+    Values adjoints = {0};
+    for (int i = 0; i < loop->result_count; i++) {
+        if (!is_active(v, loop->results[i]))
+            continue;
+        Value *adjoint = adjoint_or_zero(v, &l->r, loop->results[i]);
+        LIST_PUSH(v->arena, active, i);
+        LIST_PUSH(v->arena, adjoints, adjoint);
+    }
+    Checkpoints checkpoints = start_checkpoints(v, &l->r, loop);
+    Value **arguments = begin_turns(l, adjoints);
+    Value *turn = ir_sub(b, ir_with(b, OP_SUB, l->count, 1), arguments[0]);
+    turn = ir_assume(b, turn, arguments[0]->facts.low, arguments[0]->facts.high);
+    Rewriter inner = rewriter_inside(&l->r);
+    enter_turn(&inner, loop, turn, restore_turn(&checkpoints, &l->r, turn));
+    Adjoint *seeds = NEW_ARRAY(v->arena, Adjoint, loop->result_count);
+    for (int i = 0; i < active.count; i++)
+        seeds[active.items[i]] = (Adjoint){arguments[1 + i], .is_masked = true};
+    reverse_region(v, &inner, loop->regions[0], seeds);
+    for (int i = 0; i < active.count; i++)
+        adjoints.items[i] = adjoint_or_zero(v, &inner, loop_carried(loop, active.items[i]));
+    Value **results = end_turns(l, adjoints);
+    for (int i = 0; i < active.count; i++)
+        contribute(v, &l->r, initial_of(loop, active.items[i]),
+                   (Adjoint){results[i], .is_masked = true});
+}
+
+void reverse_loop(Reversal *v, const Rewriter *r, const Op *loop)
+{
+    const Replay *replay = map_get(&v->replays, loop);
+    LoopReversal l = {v, loop, rewriter_for_replay(v, r, loop), replay->count,
+                      .inputs = active_inputs(v, loop)};
+    l.initial = rewritten_all(r, loop->operands + (loop->code == OP_FOR), loop->result_count);
+    l.earlier = NEW_ARRAY(v->arena, Adjoint, l.inputs.count);
+    (only_accumulates(v, loop) ? reverse_in_order : reverse_backwards)(&l);
+}

@@ -1,0 +1,189 @@
+/* Groups a draft's additions into taps, and says how each can do without atomics. */
+#include "ir/gradient/taps.h"
+#include "ir/analysis/variance.h"
+#include "ir/streams.h"
+#include "ir/transform/integers.h"
+
+enum { MAX_DEPTH = 8, MOST_GUESSED_TURNS = 1024 };
+
+static bool is_affine(const Affine *form)
+{
+    LIST_EACH (term, *form)
+        if (term->variable && position_axis(term->variable) < 0 && !loop_counted_by(term->variable))
+            return false;
+    return true;
+}
+
+static bool is_edge_index(const Op *op)
+{
+    return op && op_has(op, EDGE_RULE) && !op_has(op, COMPARES) && is_uniform(op->operands[1]);
+}
+
+static Value *without_conversions(Tests *tests, Value *value, Value **holds, int depth)
+{
+    const Op *op = value->op;
+    if (!op || is_uniform(value) || depth == 0)
+        return value;
+    if (op->code == OP_NEAREST_INDEX || op->code == OP_FTOI || op->code == OP_NARROW) {
+        Value *whole = as_int(tests, op->operands[0], holds);
+        return whole ? without_conversions(tests, whole, holds, depth - 1) : value;
+    }
+    if (op->code != OP_ADD && op->code != OP_SUB && op->code != OP_MUL && !is_edge_index(op))
+        return value;
+    Value *first = without_conversions(tests, op->operands[0], holds, depth - 1);
+    Value *second = without_conversions(tests, op->operands[1], holds, depth - 1);
+    return ir_binary(tests->b, op->code, first, second);
+}
+
+Value *integer_subscript(Builder *b, Value *subscript, Value **holds)
+{
+    Tests tests = proofs_only(b);
+    Value *condition = *holds,
+          *whole = without_conversions(&tests, subscript, &condition, MAX_DEPTH);
+    Affine form = affine_of(is_edge_index(whole->op) ? whole->op->operands[0] : whole);
+    if (!is_affine(&form) || !is_uniform(condition))
+        return subscript;
+    *holds = condition;
+    return whole;
+}
+
+Value *position_in(const Transposition *t, int axis)
+{
+    return t->draft->regions[0]->arguments.items[axis];
+}
+
+Value *bound_of(const Transposition *t, const Value *variable)
+{
+    int axis = position_axis(variable);
+    return axis >= 0 ? t->draft->operands[axis] : map_get(&t->bounds, variable);
+}
+
+Values indices_around(Arena *arena, const Region *region)
+{
+    if (region->owner->code == OP_MAP)
+        return NO_VALUES;
+    Values indices = indices_around(arena, region->owner->parent);
+    if (is_loop(region->owner))
+        LIST_PUSH(arena, indices, loop_index(region->owner));
+    return indices;
+}
+
+static bool find_bound(Transposition *t, const Op *loop)
+{
+    Builder *b = t->v->b;
+    Value *count = loop->operands[0];
+    if (loop->code != OP_FOR)
+        return false;
+    if (!is_uniform(count)) {
+        Range range = range_of(&t->bounder, count);
+        bool is_small = count->facts.low >= 0 && count->facts.high <= MOST_GUESSED_TURNS;
+        if (!range.is_known && !is_small)
+            return false;
+        Value *most = ir_with(b, OP_MIN, ir_with(b, OP_MAX, range.high, 0), INT32_MAX);
+        count = range.is_known ? ir_narrow(b, most) : ir_i32(b, count->facts.high);
+    }
+    map_set(t->v->arena, &t->bounds, loop_index(loop), count);
+    return true;
+}
+
+static bool read_subscripts(Transposition *t, Tap *tap)
+{
+    const Op *site = tap->sites.items[0];
+    for (int axis = 0; axis < AXES; axis++) {
+        Value *subscript = site->operands[ACCESS_X + axis];
+        const Op *edge =
+            is_edge_index(subscript->op) && !is_uniform(subscript) ? subscript->op : NULL;
+        Coordinate *at = &tap->at[axis];
+        *at =
+            (Coordinate){edge ? edge->operands[0] : subscript, .rule = edge ? edge->code : NO_RULE};
+        at->form = affine_of(at->value);
+        if (!is_affine(&at->form))
+            return false;
+        LIST_EACH (term, at->form)
+            if (term->variable && !contains_value(tap->variables, term->variable))
+                LIST_PUSH(t->v->arena, tap->variables, term->variable);
+    }
+    LIST_EACH (op, tap->path)
+        if (is_loop(*op) && !find_bound(t, *op))
+            return false;
+    return true;
+}
+
+/* An input surely repeats if its subscript is 0 on an axis that is below one that it follows. */
+static TapKind classify_input(const Transposition *t, Tap *tap)
+{
+    const Op *site = tap->sites.items[0];
+    int fixed = 0, followed = 0;
+    bool repeats = false;
+    if (!find_frame(site, tap->frame))
+        return TAP_ATOMIC;
+    for (int axis = 0; axis < AXES; axis++) {
+        const Value *extent = t->draft->operands[tap->frame[axis]];
+        bool is_fixed = is_constant(site->operands[ACCESS_X + axis]);
+        repeats |= is_fixed && extent->facts.low > 1;
+        *(is_fixed ? &fixed : &followed) |= (extent->facts.high > 1) << tap->frame[axis];
+    }
+    return repeats || (fixed && (!followed || (fixed & -fixed) < followed)) ? TAP_REPEATED
+                                                                            : TAP_OWN;
+}
+
+static TapKind classify(Transposition *t, Tap *tap)
+{
+    const Op *site = tap->sites.items[0];
+    int axes = 0, followed = 0;
+    for (int axis = 0; axis < AXES; axis++)
+        axes |= (t->draft->operands[axis]->facts.high > 1) << axis;
+    if (site->as.access.role != ROLE_MEMORY && site->as.access.role != ROLE_SCATTER)
+        return classify_input(t, tap);
+    /* One element alone adds in a fixed order. */
+    if (!axes || !is_constant(site->operands[ACCESS_OFFSET]) || !read_subscripts(t, tap))
+        return TAP_ATOMIC;
+    bool follows_loop = false;
+    LIST_EACH (variable, tap->variables) {
+        follows_loop |= position_axis(*variable) < 0;
+        followed |= position_axis(*variable) < 0 ? 0 : 1 << position_axis(*variable);
+    }
+    bool is_sum = !followed || ((axes & ~followed & ~t->spare_axes) && !follows_loop);
+    return is_sum && tap->variables.count <= AXES ? TAP_SUM : TAP_GATHER;
+}
+
+static bool is_same_element(const Op *first, const Op *second)
+{
+    for (int i = 0; i <= ACCESS_OFFSET; i++)
+        if (first->operands[i] != second->operands[i])
+            return false;
+    return first->parent == second->parent && first->as.access.role == second->as.access.role;
+}
+
+static void add_path(Arena *arena, OpList *path, const Op *op)
+{
+    if (op->parent->owner->code != OP_MAP)
+        add_path(arena, path, op->parent->owner);
+    LIST_PUSH(arena, *path, op);
+}
+
+static void add_site(Transposition *t, Targets targets, const Op *site)
+{
+    Arena *arena = t->v->arena;
+    for (int i = t->taps.count - 1; i >= 0; i--) {
+        if (is_same_element(t->taps.items[i]->sites.items[0], site)) {
+            LIST_PUSH(arena, t->taps.items[i]->sites, site);
+            return;
+        }
+    }
+    Tap *tap = NEW(arena, Tap);
+    LIST_EACH (target, targets)
+        if ((*target)->stream == site->operands[ACCESS_STREAM])
+            tap->target = *target;
+    LIST_PUSH(arena, tap->sites, site);
+    add_path(arena, &tap->path, site);
+    tap->kind = classify(t, tap);
+    LIST_PUSH(arena, t->taps, tap);
+}
+
+void find_taps(Transposition *t, Targets targets)
+{
+    REGION_WALK (op, t->draft->regions[0])
+        if (op->code == OP_ATOMIC)
+            add_site(t, targets, op);
+}

@@ -1,0 +1,110 @@
+/* A reversed map first adds to adjoint streams atomically, wherever the primal loaded. Then each of
+ * those additions whose subscripts are affine is turned inside out: instead of an element adding to
+ * its taps, each target element gathers from the elements that tapped it. */
+#ifndef IR_GRADIENT_TAPS_H
+#define IR_GRADIENT_TAPS_H
+
+#include "ir/analysis/bounds.h"
+#include "ir/gradient/reversal.h"
+
+typedef LIST(const Op *) OpList;
+
+/* What the additions go to. Its value is the sum of `parts`. */
+typedef struct {
+    Value *stream; /* zeros, until atomics add to it */
+    const ElementLayout *layout;
+    Values parts;
+    bool holds_scalars; /* it is one element, with the adjoints of the host's numbers */
+} Target;
+
+typedef LIST(Target *) Targets;
+
+typedef struct {
+    Value *value; /* the subscript before its edge rule, unless it is the host's */
+    Affine form;  /* of that */
+    Opcode rule;  /* CLAMP_INDEX, WRAP_INDEX, MIRROR_INDEX, or NO_RULE */
+} Coordinate;
+
+#define NO_RULE OP_ASSUME
+
+typedef enum {
+    TAP_ATOMIC,
+    TAP_OWN,      /* an input, which probably has the map's shape */
+    TAP_REPEATED, /* an input, which probably does not */
+    TAP_GATHER,
+    TAP_SUM, /* so many elements meet that they are better reduced */
+} TapKind;
+
+/* Additions to the reals of one element. */
+typedef struct {
+    TapKind kind;
+    Target *target;
+    OpList sites;
+    OpList path; /* the ops from the map's own region down to the first site */
+    Coordinate at[AXES];
+    Values variables; /* the positions and loop indices in `at` */
+    int frame[AXES];  /* of an input: the map's axis for each of its own */
+} Tap;
+
+typedef LIST(Tap *) Taps;
+
+typedef struct {
+    Reversal *v;
+    const Op *draft;
+    Taps taps;
+    int spare_axes; /* bits for those past all that the gathers follow; their extents are usually 1
+                     */
+    Bounder bounder;
+    Map bounds; /* a loop's index to a count that no element exceeds */
+    Map spills; /* a value that is stored rather than computed again, to its stream */
+} Transposition;
+
+/* transpose.c. Emits what stands for `draft`, and fills in the targets' parts. */
+void transpose_map(Reversal *v, const Op *draft, Targets targets, int spare_axes);
+
+/* taps.c */
+void find_taps(Transposition *t, Targets targets);
+Value *position_in(const Transposition *t, int axis);
+Value *bound_of(const Transposition *t, const Value *variable);
+Values indices_around(Arena *arena, const Region *region); /* of its loops, the outermost first */
+
+/* The same subscript without its detours through floats and longs, if that makes it affine.
+ * Adds what must hold for that to `*holds`. */
+Value *integer_subscript(Builder *b, Value *subscript, Value **holds);
+
+/* spills.c */
+void choose_spills(Transposition *t);
+Values outer_operands(Arena *arena, const Op *op); /* also those used within its regions */
+void store_spill(const Transposition *t, const Rewriter *r, Value *value);
+Value *load_spill(const Transposition *t, const Rewriter *r, Value *value);
+
+/* slices.c. The part of the draft that a tap needs, at some position and turns. */
+typedef struct {
+    const Transposition *t;
+    Rewriter r; /* in which the caller replaces the position and the loops' indices */
+    const Region *start;
+} Slice;
+
+Slice begin_slice(const Transposition *t);
+void narrow_slice(Slice *slice, Value *condition);
+Value *value_in_slice(Slice *slice, Value *value);
+
+/* Adds each site's value to its variable in `sums`, and closes what was opened since the start. */
+void finish_slice(Slice *slice, const Tap *tap, Value *const *sums);
+
+Values new_sums(Builder *b, const ElementLayout *layout); /* a variable for each real */
+Values sums_for_sites(Builder *b, const Tap *tap, Values sums);
+
+/* solve.c. Adds what every element and turn gives whose subscripts, before their edge rules, are
+ * `at`. `spare` has the position on the spare axes. */
+void gather_tap(const Transposition *t, const Tap *tap, Value *const at[AXES],
+                Value *const spare[AXES], Values sums);
+
+/* gathers.c. The taps have one target. */
+Value *gather_taps(Transposition *t, Taps taps);
+
+/* totals.c */
+void sum_taps(Transposition *t, Taps taps);
+void sum_repeats(Transposition *t, const Tap *tap, Value *full, Value *target);
+
+#endif

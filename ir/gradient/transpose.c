@@ -1,0 +1,137 @@
+/* Emits a reversed map: first the map itself, which keeps the additions that must stay atomic and
+ * stores what the others need; then the gathers and reductions that stand for those others. */
+#include "ir/gradient/taps.h"
+#include "ir/streams.h"
+
+/* An input's adjoint. */
+typedef struct {
+    const Tap *tap;
+    Value *turned;  /* the adjoint, with the map's axes */
+    Value *is_same; /* whether it has the map's extents too */
+    Value *full;    /* what the map stores to: `turned` if so, else a stream to reduce from */
+} Input;
+
+typedef struct {
+    const Transposition *t;
+    Map taps, inputs; /* a site to its tap; a tap to its Input */
+} Stage;
+
+static Input start_input(Transposition *t, const Tap *tap)
+{
+    Builder *b = t->v->b;
+    Target *target = tap->target;
+    Value *adjoint = new_adjoint(t->v, target->stream, target->layout, tap->kind == TAP_REPEATED);
+    LIST_PUSH(t->v->arena, target->parts, adjoint);
+    Input input = {tap, turned_to_frame(b, adjoint, tap->frame), ir_bool(b, true), NULL};
+    for (int axis = 0; axis < AXES && tap->kind == TAP_OWN; axis++) {
+        const Value *subscript = tap->sites.items[0]->operands[ACCESS_X + axis];
+        Value *own = ir_extent(b, adjoint, axis);
+        if (subscript != position_in(t, tap->frame[axis]))
+            input.is_same =
+                ir_and(b, input.is_same, ir_eq(b, own, t->draft->operands[tap->frame[axis]]));
+    }
+    input.full = tap->kind == TAP_OWN ? input.turned : NULL;
+    if (is_integer_constant(input.is_same, 1))
+        return input;
+    ir_begin_if(b, input.is_same);
+    ir_next_region(b, VALUES(input.turned));
+    Value *apart =
+        ir_temporary(b, ir_i32(b, AXES), t->draft->operands, target->layout->derivative_size);
+    input.full = ir_end(b, VALUES(apart))[0];
+    return input;
+}
+
+static void finish_input(Transposition *t, const Input *input)
+{
+    Builder *b = t->v->b;
+    if (!input->full)
+        sum_repeats(t, input->tap, NULL, input->turned);
+    if (is_integer_constant(input->is_same, 1))
+        return;
+    ir_begin_if(b, ir_not(b, input->is_same));
+    /* An empty reduction stores nothing. */
+    ir_begin_if(b, ir_with(b, OP_EQ, element_count(b, t->draft->operands), 0));
+    Value *zeros = new_adjoint(t->v, input->turned, input->tap->target->layout, true);
+    ir_effect(b, OP_COPY, VALUES(input->turned, zeros), NULL);
+    ir_end(b, NO_VALUES);
+    sum_repeats(t, input->tap, input->full, input->turned);
+    ir_end(b, NO_VALUES);
+}
+
+static void store_input(const Stage *stage, const Rewriter *r, const Input *input)
+{
+    Builder *b = r->b;
+    const ElementLayout *layout = input->tap->target->layout;
+    Values position = rewritten_all(r, stage->t->draft->regions[0]->arguments.items, AXES);
+    LIST_EACH (real, layout->reals) {
+        Value *sum = NULL;
+        LIST_EACH (site, input->tap->sites) {
+            Value *term = rewritten(r, (*site)->operands[ACCESS_VALUE]);
+            if ((*site)->as.access.offset == real->derivative_offset)
+                sum = sum ? ir_add(b, sum, term) : term;
+        }
+        ir_store(b, real_place(input->full, position.items, layout, real, ROLE_OUTPUT),
+                 sum ? sum : ir_zero(b, real->type));
+    }
+}
+
+static bool stage_op(Rewriter *r, Op *op)
+{
+    const Stage *stage = r->context;
+    const Tap *tap = map_get(&stage->taps, op);
+    for (int i = 0; op == op->parent->first && i < op->parent->arguments.count; i++)
+        store_spill(stage->t, r, op->parent->arguments.items[i]);
+    if (!tap) {
+        copy_op(r, op);
+        for (int i = 0; i < op->result_count; i++)
+            store_spill(stage->t, r, op->results[i]);
+    } else if (tap->kind == TAP_ATOMIC) {
+        Place place = rewritten_place(r, op);
+        place.access.role = ROLE_SCATTER;
+        ir_atomic_add(r->b, place, rewritten(r, op->operands[ACCESS_VALUE]));
+    } else if (tap->kind == TAP_OWN && op == tap->sites.items[tap->sites.count - 1]) {
+        store_input(stage, r, map_get(&stage->inputs, tap));
+    }
+    return true;
+}
+
+static Taps taps_of_kind(const Transposition *t, const Target *target, TapKind kind)
+{
+    Taps found = {0};
+    LIST_EACH (tap, t->taps)
+        if ((*tap)->target == target && (*tap)->kind == kind)
+            LIST_PUSH(t->v->arena, found, *tap);
+    return found;
+}
+
+void transpose_map(Reversal *v, const Op *draft, Targets targets, int spare_axes)
+{
+    Transposition t = {v, draft, .spare_axes = spare_axes, .bounder = {.b = v->b}};
+    Stage stage = {.t = &t};
+    find_taps(&t, targets);
+    choose_spills(&t);
+    LIST_EACH (tap, t.taps) {
+        LIST_EACH (site, (*tap)->sites)
+            map_set(v->arena, &stage.taps, *site, *tap);
+        if ((*tap)->kind != TAP_OWN && (*tap)->kind != TAP_REPEATED)
+            continue;
+        Input input = start_input(&t, *tap);
+        map_set(v->arena, &stage.inputs, *tap, arena_copy(v->arena, &input, sizeof input));
+    }
+    copy_op(&(Rewriter){.b = v->b, .hook = stage_op, .context = &stage}, (Op *)draft);
+    v->b->location = draft->location;
+    LIST_EACH (tap, t.taps)
+        if (map_get(&stage.inputs, *tap))
+            finish_input(&t, map_get(&stage.inputs, *tap));
+    LIST_EACH (item, targets) {
+        Target *target = *item;
+        Taps gathered = taps_of_kind(&t, target, TAP_GATHER);
+        Value *part = gathered.count ? gather_taps(&t, gathered) : NULL;
+        if (part)
+            LIST_PUSH(v->arena, target->parts, part);
+        if (taps_of_kind(&t, target, TAP_ATOMIC).count &&
+            !contains_value(target->parts, target->stream))
+            LIST_PUSH(v->arena, target->parts, target->stream);
+        sum_taps(&t, taps_of_kind(&t, target, TAP_SUM));
+    }
+}
