@@ -26,6 +26,12 @@ bool is_declared_stored(const Value *stream)
     return defined_by(stream, OP_TEMPORARY) && stream->op->as.stream.is_stored;
 }
 
+bool describes_streams(const Op *op)
+{
+    return op_has(op, PURE) || op->code == OP_TEMPORARY || op->code == OP_ITERATOR ||
+           op_has(op, VIEW) || op->code == OP_REQUIRE || op->code == OP_ASSERT;
+}
+
 bool contains_value(Values values, const Value *value)
 {
     LIST_EACH (each, values)

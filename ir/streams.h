@@ -13,6 +13,9 @@ bool may_alias(Value *a, Value *b);
 /* Whether it is a temporary marked `: stored`. */
 bool is_declared_stored(const Value *stream);
 
+/* Whether a host op touches no elements, and so may run ahead of launches. */
+bool describes_streams(const Op *op);
+
 /* The distinct streams that `op`, or anything inside it, writes. */
 Values written_streams(Arena *arena, const Op *op);
 

@@ -89,6 +89,25 @@ static bool is_cheap(const Region *combine)
     return region_size(combine) <= CHEAP_OPS;
 }
 
+/* Of sums and products. */
+static Values find_identity(Builder *b, const Region *combine)
+{
+    int count = combine->yields.count;
+    Values identity = new_values(b, count);
+    for (int i = 0; i < count; i++) {
+        const Value *yield = combine->yields.items[i];
+        const Op *op = yield->op;
+        if (!op || (op->code != OP_ADD && op->code != OP_MUL) ||
+            op->operands[0] != combine->arguments.items[i] ||
+            op->operands[1] != combine->arguments.items[count + i])
+            return NO_VALUES;
+        bool is_sum = op->code == OP_ADD;
+        identity.items[i] = is_float(yield->type) ? ir_float(b, yield->type, is_sum ? -0.0 : 1)
+                                                  : ir_integer(b, yield->type, !is_sum);
+    }
+    return identity;
+}
+
 /* Wide scalars go first, so none needs padding. */
 static void lay_out(Fold *f)
 {
@@ -122,6 +141,7 @@ Fold fold_of(Builder *b, const Op *draft)
     f.commutes = commutes(f.combine);
     f.any_order = f.is_exact && f.commutes;
     f.is_cheap = is_cheap(f.combine);
+    f.identity = find_identity(b, f.combine);
     f.has_effects = has_effects(f.element);
     return f;
 }
@@ -170,6 +190,8 @@ static Values inline_on(const Fold *f, const Region *region, Values first, Value
 
 Values fold_element(const Fold *f, Value *const position[AXES])
 {
+    if (f->take)
+        return f->take(f->context, position[0]);
     Values at = VALUES(position[0], position[1], position[2], position[3]);
     return inline_on(f, f->element, at, NO_VALUES);
 }

@@ -1,4 +1,4 @@
-/* The operator of a reduction or scan, and the tuples of scalars that it works on. There is no
+/* The operator of a reduction or scan, and the tuples of scalars that it works on. Most have no
  * identity element, so every combination says whether its operands exist. */
 #ifndef IR_FOLDS_FOLD_H
 #define IR_FOLDS_FOLD_H
@@ -18,6 +18,10 @@ typedef struct {
     bool any_order;   /* it is exact and commutes */
     bool is_cheap;    /* combining is plain arithmetic, harmless on operands that do not exist */
     bool has_effects; /* the element region does, so it must run exactly once for each element */
+    Values identity;  /* a tuple that changes no bit of another, if one is known */
+    /* If set, it stands for the element region, along one row. */
+    Values (*take)(void *context, Value *x);
+    void *context;
 } Fold;
 
 /* Of a REDUCE or SCAN draft. */

@@ -18,10 +18,9 @@ static Value *begin_lanes(Builder *b, Value *count)
 }
 
 /* Starts or extends the first `count` totals with the elements from `start` along x. */
-static void add_stretch(const Reduction *r, Values totals, Value *const start[AXES], Value *count,
+static void add_stretch(const Fold *f, Values totals, Value *const start[AXES], Value *count,
                         bool is_first)
 {
-    const Fold *f = &r->fold;
     Builder *b = f->b;
     Value *lane = begin_lanes(b, count);
     Value *x = as_subscript(b, ir_add(b, start[0], lane), 1);
@@ -51,22 +50,21 @@ static Values combine_totals(const Fold *f, Values totals, Value *count)
 }
 
 /* For an operator that allows any order: each lane keeps a total. */
-static Values interleave_piece(const Reduction *r, Value *start[AXES], Value *length, int width)
+static Values interleave_piece(const Fold *f, Value *start[AXES], Value *length, int width)
 {
-    const Fold *f = &r->fold;
     Builder *b = f->b;
     Values totals = tuple_array(f, SPACE_SHARED, width);
     Value *used = ir_with(b, OP_MIN, length, width), *first = start[0];
-    add_stretch(r, totals, start, used, true);
+    add_stretch(f, totals, start, used, true);
 
     Value *rest = ir_sub(b, length, used);
     Value *steps = ir_with(b, OP_UDIV, rest, width);
     first = ir_with(b, OP_ADD, first, width);
     start[0] = scale_add(b, loop_index(ir_begin_for(b, steps, NO_VALUES)), width, first);
-    add_stretch(r, totals, start, ir_i32(b, width), false);
+    add_stretch(f, totals, start, ir_i32(b, width), false);
     ir_end(b, NO_VALUES);
     start[0] = scale_add(b, steps, width, first);
-    add_stretch(r, totals, start, ir_with(b, OP_UREM, rest, width), false);
+    add_stretch(f, totals, start, ir_with(b, OP_UREM, rest, width), false);
     return combine_totals(f, totals, used);
 }
 
@@ -88,10 +86,9 @@ static void climb_run(const Fold *f, Values lower, Value *from, Value *count, Va
 }
 
 /* Builds the lowest four levels over `count` elements, the stretch numbered `step`. */
-static void climb_stretch(const Reduction *r, Value *const start[AXES], Value *step, Value *count,
+static void climb_stretch(const Fold *f, Value *const start[AXES], Value *step, Value *count,
                           Values nodes)
 {
-    const Fold *f = &r->fold;
     Builder *b = f->b;
     Values leaves = tuple_array(f, SPACE_SHARED, RUN), fours = tuple_array(f, SPACE_SHARED, RUN);
     Value *zero = ir_i32(b, 0), *first = scale_add(b, step, TREE_STRETCH, start[0]);
@@ -99,7 +96,7 @@ static void climb_stretch(const Reduction *r, Value *const start[AXES], Value *s
     Value *x = scale_add(b, run, RUN, first);
     Value *length = is_constant(count) ? ir_i32(b, RUN)
                                        : ir_with(b, OP_MIN, scale_add(b, run, -RUN, count), RUN);
-    add_stretch(r, leaves, (Value *[]){x, start[1], start[2], start[3]}, length, true);
+    add_stretch(f, leaves, (Value *[]){x, start[1], start[2], start[3]}, length, true);
     climb_run(f, leaves, zero, length, fours, ir_with(b, OP_MUL, run, RUN / 4));
     ir_end(b, NO_VALUES);
     count = divide_up_by(b, count, 4);
@@ -108,17 +105,16 @@ static void climb_stretch(const Reduction *r, Value *const start[AXES], Value *s
 
 /* The lowest levels are built as the elements arrive. Each later one follows the last in `nodes`.
  */
-static Values build_piece_tree(const Reduction *r, Value *const start[AXES], Value *length,
+static Values build_piece_tree(const Fold *f, Value *const start[AXES], Value *length,
                                int longest)
 {
-    const Fold *f = &r->fold;
     Builder *b = f->b;
     Values nodes = tuple_array(f, SPACE_SHARED, longest / 8 + 2 * RUN);
     Value *steps = ir_with(b, OP_UDIV, length, TREE_STRETCH);
     Value *step = loop_index(ir_begin_for(b, steps, NO_VALUES));
-    climb_stretch(r, start, step, ir_i32(b, TREE_STRETCH), nodes);
+    climb_stretch(f, start, step, ir_i32(b, TREE_STRETCH), nodes);
     ir_end(b, NO_VALUES);
-    climb_stretch(r, start, steps, ir_with(b, OP_UREM, length, TREE_STRETCH), nodes);
+    climb_stretch(f, start, steps, ir_with(b, OP_UREM, length, TREE_STRETCH), nodes);
 
     Value *count = divide_up_by(b, length, 16);
     Op *loop = ir_begin_while(b, VALUES(is_above(b, count, 1), count, ir_i32(b, 0)));
@@ -134,12 +130,28 @@ static Values build_piece_tree(const Reduction *r, Value *const start[AXES], Val
     return get_tuple(f, nodes, ir_with(b, OP_MUL, root, 4));
 }
 
+static int lanes_for(const Fold *f)
+{
+    return batch_of(f->size, ROW_TOTALS_BYTES, 1, ROW_TOTALS_BYTES);
+}
+
+static Values reduce_piece(const Fold *f, Value *start[AXES], Value *length, int longest)
+{
+    return f->any_order ? interleave_piece(f, start, length, lanes_for(f))
+                        : build_piece_tree(f, start, length, longest);
+}
+
+Values reduce_in_lanes(const Fold *f, Value *length, int longest)
+{
+    Value *zero = ir_i32(f->b, 0);
+    return reduce_piece(f, (Value *[]){zero, zero, zero, zero}, length, longest);
+}
+
 Parts sweep_rows(const Reduction *r)
 {
     const Fold *f = &r->fold;
     Builder *b = f->b;
-    int width = batch_of(f->size, ROW_TOTALS_BYTES, 1, ROW_TOTALS_BYTES);
-    int piece_length = width * STEPS;
+    int piece_length = lanes_for(f) * STEPS;
     Value *pieces = divide_up_by(b, r->block[0], piece_length);
     Parts parts = new_row_parts(r, pieces);
     Value *part_count = product_of(b, parts.extents, AXES);
@@ -151,9 +163,7 @@ Parts sweep_rows(const Reduction *r)
     inner[0] = ir_with(b, OP_MUL, inner[0], piece_length);
     Value *length = ir_with(b, OP_MIN, ir_sub(b, r->block[0], inner[0]), piece_length);
     source_position(r, target, inner, 1, start);
-    Values total = f->any_order ? interleave_piece(r, start, length, width)
-                                : build_piece_tree(r, start, length, piece_length);
-    deliver_part(r, parts, target, part, total);
+    deliver_part(r, parts, target, part, reduce_piece(f, start, length, piece_length));
     end_items(b);
     return parts;
 }

@@ -52,6 +52,9 @@ Parts share_rows(const Reduction *r, const char *suffix, int width, int batch);
 /* CPU: SIMD lanes share each part, a piece of one row. */
 Parts sweep_rows(const Reduction *r);
 
+/* The same for the first row of a fold, within an open launch. It takes each element once. */
+Values reduce_in_lanes(const Fold *f, Value *length, int longest);
+
 /* CPU, for blocks that extend only along y: each SIMD lane takes a target, `batch` rows at a time.
  */
 Parts sweep_columns(const Reduction *r, int batch);

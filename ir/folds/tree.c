@@ -86,6 +86,11 @@ Values combine_across_lanes(const Fold *f, Values *terms, int count, Value *lane
     Builder *b = f->b;
     Value *lanes = power_of_two(b, bits), *gap = low_bits(b, ir_i32(b, 1), bits);
     Value *first = low_bits(b, lane, bits); /* the first term under terms[0] */
+    for (int i = 0; i < count && f->identity.count; i++) {
+        Value *exists = is_live(b, ir_with(b, OP_MUL, lanes, i), first, live);
+        terms[i] = select_tuple(f, exists, terms[i], f->identity);
+    }
+    live = f->identity.count ? NULL : live;
     for (int span = 1; span < count; span *= 2) {
         int pairs = count / span / 2;
         Value *is_upper = ir_with(b, OP_NE, ir_and(b, lane, gap), 0);

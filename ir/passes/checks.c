@@ -3,12 +3,7 @@
  * where it is. */
 #include "ir/passes/passes.h"
 #include "ir/rewrite.h"
-
-static bool describes_streams(const Op *op)
-{
-    return op_has(op, PURE) || op->code == OP_TEMPORARY || op->code == OP_ITERATOR ||
-           op_has(op, VIEW) || op->code == OP_REQUIRE || op->code == OP_ASSERT;
-}
+#include "ir/streams.h"
 
 static bool are_early(const Map *is_early, Value *const *values, int count)
 {

@@ -1,22 +1,40 @@
 /* Hands each stream operation to its schedules. The fast variants come first, each under a test on
  * the host, and the plain translation takes whatever they leave. */
 #include "ir/folds/folds.h"
+#include "ir/fusion/fusion.h"
 #include "ir/passes/budget.h"
 #include "ir/passes/passes.h"
+#include "ir/plan/options.h"
 #include "ir/plan/plan.h"
-#include "ir/rewrite.h"
+#include "ir/streams.h"
 
-static bool expand_operation(Rewriter *r, Op *op)
+typedef struct {
+    Budget *budget;
+    Arena *arena;
+    Map uses;
+    Map chained; /* a chain's member to the bool that says whether its one launch ran */
+    Map moved;   /* the ops between members, which went ahead of that launch */
+} Expansion;
+
+static void try_row_chain(Rewriter *r, Expansion *e, Op *first)
+{
+    RowChain chain = find_row_chain(e->arena, &e->uses, first);
+    if (!chain.members.count)
+        return;
+    for (Op *op = first; op != chain.members.items[chain.members.count - 1]; op = op->next) {
+        if (describes_streams(op)) {
+            copy_op(r, op);
+            map_set(e->arena, &e->moved, op, op);
+        }
+    }
+    Value *ran = plan_rows(r, &chain);
+    LIST_EACH (member, chain.members)
+        map_set(e->arena, &e->chained, *member, ran);
+}
+
+static void expand_alone(Rewriter *r, Op *op)
 {
     Builder *b = r->b;
-    if (op->code == OP_SORT) {
-        expand_sort(b, op, rewritten_all(r, op->operands, op->operand_count));
-        return true;
-    }
-    if (!is_stream_operation(op))
-        return false;
-    b->schedules_plainly = b->function->module->options->plain || !affords_variants(r->context, op);
-    int64_t earlier_ops = b->op_count;
     const Op *draft = draft_op(r, op);
     if (op->code == OP_REDUCE)
         expand_reduce(b, draft);
@@ -26,14 +44,38 @@ static bool expand_operation(Rewriter *r, Op *op)
         replace_all(r, op->results, expand_filter(b, draft).items, op->result_count);
     else
         plan_map_or_split(b, draft);
-    charge_launch(r->context, op, b->op_count - earlier_ops);
+}
+
+static bool expand_operation(Rewriter *r, Op *op)
+{
+    Builder *b = r->b;
+    Expansion *e = r->context;
+    if (op->code == OP_SORT) {
+        expand_sort(b, op, rewritten_all(r, op->operands, op->operand_count));
+        return true;
+    }
+    if (!is_stream_operation(op))
+        return map_get(&e->moved, op) != NULL;
+    b->schedules_plainly = b->function->module->options->plain || !affords_variants(e->budget, op);
+    int64_t earlier_ops = b->op_count;
+    if (!b->schedules_plainly && !map_get(&e->chained, op) && schedule_option(b, "fuse", 1))
+        try_row_chain(r, e, op);
+    Value *has_run = map_get(&e->chained, op);
+    if (has_run)
+        ir_begin_if(b, ir_not(b, has_run));
+    expand_alone(r, op);
+    if (has_run)
+        ir_end(b, NO_VALUES);
+    charge_launch(e->budget, op, b->op_count - earlier_ops);
     return true;
 }
 
 void expand(Function *function)
 {
-    Budget *budget = module_budget(function->module);
+    Expansion e = {module_budget(function->module), .arena = arena_create()};
+    e.uses = find_uses(e.arena, function);
     explain_traffic(function);
-    if (budget)
-        rewrite_function(function, expand_operation, budget);
+    if (e.budget)
+        rewrite_function(function, expand_operation, &e);
+    arena_destroy(e.arena);
 }

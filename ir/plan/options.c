@@ -15,7 +15,7 @@ static const char KEYS[] =
     "unrolled_taps";
 static const char VARIANTS[] =
     "wide narrow gather single batch odd_batch large odd_large medium tall flat small search "
-    "odd_search pairs few_pairs rows odd_rows long_rows odd_long_rows columns odd_columns";
+    "odd_search pairs few_pairs rows odd_rows long_rows odd_long_rows held columns odd_columns";
 static const char FIELDS[] = "width height repeats threads threads_x threads_y tile_width "
                              "interleave unroll depth cost";
 

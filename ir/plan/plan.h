@@ -3,6 +3,7 @@
 #define IR_PLAN_PLAN_H
 
 #include "ir/analysis/nest.h"
+#include "ir/fusion/rows.h"
 #include "ir/plan/variants.h"
 
 /* Emits every launch of a draft map, and the host's tests that choose among them. */
@@ -10,6 +11,9 @@ void plan_map(Builder *b, const Op *map);
 
 /* The same, but where the shapes call for it a `fast for` is split along its sum first. */
 void plan_map_or_split(Builder *b, const Op *map);
+
+/* Emits the launches that do a whole chain at once, and gives the bool "one of them ran". */
+Value *plan_rows(Rewriter *r, const RowChain *chain);
 
 /* For --explain: an entry's launches, temporaries and the bytes that they move. */
 void explain_traffic(Function *function);

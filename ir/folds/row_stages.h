@@ -1,0 +1,37 @@
+/* Launches that take each row through a merged chain (see ir/fusion/rows.h). Its reductions and
+ * scans cut it into stages, and a row finishes one before it begins the next. */
+#ifndef IR_FOLDS_ROW_STAGES_H
+#define IR_FOLDS_ROW_STAGES_H
+
+#include "ir/folds/fold.h"
+
+typedef LIST(Op *) StageOps;
+
+typedef struct {
+    StageOps once, each; /* for a row, and then for each of its elements */
+    Values lasting;      /* results of the second kind that later stages use */
+    /* What ends it, unless it is the last. */
+    Fold fold;
+    bool is_scan;
+    Values terms, results;
+} Stage;
+
+typedef struct {
+    const Op *map;
+    LIST(Stage) stages;
+    int kept_words; /* the most that an element holds at once, from memory or between stages */
+} Stages;
+
+/* `map` is a specialised draft. */
+Stages cut_into_stages(Builder *b, const Op *map, Op *const *folds);
+
+Job row_job(Builder *b, const Stages *stages, const char *suffix, int targets);
+
+/* GPU: a team of up to a group holds each row in registers, `each` elements to a thread, in vectors
+ * of `width`. A row is whole vectors. */
+void hold_rows(Builder *b, const Stages *stages, const char *suffix, int width, int each);
+
+/* CPU: a thread takes each row of at most `longest` elements, and keeps it in its scratch memory. */
+void buffer_rows(Builder *b, const Stages *stages, int longest);
+
+#endif

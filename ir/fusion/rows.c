@@ -1,0 +1,380 @@
+/* Which subscripts name an element's own place is partly the host's to say, as it depends on ranks
+ * and extents; and so is whether streams overlap. The search only weeds out what cannot pass. */
+#include "ir/fusion/rows.h"
+#include "ir/analysis/variance.h"
+#include "ir/fusion/fusion.h"
+#include "ir/streams.h"
+
+enum {
+    MAX_MEMBERS = 16,
+    MAX_OPS = 700,
+    MAX_STREAMS = 24,
+    MAX_LOADED_SCALARS = 16, /* more would want a stencil's schedule */
+    MAX_FOLDED_SCALARS = 8,
+};
+
+/* Whether region `index` of a member runs once for each row, rather than for each element. */
+static bool is_for_rows(const Op *member, int index)
+{
+    return member->code == OP_REDUCE ? index == 2 : member->operands[0]->facts.high <= 1;
+}
+
+static int index_of(const Op *member, const Op *inner)
+{
+    int index = 0;
+    while (!region_contains(member->regions[index], inner->parent))
+        index++;
+    return index;
+}
+
+static bool is_plain_subscript(const Value *subscript, int depth)
+{
+    const Op *op = subscript->op;
+    if (!op)
+        return is_integer_constant(subscript, 0) || position_axis(subscript) >= 0;
+    if (op->code == OP_SELECT)
+        return depth > 0 && is_uniform(op->operands[0]) &&
+               is_plain_subscript(op->operands[1], depth - 1) &&
+               is_plain_subscript(op->operands[2], depth - 1);
+    return op_has(op, EDGE_RULE | STRETCHES) && op->code != OP_IN_RANGE && depth > 0 &&
+           is_uniform(op->operands[1]) && is_uniform(op->operands[op->operand_count - 1]) &&
+           is_plain_subscript(op->operands[0], depth - 1);
+}
+
+static bool is_plain_access(const Op *access)
+{
+    bool is_plain = is_integer_constant(access->operands[ACCESS_GUARD], 1) &&
+                    is_constant(access->operands[ACCESS_OFFSET]);
+    for (int axis = 0; axis < AXES; axis++)
+        is_plain &= is_plain_subscript(access->operands[ACCESS_X + axis], 2 * AXES);
+    return is_plain;
+}
+
+static bool works_on_rows(const Op *op)
+{
+    if (op->code != OP_REDUCE)
+        return op->code == OP_SCAN || (op->code == OP_MAP && !op->result_count);
+    bool has_rows = false;
+    for (int axis = 1; axis < AXES; axis++) {
+        const Value *source = op->operands[axis], *target = op->operands[AXES + axis];
+        if (source->facts.low > target->facts.high)
+            return false;
+        has_rows |= target->facts.high > 1;
+    }
+    return has_rows && op->operands[AXES]->facts.high <= 1;
+}
+
+static bool is_straight(const Op *member, const Op *op, int index)
+{
+    if (op->code == OP_STORE)
+        return op->as.access.role == ROLE_OUTPUT && op->parent == member->regions[index] &&
+               is_plain_access(op);
+    return op_has(op, PURE) || op->code == OP_IF || (op->code == OP_LOAD && index != 1) ||
+           is_table_use(op);
+}
+
+static bool suits_chain(Arena *arena, const Op *member)
+{
+    if (!works_on_rows(member) || region_size(member->regions[0]) > MAX_OPS ||
+        member->regions[0]->yields.count > MAX_FOLDED_SCALARS)
+        return false;
+    for (int i = 0; i < member->region_count; i++)
+        REGION_WALK (op, member->regions[i])
+            if (!is_straight(member, op, i))
+                return false;
+    Variance variance = find_variance(arena, member);
+    int loads = 0;
+    REGION_WALK (op, member->regions[0]) {
+        loads += op->code == OP_LOAD;
+        for (int i = ACCESS_Y; i <= ACCESS_W && op->code == OP_LOAD; i++)
+            if (varies(&variance, op->operands[i]) & VARIES_X)
+                return false;
+    }
+    return loads <= MAX_LOADED_SCALARS;
+}
+
+typedef struct {
+    const Op *store;
+    bool is_for_rows;
+} Written;
+
+typedef struct {
+    Arena *arena;
+    LIST(Written) written;
+    Values streams, loaded; /* the second from memory */
+    int size, folds, passes;
+} Search;
+
+static const Written *find_written(const Search *s, const Op *access, bool at_its_offset)
+{
+    for (int i = s->written.count - 1; i >= 0; i--) {
+        const Op *store = s->written.items[i].store;
+        if (store->operands[ACCESS_STREAM] == access->operands[ACCESS_STREAM] &&
+            (!at_its_offset || store->as.access.offset == access->as.access.offset))
+            return &s->written.items[i];
+    }
+    return NULL;
+}
+
+static bool can_follow(const Search *s, const Op *member, const Op *access)
+{
+    Value *stream = access->operands[ACCESS_STREAM];
+    bool for_rows = is_for_rows(member, index_of(member, access));
+    LIST_EACH (other, s->streams)
+        if (*other != stream && stream_root(*other) == stream_root(stream))
+            return false;
+    const Written *earlier = find_written(s, access, false);
+    if (!earlier)
+        return true;
+    if (access->code == OP_STORE)
+        return earlier->is_for_rows == for_rows;
+    return !is_declared_stored(stream) && is_plain_access(access) &&
+           find_written(s, access, true) && (earlier->is_for_rows || !for_rows);
+}
+
+static bool can_join(const Search *s, const Op *first, const Op *member)
+{
+    if (!suits_chain(s->arena, member))
+        return false;
+    for (int axis = is_for_rows(member, 0); axis < AXES; axis++)
+        if (member->operands[axis]->facts.high < first->operands[axis]->facts.low ||
+            first->operands[axis]->facts.high < member->operands[axis]->facts.low)
+            return false;
+    bool shares = member == first;
+    int size = s->size;
+    for (int i = 0; i < member->region_count; i++) {
+        size += region_size(member->regions[i]);
+        REGION_WALK (op, member->regions[i]) {
+            if (is_access(op) && !can_follow(s, member, op))
+                return false;
+            shares |= op->code == OP_LOAD && contains_value(s->streams, op->operands[0]);
+        }
+    }
+    return shares && size <= MAX_OPS &&
+           s->streams.count + used_streams(s->arena, member).count <= MAX_STREAMS;
+}
+
+static void join(Search *s, const Op *member)
+{
+    s->folds += member->code != OP_MAP;
+    s->passes += !is_for_rows(member, 0);
+    Search before = *s;
+    for (int i = 0; i < member->region_count; i++) {
+        s->size += region_size(member->regions[i]);
+        REGION_WALK (op, member->regions[i]) {
+            if (!is_access(op))
+                continue;
+            if (!contains_value(s->streams, op->operands[ACCESS_STREAM]))
+                LIST_PUSH(s->arena, s->streams, op->operands[ACCESS_STREAM]);
+            if (op->code == OP_STORE)
+                LIST_PUSH(s->arena, s->written, (Written){op, is_for_rows(member, i)});
+            else if (!find_written(&before, op, true))
+                LIST_PUSH(s->arena, s->loaded, op->operands[ACCESS_STREAM]);
+        }
+    }
+}
+
+static bool is_in_member(const RowChain *chain, const Op *op)
+{
+    for (; op; op = op->parent->owner)
+        LIST_EACH (member, chain->members)
+            if (op == *member)
+                return true;
+    return false;
+}
+
+RowChain find_row_chain(Arena *arena, const Map *uses, Op *first)
+{
+    RowChain chain = {0};
+    Search s = {.arena = arena};
+    if (!is_stream_operation(first) || first->operands[0]->facts.high <= 1)
+        return chain;
+    for (Op *op = first; op && chain.members.count < MAX_MEMBERS; op = op->next) {
+        if (op->code == OP_RELEASE || describes_streams(op))
+            continue;
+        if (!is_stream_operation(op) || !can_join(&s, first, op))
+            break;
+        join(&s, op);
+        LIST_PUSH(arena, chain.members, op);
+    }
+    if (!s.folds || s.passes < 2)
+        return (RowChain){0};
+    LIST_EACH (stream, s.streams) {
+        const Uses *own = map_get(uses, *stream);
+        if (defined_by(*stream, OP_TEMPORARY) && !is_declared_stored(*stream) &&
+            !own->has_other_names && !contains_value(s.loaded, *stream) &&
+            is_in_member(&chain, own->first) && is_in_member(&chain, own->last))
+            LIST_PUSH(arena, chain.transient, *stream);
+    }
+    return chain;
+}
+
+typedef struct {
+    const RowChain *chain;
+    Builder *b;
+    Value *const *extents, *position[AXES];
+    Value *holds;
+    StoredValues stored, earlier; /* the second is what the members before this one stored */
+    Values row_streams;
+    bool is_for_rows;
+} Merger;
+
+/* The host's test that `subscript` is the position on `axis`, or with `is_zero` that it is 0. */
+static Value *test_subscript(const Merger *m, const Value *subscript, int axis, bool is_zero)
+{
+    Builder *b = m->b;
+    Value *extent = is_zero ? ir_i32(b, 1) : m->extents[axis];
+    Value *is_single = ir_with(b, OP_EQ, extent, 1);
+    const Op *op = subscript->op;
+    for (int other = 0; other < AXES; other++)
+        if (subscript == m->position[other])
+            return other == axis && !is_zero
+                       ? ir_bool(b, true)
+                       : ir_and(b, is_single, ir_with(b, OP_EQ, m->extents[other], 1));
+    if (op && op->code == OP_SELECT && is_uniform(op->operands[0])) {
+        Value *if_true = test_subscript(m, op->operands[1], axis, is_zero);
+        return ir_select(b, op->operands[0], if_true,
+                         test_subscript(m, op->operands[2], axis, is_zero));
+    }
+    if (is_uniform(subscript))
+        return ir_and(b, is_single, ir_with(b, OP_EQ, (Value *)subscript, 0));
+    if (!op || !op_has(op, EDGE_RULE | STRETCHES))
+        return ir_bool(b, false);
+    Value *is_idle = op_has(op, STRETCHES) ? ir_eq(b, op->operands[1], op->operands[2])
+                                           : ir_le(b, extent, op->operands[1]);
+    Value *passes = ir_and(b, is_idle, test_subscript(m, op->operands[0], axis, is_zero));
+    return ir_or(b, passes, ir_and(b, is_single, ir_with(b, OP_EQ, op->operands[1], 1)));
+}
+
+static void assume_own_place(Merger *m, const Place *place, bool for_rows)
+{
+    for (int axis = 0; axis < AXES; axis++)
+        also(m->b, &m->holds, test_subscript(m, place->at[axis], axis, for_rows && axis == 0));
+}
+
+static bool merge_access(Rewriter *r, Op *op)
+{
+    Merger *m = r->context;
+    Builder *b = r->b;
+    if (!is_access(op))
+        return false;
+    Value *stream = op->operands[ACCESS_STREAM];
+    Place place = rewritten_place(r, op);
+    if (op->code == OP_LOAD) {
+        Value *value = find_stored(m->earlier, op);
+        if (value) {
+            assume_own_place(m, &place, contains_value(m->row_streams, stream));
+            replace(r, op->results[0], value);
+        }
+        return value != NULL;
+    }
+    assume_own_place(m, &place, m->is_for_rows);
+    note_store(r, op, &m->stored);
+    if (m->is_for_rows)
+        LIST_PUSH(b->arena, m->row_streams, stream);
+    for (int axis = 0; axis < AXES; axis++)
+        place.at[axis] = m->is_for_rows && axis == 0 ? ir_i32(b, 0) : m->position[axis];
+    if (!contains_value(m->chain->transient, stream))
+        ir_store(b, place, rewritten(r, op->operands[ACCESS_VALUE]));
+    return true;
+}
+
+static Values merge_region(Rewriter *host, Merger *m, const Op *member, int index, Values tuple)
+{
+    Builder *b = m->b;
+    Rewriter r = {.b = b, .hook = merge_access, .context = m, .outer = host};
+    Values arguments = {0};
+    m->is_for_rows = is_for_rows(member, index);
+    for (int axis = 0; axis < AXES; axis++)
+        LIST_PUSH(b->arena, arguments, m->is_for_rows && !axis ? ir_i32(b, 0) : m->position[axis]);
+    LIST_EACH (value, tuple)
+        LIST_PUSH(b->arena, arguments, *value);
+    return inline_region(&r, member->regions[index], arguments.items);
+}
+
+/* A bool crosses as an i32, as in a Fold. */
+static Values send_across(Builder *b, Values terms, int number)
+{
+    Attributes as = {0};
+    as.number = number;
+    Values sent = {0}, results = {0};
+    LIST_EACH (term, terms)
+        LIST_PUSH(b->arena, sent,
+                  (*term)->type == IR_BOOL ? ir_select(b, *term, ir_i32(b, 1), ir_i32(b, 0))
+                                           : *term);
+    LIST_EACH (term, sent)
+        LIST_PUSH(b->arena, results, ir_op(b, OP_ACROSS, (*term)->type, VALUES(*term), &as));
+    for (int i = 0; i < terms.count; i++)
+        if (terms.items[i]->type == IR_BOOL)
+            results.items[i] = ir_with(b, OP_NE, results.items[i], 0);
+    return results;
+}
+
+static void assume_same_rows(Rewriter *host, Merger *m, const Op *member)
+{
+    for (int i = 0; i < member->operand_count; i++) {
+        bool is_one = i % AXES == 0 && is_for_rows(member, i / AXES * 2);
+        Value *wanted = is_one ? ir_i32(m->b, 1) : m->extents[i % AXES];
+        also(m->b, &m->holds, ir_eq(m->b, rewritten(host, member->operands[i]), wanted));
+    }
+}
+
+static bool are_parameters(Value *first, Value *second)
+{
+    return defined_by(stream_root(first), OP_ARGUMENT) &&
+           defined_by(stream_root(second), OP_ARGUMENT);
+}
+
+/* Rows now run at their own pace, so memory that one writes must be no other's to use. Parameters
+ * that overlap are the same view, as the runtime has separated all others. */
+static void assume_apart(Merger *m, const Op *map, const Op *store, const Op *other)
+{
+    Value *target = store->operands[ACCESS_STREAM], *stream = other->operands[ACCESS_STREAM];
+    if (!may_alias(target, stream) && !(other->code == OP_LOAD && are_parameters(target, stream)))
+        return;
+    bool is_same_view =
+        target == stream || (defined_by(target, OP_ARGUMENT) && defined_by(stream, OP_ARGUMENT));
+    bool is_in_place = other->as.access.role != ROLE_MEMORY && is_own_element(map, other) &&
+                       store->operands[ACCESS_X] == m->position[0];
+    if (is_same_view && (other->code == OP_STORE || is_in_place))
+        return;
+    Value *overlaps = ir_op(m->b, OP_OVERLAPS, IR_BOOL, VALUES(target, stream), NULL);
+    also(m->b, &m->holds, ir_not(m->b, overlaps));
+}
+
+MergedRows merge_rows(Rewriter *r, const RowChain *chain)
+{
+    Builder *b = r->b;
+    MergedRows merged = {0};
+    const Op *first = chain->members.items[0], *last = chain->members.items[chain->members.count - 1];
+    LIST_EACH (member, chain->members)
+        if ((*member)->code != OP_MAP)
+            LIST_PUSH(b->arena, merged.folds, draft_op(r, *member));
+    Values extents = rewritten_all(r, first->operands, AXES);
+    Merger m = {chain, b, extents.items, .holds = ir_bool(b, true)};
+    Attributes as = {0};
+    as.operation.name = joined_name(b->function, first, last);
+    b->location = first->location;
+    ir_begin(b, OP_MAP, extents, &as);
+    ir_add_position(b, extents.items, m.position);
+    int folds = 0;
+    LIST_EACH (member, chain->members) {
+        assume_same_rows(r, &m, *member);
+        Values terms = merge_region(r, &m, *member, 0, NO_VALUES);
+        if ((*member)->code != OP_MAP)
+            merge_region(r, &m, *member, 2, send_across(b, terms, folds++));
+        /* find_stored takes the first that it finds. */
+        m.earlier = (StoredValues){0};
+        for (int i = m.stored.count - 1; i >= 0; i--)
+            LIST_PUSH(b->arena, m.earlier, m.stored.items[i]);
+    }
+    merged.map = ir_end_draft(b, NO_VALUES);
+    prune_draft(merged.map);
+    REGION_EACH (store, merged.map->regions[0])
+        if (store->code == OP_STORE)
+            REGION_WALK (other, merged.map->regions[0])
+                if (is_access(other))
+                    assume_apart(&m, merged.map, store, other);
+    merged.holds = m.holds;
+    return merged;
+}

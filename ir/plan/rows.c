@@ -1,0 +1,111 @@
+/* The variants of a chain of operations on rows. Rows that none of them holds are left to the
+ * members' own launches. */
+#include "ir/folds/element.h"
+#include "ir/folds/row_stages.h"
+#include "ir/plan/options.h"
+#include "ir/plan/plan.h"
+#include "ir/transform/specialise.h"
+
+enum {
+    MOST_EACH = 32, /* elements to a GPU thread */
+    SHORT_EACH = 8, /* where more would leave a team too few lanes to coalesce */
+    MOST_KEPT_WORDS = 64,
+    MOST_COPIED_OPS = 4096,
+    SHORTEST_CPU_ROW = 32,
+    LONGEST_CPU_ROW = 1 << 16,
+    LONGEST_LONE_ROW = 1 << 13, /* that a CPU thread takes while others have none */
+    CPU_BUFFER_WORDS = 1 << 18,
+    MOST_ROWS = 1 << 30,
+};
+
+typedef struct {
+    Stages stages;
+    Value *holds, *length;
+} Prepared;
+
+static Prepared prepare(Builder *b, const MergedRows *merged, int width)
+{
+    Assumptions assumptions = {.x_multiple = width};
+    Specialised special = normalise_and_specialise(b, merged->map, assumptions);
+    Value *length = special.draft->operands[0];
+    also(b, &special.holds, ir_with(b, OP_EQ, ir_with(b, OP_AND, length, width - 1), 0));
+    return (Prepared){cut_into_stages(b, special.draft, merged->folds.items), special.holds, length};
+}
+
+static void try_team(Variants *variants, Prepared p, const char *suffix, int width, int each,
+                     int shortest, int longest)
+{
+    Builder *b = variants->b;
+    also(b, &p.holds, is_above(b, p.length, shortest - 1));
+    also(b, &p.holds, ir_with(b, OP_LE, p.length, longest));
+    if (each < width || is_integer_constant(p.holds, 0))
+        return;
+    begin_variant(variants, p.holds);
+    hold_rows(b, &p.stages, suffix, width, each);
+    end_variant(variants, ir_bool(b, true));
+}
+
+/* Returns the longest row. */
+static int plan_gpu_rows(Variants *variants, const MergedRows *merged, Prepared any)
+{
+    Builder *b = variants->b;
+    int each = affordable(MOST_EACH, any.stages.kept_words, MOST_KEPT_WORDS);
+    each = affordable(each, region_size(any.stages.map->regions[0]), MOST_COPIED_OPS);
+    override_size(b, "held", "width", &each, 1, MOST_EACH);
+    int width = packing_width(merged->map->regions[0]), longest = each * GROUP_THREADS;
+    if (width > 1)
+        try_team(variants, prepare(b, merged, width), "held", width, each, each, longest);
+    if (each > SHORT_EACH)
+        try_team(variants, any, "short_held", 1, SHORT_EACH, 1, SHORT_EACH * WARP_SIZE);
+    try_team(variants, any, "odd_held", 1, each, 1, longest);
+    return longest;
+}
+
+static int plan_cpu_rows(Variants *variants, Prepared p, Value *rows)
+{
+    Builder *b = variants->b;
+    int longest = affordable(LONGEST_CPU_ROW, p.stages.kept_words, CPU_BUFFER_WORDS);
+    int shortest = schedule_option(b, "eager", 0) ? 1 : SHORTEST_CPU_ROW;
+    Value *are_many = ir_le(b, ir_extend(b, ir_device(b, DEVICE_UNITS)), rows);
+    also(b, &p.holds, ir_or(b, are_many, ir_with(b, OP_LE, p.length, LONGEST_LONE_ROW)));
+    also(b, &p.holds, is_above(b, p.length, shortest - 1));
+    also(b, &p.holds, ir_with(b, OP_LE, p.length, longest));
+    begin_variant(variants, p.holds);
+    buffer_rows(b, &p.stages, longest);
+    end_variant(variants, ir_bool(b, true));
+    return longest;
+}
+
+static void explain_chain(Function *function, const RowChain *chain, int on_gpu, int on_cpu)
+{
+    Text names = {0};
+    LIST_EACH (member, chain->members)
+        text_format(&names, "%s'%s'", member == chain->members.items ? "" : ", ",
+                    (*member)->as.operation.name);
+    explain(function, chain->members.items[0]->location,
+            "%s are one launch that keeps each row on the chip, for rows of up to %d elements on a "
+            "GPU and %d on the CPU; other rows take the launches below",
+            text_string(&names), on_gpu, on_cpu);
+    text_free(&names);
+}
+
+Value *plan_rows(Rewriter *r, const RowChain *chain)
+{
+    Builder *b = r->b;
+    MergedRows merged = merge_rows(r, chain);
+    Value *rows = product_of(b, merged.map->operands + 1, AXES - 1);
+    also(b, &merged.holds, ir_with(b, OP_LE, rows, MOST_ROWS));
+    if (is_integer_constant(merged.holds, 0))
+        return merged.holds;
+    Prepared any = prepare(b, &merged, 1);
+    Variants all = {.b = b};
+    Variants cpu = begin_variants(&all, ir_and(b, merged.holds, ir_device(b, DEVICE_IS_CPU)));
+    int on_cpu = plan_cpu_rows(&cpu, any, rows);
+    end_variant(&all, cpu.done);
+    Value *is_gpu = ir_not(b, ir_device(b, DEVICE_IS_CPU));
+    Variants gpu = begin_variants(&all, ir_and(b, merged.holds, is_gpu));
+    int on_gpu = plan_gpu_rows(&gpu, &merged, any);
+    end_variant(&all, gpu.done);
+    explain_chain(b->function, chain, on_gpu, on_cpu);
+    return all.done;
+}
