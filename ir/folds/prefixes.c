@@ -146,7 +146,9 @@ void complete_pyramid(const Pyramid *p, int targets)
  * that bit and the lower ones cleared. */
 static Value *begin_bits(Builder *b, Value *tile, Value **start)
 {
-    Value *rest = loop_carried(ir_begin_for(b, ir_unary(b, OP_POPCOUNT, tile), VALUES(tile)), 0);
+    Op *loop = ir_begin_for(b, ir_unary(b, OP_POPCOUNT, tile), VALUES(tile));
+    loop->as.unroll = 1; /* a tile's terms fill the registers */
+    Value *rest = loop_carried(loop, 0);
     *start = ir_binary(b, OP_XOR, tile, rest);
     return ir_assume(b, ir_sub(b, ir_i32(b, 31), ir_unary(b, OP_CLZ, rest)), 0, 30);
 }

@@ -14,6 +14,7 @@ enum {
     SHORTEST_GPU_ROW = 16, /* in a block of several rows */
     SHORTEST_CPU_ROW = 64,
     MOST_ROWS = 1 << 30,
+    FEW_PARTS = 8, /* which one thread combines sooner than a team */
 };
 
 static Reduction reduction_of(Builder *b, const Op *draft)
@@ -176,11 +177,16 @@ static void reduce_parts(Reduction r, Values first, int targets, bool is_tuned)
         r.block[axis] = loop_carried(loop, 2 + axis);
     drop_finished_axes(b, r.block);
     int cost = region_size(r.fold.combine) + 2 * r.fold.count;
-    Parts parts = is_tuned && targets == TARGET_GPU
-                      ? share_rows(&r, "parts", 1, batch_of(r.fold.size, BATCH_BYTES, cost, 16))
-                      : walk_blocks(&r, "parts", targets, 1);
+    Cases cases = {.b = b};
+    bool has_teams = is_tuned && targets == TARGET_GPU;
+    int batch = has_teams ? batch_of(r.fold.size, BATCH_BYTES, cost, LONGEST_BATCH) : 1;
+    if (has_teams && begin_case(&cases, is_above(b, product_of(b, r.block, AXES), FEW_PARTS)))
+        end_case(&cases, values_of(b, share_rows(&r, "parts", 1, batch)));
+    Parts walked = walk_blocks(&r, has_teams ? "few_parts" : "parts", targets,
+                               batch < 4 ? batch : 4);
+    Values parts = end_cases(&cases, values_of(b, walked));
     release(b, r.earlier);
-    release(b, ir_end(b, loop_state(b, values_of(b, parts)))[1]);
+    release(b, ir_end(b, loop_state(b, parts))[1]);
 }
 
 static void reduce_on(Builder *b, const Op *draft, int targets)

@@ -64,7 +64,7 @@ static Member locate_member(const Teams *t, Group group, Value *team_count)
 {
     const Reduction *r = t->reduction;
     Builder *b = r->fold.b;
-    Member m = {.group = group, .rank = low_bits(b, group.thread, t->lane_bits)};
+    Member m = {.group = group, .rank = low_bits(b, group.lane, t->lane_bits)};
     m.stretch = low_bits(b, group.warp, t->warp_bits);
     Value *thread = ir_extend(b, group.thread);
     thread = scale_add(b, ir_extend(b, group.index), GROUP_THREADS, thread);
@@ -140,12 +140,13 @@ static Values reduce_stretch(const Teams *t, const Member *m)
     Tree tree = f->any_order ? (Tree){0} : new_tree(f, t->step_bits);
     Value *step = loop_index(ir_begin_for(b, t->steps, NO_VALUES));
     Value *done = ir_mul(b, step, stride), *first = ir_add(b, m->rank, done);
+    Value *live = ir_sub(b, m->length, done), *room = ir_sub(b, live, m->rank);
     Values *tuples = NEW_ARRAY(b->arena, Values, t->vectors);
     Value **exists = new_values(b, t->vectors).items;
     for (int i = 0; i < t->vectors; i++) {
         Value *offset = scale_add(b, lanes, i, first);
-        Value *is_whole = ir_lt(b, offset, m->whole_length);
-        exists[i] = ir_lt(b, offset, m->length);
+        exists[i] = ir_lt(b, ir_with(b, OP_MUL, lanes, i), room);
+        Value *is_whole = t->width > 1 ? ir_lt(b, offset, m->whole_length) : exists[i];
         tuples[i] = take_vector(t, m, offset, is_whole);
         if (t->width > 1)
             tuples[i] = select_tuple(f, is_whole, tuples[i], row_end);
@@ -156,7 +157,6 @@ static Values reduce_stretch(const Teams *t, const Member *m)
         ir_end(b, NO_VALUES);
         return combine_lanes(f, total_value(f, total), m->group.lane, t->lane_bits, m->length);
     }
-    Value *live = ir_sub(b, m->length, done);
     Values tuple = combine_across_lanes(f, tuples, t->vectors, m->group.lane, t->lane_bits, live);
     ir_begin_if(b, ir_and(b, exists[0], ir_with(b, OP_EQ, m->rank, 0)));
     Value *next = ir_with(b, OP_ADD, step, 1);

@@ -27,9 +27,15 @@ Stages cut_into_stages(Builder *b, const Op *map, Op *const *folds);
 
 Job row_job(Builder *b, const Stages *stages, const char *suffix, int targets);
 
-/* GPU: a team of up to a group holds each row in registers, `each` elements to a thread, in vectors
- * of `width`. A row is whole vectors. */
-void hold_rows(Builder *b, const Stages *stages, const char *suffix, int width, int each);
+typedef struct {
+    const char *name;
+    int width, each;  /* elements in a vector, of which a row has whole ones; and to a thread */
+    bool fills_warps; /* a team is at least one, so that a thread's places are constants apart */
+    int resident_groups;
+} Holding;
+
+/* GPU: a team of up to a group holds each row in registers. */
+void hold_rows(Builder *b, const Stages *stages, Holding holding);
 
 /* CPU: a thread takes each row of at most `longest` elements, and keeps it in its scratch memory. */
 void buffer_rows(Builder *b, const Stages *stages, int longest);

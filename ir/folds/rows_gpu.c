@@ -53,9 +53,9 @@ static void locate_team(Team *t, const Op *map, Value *rows)
     t->elements = NEW_ARRAY(b->arena, Rewriter, t->rounds * t->width);
     t->exists = new_values(b, t->rounds).items;
     for (int round = 0; round < t->rounds; round++) {
-        Value *offset = scale_add(b, power_of_two(b, t->lane_bits), round, rank);
-        Value *vector = as_subscript(b, ir_add(b, start, offset), t->width);
-        t->exists[round] = ir_lt(b, offset, t->live);
+        Value *offset = ir_with(b, OP_MUL, power_of_two(b, t->lane_bits), round);
+        Value *vector = ir_add(b, ir_add(b, start, rank), offset);
+        t->exists[round] = ir_lt(b, offset, ir_sub(b, t->live, rank));
         for (int i = 0; i < t->width; i++) {
             Rewriter *r = &t->elements[round * t->width + i];
             *r = (Rewriter){b, guard_access, t->exists[round], .outer = &t->row};
@@ -228,16 +228,19 @@ static void run_stage(Team *t, const Stage *stage, bool is_first)
     }
 }
 
-void hold_rows(Builder *b, const Stages *stages, const char *suffix, int width, int each)
+void hold_rows(Builder *b, const Stages *stages, Holding holding)
 {
     const Op *map = stages->map;
-    Team t = {b, width, each / width, .length = ir_with(b, OP_DIV, map->operands[0], width)};
-    Value *bits = clamp_between(b, ceil_log2(b, divide_up_by(b, t.length, t.rounds)), 0, GROUP_BITS);
+    Team t = {b, holding.width, .rounds = holding.each / holding.width};
+    t.length = ir_with(b, OP_DIV, map->operands[0], t.width);
+    Value *bits = ceil_log2(b, divide_up_by(b, t.length, t.rounds));
+    bits = clamp_between(b, bits, holding.fills_warps ? WARP_BITS : 0, GROUP_BITS);
     t.lane_bits = ir_with(b, OP_MIN, bits, WARP_BITS);
     t.warp_bits = ir_sub(b, bits, t.lane_bits);
     t.stretch_length = ir_binary(b, OP_SHL, ir_i32(b, t.rounds), t.lane_bits);
     Value *rows = product_of(b, map->operands + 1, AXES - 1);
-    Job job = row_job(b, stages, suffix, TARGET_GPU);
+    Job job = row_job(b, stages, holding.name, TARGET_GPU);
+    job.resident_groups = holding.resident_groups;
     t.group = begin_groups(b, job, divide_up_by(b, ir_binary(b, OP_SHL, rows, bits), GROUP_THREADS));
     locate_team(&t, map, rows);
     LIST_EACH (stage, stages->stages)

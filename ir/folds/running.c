@@ -117,14 +117,14 @@ static Values scan_rounds(const Fold *f, LaneRun *run, int round, int count, Pre
     Value *rank = low_bits(b, run->lane, run->lane_bits);
     for (int level = WARP_BITS - 1; level >= 0; level--)
         first = extend_prefix(f, first, has_bit(b, rank, level), siblings[level]);
-    run->prefixes[round] = first;
     scan_run(f, run->terms + (size_t)round * run->width, NULL, run->width, first);
+    if (run->finish)
+        run->finish(run->context, round, first);
     return total;
 }
 
 Values scan_lane_run(const Fold *f, LaneRun *run, Prefix first)
 {
-    run->prefixes = NEW_ARRAY(f->b->arena, Prefix, run->rounds);
     return scan_rounds(f, run, 0, run->rounds, first);
 }
 
@@ -180,7 +180,9 @@ Values scan_by_walking(const Fold *f, const Walker *walker, Value *start, Value 
     int batch = walker->batch;
     Tree tree = new_tree(f, bits - log2_of(batch));
     Value *steps = divide_up_by(b, length, batch);
-    Value *step = loop_index(ir_begin_for(b, steps, NO_VALUES));
+    Op *loop = ir_begin_for(b, steps, NO_VALUES);
+    loop->as.unroll = 1;
+    Value *step = loop_index(loop);
     Prefix prefix = walker->give ? prefix_in_tree(f, tree, step, first) : first;
     Value *x = scale_add(b, step, batch, start), *left = scale_add(b, step, -batch, length);
     bool may_be_cut = length->facts.zero_bits < log2_of(batch);

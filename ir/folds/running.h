@@ -39,7 +39,9 @@ typedef struct {
     int rounds, width;
     Value *lane, *lane_bits;
     Values *terms;    /* rounds * width */
-    Prefix *prefixes; /* of each round's vector, once scanned */
+    /* If set, it is told of each round as soon as that is scanned, with its vector's prefix. */
+    void (*finish)(void *context, int round, Prefix prefix);
+    void *context;
 } LaneRun;
 
 /* Its subtree, for the team's first lane. */

@@ -17,6 +17,8 @@ typedef struct {
     Value *row[AXES];      /* y, z and w */
     Value *start, *length; /* in vectors: where the batch begins, and how many exist from there */
     Value *fallback;       /* a vector to read in place of those that do not */
+    Value *has_end;        /* whether this thread would have had the vector after the last */
+    Values before_end;     /* the prefix of that */
 } Batch;
 
 static Value *round_offset(const Batch *batch, int round)
@@ -52,35 +54,39 @@ static void load_batch(Batch *batch)
     }
 }
 
-static void store_batch(const Batch *batch)
+static void store_round(void *context, int round, Prefix prefix)
 {
-    Builder *b = batch->fold->b;
-    for (int round = 0, next = 0; round < batch->run.rounds; round++) {
-        Value *offset = round_offset(batch, round);
-        ir_begin_if(b, ir_lt(b, offset, batch->length));
-        for (int i = 0; i < batch->run.width; i++) {
-            Value *position[AXES];
-            place_element(batch, ir_add(b, batch->start, offset), i, position);
-            fold_finish(batch->fold, position, batch->run.terms[next++]);
-        }
-        ir_end(b, NO_VALUES);
+    Batch *batch = context;
+    const Fold *f = batch->fold;
+    Builder *b = f->b;
+    Value *offset = round_offset(batch, round), *is_end = ir_eq(b, offset, batch->length);
+    batch->has_end = round ? ir_or(b, batch->has_end, is_end) : is_end;
+    batch->before_end = round ? select_tuple(f, is_end, prefix.tuple, batch->before_end) : prefix.tuple;
+    ir_begin_if(b, ir_lt(b, offset, batch->length));
+    for (int i = 0; i < batch->run.width; i++) {
+        Value *position[AXES];
+        place_element(batch, ir_add(b, batch->start, offset), i, position);
+        fold_finish(f, position, batch->run.terms[round * batch->run.width + i]);
     }
+    ir_end(b, NO_VALUES);
 }
 
-/* The elements after a row's last whole vector, for the thread that would have had the next. */
+/* Gives its subtree. */
+static Values scan_and_store(Batch *batch, Prefix prefix)
+{
+    batch->run.finish = store_round;
+    batch->run.context = batch;
+    return scan_lane_run(batch->fold, &batch->run, prefix);
+}
+
+/* The elements after a row's last whole vector. */
 static void finish_row(const Batch *batch, Value *row_length)
 {
     const Fold *f = batch->fold;
     Builder *b = f->b;
-    Prefix prefix = {ir_bool(b, true), zero_tuple(f)};
-    Value *is_mine = ir_bool(b, false);
-    for (int round = 0; round < batch->run.rounds; round++) {
-        Value *is_here = ir_eq(b, round_offset(batch, round), batch->length);
-        prefix.tuple = select_tuple(f, is_here, batch->run.prefixes[round].tuple, prefix.tuple);
-        is_mine = ir_or(b, is_mine, is_here);
-    }
+    Prefix prefix = {ir_bool(b, true), batch->before_end};
     Value *odd = ir_with(b, OP_AND, row_length, batch->run.width - 1);
-    ir_begin_if(b, ir_and(b, is_mine, is_above(b, odd, 0)));
+    ir_begin_if(b, ir_and(b, batch->has_end, is_above(b, odd, 0)));
     Walker walker = row_walker(f, batch->row, true, 1);
     scan_by_walking(f, &walker, ir_sub(b, row_length, odd), odd, log2_of(batch->run.width), prefix);
     ir_end(b, NO_VALUES);
@@ -128,8 +134,7 @@ void scan_short_rows(Builder *b, const Op *draft, int bits)
     batch.start = batch.fallback = ir_mul(b, step, stride);
     batch.length = ir_sub(b, length, batch.start);
     load_batch(&batch);
-    Values total = scan_lane_run(&f, &batch.run, prefix_in_tree(&f, tree, step, no_prefix(&f)));
-    store_batch(&batch);
+    Values total = scan_and_store(&batch, prefix_in_tree(&f, tree, step, no_prefix(&f)));
     add_to_tree(&f, tree, step, next_term(b, step, steps), total);
     ir_end(b, NO_VALUES);
     ir_end(b, NO_VALUES);
@@ -193,6 +198,28 @@ static void build_pyramid(Batch batch, const Pyramid *p, const Op *draft, int ta
     ir_end(b, NO_VALUES);
 }
 
+static Values *first_term(const Tile *tile, int round)
+{
+    return tile->batch.run.terms + (size_t)round * tile->batch.run.width;
+}
+
+static Value *parking_place(const Tile *tile, int round)
+{
+    return ir_with(tile->batch.fold->b, OP_ADD, tile->group.thread, (int64_t)round * GROUP_THREADS);
+}
+
+/* Each vector's first term waits in shared memory. Its subtrees are then found anew after the
+ * look-back, rather than kept in registers, which are scarce. */
+static Values park_terms(const Tile *tile)
+{
+    const Fold *f = tile->batch.fold;
+    const LaneRun *run = &tile->batch.run;
+    Values parked = tuple_array(f, SPACE_SHARED, run->rounds * GROUP_THREADS);
+    for (int round = 0; round < run->rounds; round++)
+        set_tuple(f, parked, parking_place(tile, round), *first_term(tile, round));
+    return parked;
+}
+
 void scan_tiles(Builder *b, const Op *draft, int target, int width, bool is_one_pass)
 {
     Fold f = fold_of(b, draft);
@@ -208,15 +235,17 @@ void scan_tiles(Builder *b, const Op *draft, int target, int width, bool is_one_
 
     Job job = scan_job(&f, draft, "scan_tiles", target);
     /* Waiting groups issue no loads, so a light kernel is held to few registers. */
-    bool is_light = f.is_cheap && f.size <= 8 && region_size(f.element) < LIGHT_ELEMENT;
-    job.resident_groups = schedule_option(b, "scan_resident", is_light && width > 1 ? 4 : 0);
+    bool is_light = width > 1 && f.is_cheap && f.size <= 8 && region_size(f.element) < LIGHT_ELEMENT;
+    job.resident_groups = schedule_option(b, "scan_resident", is_light ? 4 : 0);
     Tile tile = begin_tiles(batch, &p, extents, job);
+    Values parked = is_light ? park_terms(&tile) : NO_VALUES;
     Prefix prefix = {.tuple = look_back(&p, tile.group, tile.row, tile.index, tile.total)};
     prefix.exists = is_above(b, tile.index, 0);
     prefix = prefix_in_array(&f, tile.warp_totals, ir_i32(b, 0), tile.group.warp,
                              GROUP_BITS - WARP_BITS, prefix);
-    scan_lane_run(&f, &tile.batch.run, prefix);
-    store_batch(&tile.batch);
+    for (int round = 0; round < batch.run.rounds && parked.count; round++)
+        *first_term(&tile, round) = get_tuple(&f, parked, parking_place(&tile, round));
+    scan_and_store(&tile.batch, prefix);
     if (width > 1)
         finish_row(&tile.batch, extents[0]);
     ir_end(b, NO_VALUES);

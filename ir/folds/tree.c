@@ -80,7 +80,7 @@ static Value *is_live(Builder *b, Value *distance, Value *first, Value *live)
 
 /* At each level two lanes swap half of their subtrees and combine the half that they keep, so a
  * shuffle serves two nodes. That frees the lane bit between them to tell the halves apart. */
-Values combine_across_lanes(const Fold *f, Values *terms, int count, Value *lane, Value *bits,
+static Values exchange_subtrees(const Fold *f, Values *terms, int count, Value *lane, Value *bits,
                             Value *live)
 {
     Builder *b = f->b;
@@ -131,4 +131,20 @@ Values combine_across_lanes(const Fold *f, Values *terms, int count, Value *lane
     set_total(f, total, append_if(f, mine, both, theirs));
     ir_end(b, VALUES(next_gap(b, gap, lanes)));
     return total_value(f, total);
+}
+
+/* The branch also keeps NVIDIA's assembler from putting off loads until after the first shuffles. */
+Values combine_across_lanes(const Fold *f, Values *terms, int count, Value *lane, Value *bits,
+                            Value *live)
+{
+    Builder *b = f->b;
+    if (is_constant(bits))
+        return exchange_subtrees(f, terms, count, lane, bits, live);
+    Value **exists = new_values(b, count).items;
+    ir_begin_if(b, ir_with(b, OP_EQ, bits, 0));
+    for (int i = 0; i < count; i++)
+        exists[i] = is_live(b, ir_i32(b, i), ir_i32(b, 0), live);
+    Values *own = arena_copy(b->arena, terms, sizeof *terms * (size_t)count);
+    ir_next_region(b, combine_tree(f, own, exists, count));
+    return results_of(f, ir_end(b, exchange_subtrees(f, terms, count, lane, bits, live)));
 }

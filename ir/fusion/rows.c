@@ -351,6 +351,10 @@ MergedRows merge_rows(Rewriter *r, const RowChain *chain)
         if ((*member)->code != OP_MAP)
             LIST_PUSH(b->arena, merged.folds, draft_op(r, *member));
     Values extents = rewritten_all(r, first->operands, AXES);
+    LIST_EACH (member, chain->members)
+        for (int i = 1; i < (*member)->operand_count; i++)
+            if (i % AXES && is_integer_constant((*member)->operands[i], 1))
+                extents.items[i % AXES] = ir_i32(b, 1);
     Merger m = {chain, b, extents.items, .holds = ir_bool(b, true)};
     Attributes as = {0};
     as.operation.name = joined_name(b->function, first, last);

@@ -9,6 +9,7 @@
 enum {
     MOST_EACH = 32, /* elements to a GPU thread */
     SHORT_EACH = 8, /* where more would leave a team too few lanes to coalesce */
+    SHORT_TEAM = 2 * WARP_SIZE,
     MOST_KEPT_WORDS = 64,
     MOST_COPIED_OPS = 4096,
     SHORTEST_CPU_ROW = 32,
@@ -32,16 +33,15 @@ static Prepared prepare(Builder *b, const MergedRows *merged, int width)
     return (Prepared){cut_into_stages(b, special.draft, merged->folds.items), special.holds, length};
 }
 
-static void try_team(Variants *variants, Prepared p, const char *suffix, int width, int each,
-                     int shortest, int longest)
+static void try_teams(Variants *variants, Prepared p, Holding holding)
 {
     Builder *b = variants->b;
-    also(b, &p.holds, is_above(b, p.length, shortest - 1));
-    also(b, &p.holds, ir_with(b, OP_LE, p.length, longest));
-    if (each < width || is_integer_constant(p.holds, 0))
+    int threads = holding.fills_warps ? GROUP_THREADS : SHORT_TEAM;
+    also(b, &p.holds, ir_with(b, OP_LE, p.length, (int64_t)holding.each * threads));
+    if (holding.each < holding.width || is_integer_constant(p.holds, 0))
         return;
     begin_variant(variants, p.holds);
-    hold_rows(b, &p.stages, suffix, width, each);
+    hold_rows(b, &p.stages, holding);
     end_variant(variants, ir_bool(b, true));
 }
 
@@ -49,16 +49,20 @@ static void try_team(Variants *variants, Prepared p, const char *suffix, int wid
 static int plan_gpu_rows(Variants *variants, const MergedRows *merged, Prepared any)
 {
     Builder *b = variants->b;
-    int each = affordable(MOST_EACH, any.stages.kept_words, MOST_KEPT_WORDS);
+    int words = any.stages.kept_words, each = affordable(MOST_EACH, words, MOST_KEPT_WORDS);
     each = affordable(each, region_size(any.stages.map->regions[0]), MOST_COPIED_OPS);
     override_size(b, "held", "width", &each, 1, MOST_EACH);
-    int width = packing_width(merged->map->regions[0]), longest = each * GROUP_THREADS;
-    if (width > 1)
-        try_team(variants, prepare(b, merged, width), "held", width, each, each, longest);
-    if (each > SHORT_EACH)
-        try_team(variants, any, "short_held", 1, SHORT_EACH, 1, SHORT_EACH * WARP_SIZE);
-    try_team(variants, any, "odd_held", 1, each, 1, longest);
-    return longest;
+    int width = packing_width(merged->map->regions[0]), few = affordable(each, 1, SHORT_EACH);
+    /* A group that computes has no loads in flight, so a unit needs several. */
+    int resident = each * words <= MOST_KEPT_WORDS / 2 ? 3 : 2;
+    if (width > 1) {
+        Prepared packed = prepare(b, merged, width);
+        try_teams(variants, packed, (Holding){"short_held", width, .each = few > width ? few : width});
+        try_teams(variants, packed, (Holding){"held", width, each, true, resident});
+    }
+    try_teams(variants, any, (Holding){"odd_short_held", 1, .each = few});
+    try_teams(variants, any, (Holding){"odd_held", 1, each, true, 2});
+    return each * GROUP_THREADS;
 }
 
 static int plan_cpu_rows(Variants *variants, Prepared p, Value *rows)
