@@ -94,8 +94,7 @@ static bool trace_branch(Trace *t, const Op *branch)
 static bool trace_region(Trace *t, const Region *region)
 {
     REGION_EACH (op, region) {
-        if (op->region_count &&
-            (in_chain(t, op->operands[0]) || (op->code != OP_IF && !is_loop(op))))
+        if ((op->code == OP_IF || is_loop(op)) && in_chain(t, op->operands[0]))
             return false;
         if (!(op->code == OP_IF ? trace_branch
               : is_loop(op)     ? trace_inner_loop
@@ -126,6 +125,9 @@ const Accumulation *find_accumulations(Arena *arena, const Op *loop)
         Trace t = {arena, .combine = OPCODE_COUNT};
         found[i].step = counter_step(loop, i);
         if (found[i].step)
+            continue;
+        found[i].combine = OP_COMBINE;
+        if (defined_by(loop->regions[0]->yields.items[i], OP_COMBINE))
             continue;
         extend_chain(&t, loop_carried(loop, i));
         if (!trace_turn(&t, loop) || t.combine == OPCODE_COUNT)

@@ -5,7 +5,7 @@
 #include "ir/builder.h"
 
 typedef struct {
-    Opcode combine; /* all that the turns do is combine terms into it with this */
+    Opcode combine; /* all that the turns do is combine terms into it with this; COMBINE for a tree */
     Value *step;    /* unless it is a counter, to which each turn adds this */
 } Accumulation;
 

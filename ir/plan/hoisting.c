@@ -15,6 +15,7 @@ enum {
 };
 
 typedef struct {
+    Arena *arena;
     const Op *map;
     Dependence dependence;
     Variance variance;
@@ -92,7 +93,9 @@ static bool plan_hoist(const Study *study, Op *loop, Hoist *hoist)
     bool is_long_tree = has_tree(loop) && loop->operands[0]->facts.high >= FEWEST_SPREAD_TURNS &&
                         (axes || is_repeated || !study->likely_axes);
     *hoist = (Hoist){study->dependence, loop, .turn_axis = AS_MAP};
-    if ((is_repeated || is_long_tree) && is_reducible(loop))
+    if (is_repeated || is_long_tree)
+        hoist->accumulations = find_reduction(study->arena, loop);
+    if (hoist->accumulations)
         hoist->turn_axis = axis_for_turns(study, loop, axes);
     if (hoist->turn_axis != AS_MAP && place_around_turns(hoist, axes))
         return true;
@@ -119,7 +122,7 @@ static bool plan_map_hoist(Function *function, Arena *arena, const Op *map, Hois
 {
     if (map->code != OP_MAP || !holds_long_loop(map) || region_size(map->regions[0]) > MAX_MAP_OPS)
         return false;
-    Study study = {map, find_dependence(arena, map), .variance = find_variance(arena, map)};
+    Study study = {arena, map, find_dependence(arena, map), .variance = find_variance(arena, map)};
     int rank = survey_operation(arena, map, &study.variance).rank;
     for (int axis = 0; axis < AXES; axis++)
         if ((axis == 0 || axis < rank) && map->operands[axis]->facts.high > 1)

@@ -2,7 +2,6 @@
  * loop does not need of that is left to the removal of dead code. */
 #include "ir/transform/hoist.h"
 #include "ir/analysis/variance.h"
-#include "ir/transform/trees.h"
 
 int axes_behind(const Dependence *dependence, const Op *op)
 {
@@ -49,42 +48,6 @@ Dependence find_dependence(Arena *arena, const Op *map)
     return dependence;
 }
 
-static int count_in(Value *const *values, int count, const Value *value)
-{
-    int found = 0;
-    for (int i = 0; i < count; i++)
-        found += values[i] == value;
-    return found;
-}
-
-static int count_uses(const Region *region, const Value *value)
-{
-    int uses = count_in(region->yields.items, region->yields.count, value);
-    REGION_EACH (op, region) {
-        uses += count_in(op->operands, op->operand_count, value);
-        for (int i = 0; i < op->region_count; i++)
-            uses += count_uses(op->regions[i], value);
-    }
-    return uses;
-}
-
-/* Whether no grouping of its operands changes a bit. */
-static bool is_exact_update(const Op *op)
-{
-    switch (op->code) {
-    case OP_ADD:
-    case OP_MUL: return !is_float(op->results[0]->type);
-    case OP_MIN:
-    case OP_MAX:
-    case OP_UMIN:
-    case OP_UMAX:
-    case OP_AND:
-    case OP_OR:
-    case OP_XOR: return true;
-    default: return false;
-    }
-}
-
 static bool uses_only_host_and(const Region *own, Value *const *values, int count)
 {
     for (int i = 0; i < count; i++)
@@ -104,34 +67,30 @@ static bool stands_alone(const Region *own, const Region *region)
     return does;
 }
 
-bool is_reducible(const Op *loop)
-{
-    if (loop->code != OP_FOR || !is_uniform(loop->operands[0]) || loop->operands[0]->facts.low < 0)
-        return false;
-    const Region *body = loop->regions[0];
-    for (int i = 0; i < loop->result_count; i++) {
-        const Value *next = body->yields.items[i], *carried = loop_carried(loop, i);
-        const Op *update = next->region == body ? next->op : NULL;
-        if (!update || count_uses(body, carried) != 1 || count_uses(body, next) != 1 ||
-            !count_in(update->operands, update->operand_count, carried) ||
-            !(update->code == OP_COMBINE ? stands_alone(update->regions[0], update->regions[0])
-                                         : is_exact_update(update)))
-            return false;
-    }
-    return true;
-}
-
 static const Op *update_of(const Op *loop, int index)
 {
     return loop->regions[0]->yields.items[index]->op;
 }
 
-static Value *term_of(const Op *loop, int index)
+const Accumulation *find_reduction(Arena *arena, const Op *loop)
 {
-    const Op *update = update_of(loop, index);
-    if (update->code != OP_COMBINE)
-        return update->operands[update->operands[0] == loop_carried(loop, index)];
-    return update->operands[update->result_count + loop->regions[0]->yields.items[index]->index];
+    if (loop->code != OP_FOR || !is_uniform(loop->operands[0]) || loop->operands[0]->facts.low < 0)
+        return NULL;
+    const Accumulation *found = find_accumulations(arena, loop);
+    for (int i = 0; found && i < loop->result_count; i++) {
+        Opcode code = found[i].combine;
+        bool rounds = is_float(loop->results[i]->type) && code != OP_MIN && code != OP_MAX;
+        const Region *own = code == OP_COMBINE ? update_of(loop, i)->regions[0] : NULL;
+        if (own ? !stands_alone(own, own) : rounds && !loop->as.is_fast)
+            return NULL;
+    }
+    return found;
+}
+
+/* A counter is a sum of its steps. */
+static Opcode combination(const Hoist *hoist, int index)
+{
+    return hoist->accumulations[index].step ? OP_ADD : hoist->accumulations[index].combine;
 }
 
 typedef struct {
@@ -213,8 +172,8 @@ static Values combine_tuples(const Hoister *h, Value *const *left, Value *const 
     Values combined = {NEW_ARRAY(b->arena, Value *, loop->result_count), loop->result_count, 0};
     for (int i = 0; i < loop->result_count; i++) {
         const Op *update = update_of(loop, i);
-        if (update->code != OP_COMBINE) {
-            combined.items[i] = ir_binary(b, update->code, left[i], right[i]);
+        if (combination(h->hoist, i) != OP_COMBINE) {
+            combined.items[i] = ir_binary(b, combination(h->hoist, i), left[i], right[i]);
         } else if (!combined.items[i]) {
             Value *const *arguments = update->regions[0]->arguments.items;
             for (int k = 0; k < update->result_count; k++) {
@@ -230,6 +189,37 @@ static Values combine_tuples(const Hoister *h, Value *const *left, Value *const 
     return combined;
 }
 
+/* Gives its terms: what it leaves in accumulators that start empty. */
+static Values run_turn(Rewriter *r, const Hoist *hoist, Value *turn)
+{
+    Builder *b = r->b;
+    const Op *loop = hoist->loop;
+    replace(r, loop_index(loop), turn);
+    for (int i = 0; i < loop->result_count; i++) {
+        Value *step = hoist->accumulations[i].step, *start = rewritten(r, loop->operands[i + 1]);
+        if (step) {
+            Value *turns = step->type == IR_I64 ? ir_extend(b, turn) : turn;
+            start = ir_add(b, start, ir_mul(b, rewritten(r, step), turns));
+        } else if (combination(hoist, i) != OP_COMBINE) {
+            start = identity_of(b, combination(hoist, i), start->type);
+        }
+        replace(r, loop_carried(loop, i), start);
+    }
+    REGION_EACH (op, loop->regions[0]) {
+        if (op->code == OP_COMBINE)
+            replace_all(r, op->results,
+                        rewritten_all(r, op->operands + op->result_count, op->result_count).items,
+                        op->result_count);
+        else
+            copy_op(r, op);
+    }
+    Values terms = rewritten_all(r, loop->regions[0]->yields.items, loop->result_count);
+    for (int i = 0; i < terms.count; i++)
+        if (hoist->accumulations[i].step)
+            terms.items[i] = rewritten(r, hoist->accumulations[i].step);
+    return terms;
+}
+
 static void emit_reduction(const Hoister *h, Value *has_elements)
 {
     Builder *b = h->host->b;
@@ -241,16 +231,7 @@ static void emit_reduction(const Hoister *h, Value *has_elements)
     operands[h->hoist->turn_axis] =
         ir_select(b, has_elements, rewritten(&r, loop->operands[0]), ir_i32(b, 0));
     begin_operation(h, &r, OP_REDUCE, (Values){operands, 2 * AXES, 0}, position);
-    replace(&r, loop_index(loop), position[h->hoist->turn_axis]);
-    Map updates = {0};
-    for (int i = 0; i < loop->result_count; i++)
-        map_set(b->arena, &updates, update_of(loop, i), (void *)loop);
-    REGION_EACH (op, loop->regions[0])
-        if (!map_get(&updates, op))
-            copy_op(&r, op);
-    Values terms = {0};
-    for (int i = 0; i < loop->result_count; i++)
-        LIST_PUSH(b->arena, terms, rewritten(&r, term_of(loop, i)));
+    Values terms = run_turn(&r, h->hoist, position[h->hoist->turn_axis]);
     b->location = loop->location;
     ir_next_region(b, terms);
     Value **left = add_tuple(b, loop), **right = add_tuple(b, loop);
@@ -277,8 +258,8 @@ static bool load_results(Rewriter *r, Op *op)
             result = ir_with(b, OP_NE, result, 0);
         if (hoist->turn_axis != AS_MAP) {
             Value *initial = rewritten(r, op->operands[i + 1]);
-            if (update_of(op, i)->code != OP_COMBINE)
-                result = ir_binary(b, update_of(op, i)->code, initial, result);
+            if (combination(hoist, i) != OP_COMBINE)
+                result = ir_binary(b, combination(hoist, i), initial, result);
             Value *has_turns = ir_with(b, OP_NE, rewritten(r, op->operands[0]), 0);
             result = ir_select(b, has_turns, result, initial);
         }

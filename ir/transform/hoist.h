@@ -3,6 +3,7 @@
 #ifndef IR_TRANSFORM_HOIST_H
 #define IR_TRANSFORM_HOIST_H
 
+#include "ir/analysis/accumulations.h"
 #include "ir/rewrite.h"
 
 enum { PINNED = 1 << AXES };
@@ -17,8 +18,8 @@ typedef struct {
 Dependence find_dependence(Arena *arena, const Op *map);
 int axes_behind(const Dependence *dependence, const Op *op);
 
-/* Whether a loop gives the same bits as a REDUCE of its turns' terms. */
-bool is_reducible(const Op *loop);
+/* What a loop does to each value, if it may become a REDUCE of its turns' terms; otherwise NULL. */
+const Accumulation *find_reduction(Arena *arena, const Op *loop);
 
 enum { AS_MAP = -1 };
 
@@ -27,6 +28,7 @@ typedef struct {
     Op *loop;       /* or a branch around loops; directly in the map, and not pinned */
     int turn_axis;  /* that the turns of a reducible loop become, or AS_MAP */
     int axis[AXES]; /* that each axis of the map becomes, if the loop follows from it */
+    const Accumulation *accumulations; /* of a reducible loop */
 } Hoist;
 
 /* Emits what stands for the map. */

@@ -32,7 +32,7 @@ def parse_arguments(arguments=None):
     add("--seed", type=int, default=int(time.time()) % 10**5 * 10**4, help="of the first case")
     add("--cases", type=int, default=10**9, help="stop after this many")
     add("--seconds", type=float, default=60, help="start no new file after this long")
-    add("--kinds", default="nest,pipeline,code", help="of cases (default: %(default)s)")
+    add("--kinds", default="nest,pipeline,rows,code", help="of cases (default: %(default)s)")
     add("--runs", type=int, default=4, choices=range(1, 5), help="shapes for each case")
     add("--per-file", type=int, default=20, help="cases in each program")
     add("--against", choices=["evaluator", "O0"], default="evaluator", help="O0 is on the CPU")

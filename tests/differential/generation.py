@@ -7,12 +7,14 @@ from nest_pipelines import PipelineSupplier, Supplier
 from random_code import Dice
 from random_kernels import KernelMaker
 from random_pipelines import PipelineMaker
+from row_pipelines import RowSupplier
 from stream_pool import StreamPool
 
 EXTENTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 20, 31, 32, 33, 36, 63, 64, 65, 68]
 WIDE_EXTENTS = [127, 128, 129, 132, 255, 256, 257, 260, 513, 1028]
 LONG_EXTENTS = [4095, 4096, 8200, 20483, 40000]
-KINDS = "nest pipeline nest code nest pipeline nest code nest nest".split()
+KINDS = "nest pipeline nest code nest pipeline nest code rows nest".split()
+SUPPLIERS = {"nest": Supplier, "pipeline": PipelineSupplier, "rows": RowSupplier}
 
 
 def kind_of(seed):
@@ -64,7 +66,7 @@ def generate(seed):
     """The seed's last digit says which kind of case it is."""
     dice, kind = Dice(seed), kind_of(seed)
     if kind != "code":
-        return (Supplier if kind == "nest" else PipelineSupplier)(dice).case(seed)
+        return SUPPLIERS[kind](dice).case(seed)
     dice.is_exact = dice.chance(0.95)
     pool = StreamPool(dice, dice.choice(["w", "hw", "hw", "hw", "hw", "dhw"]))
     call = make_call(dice, pool)

@@ -129,6 +129,12 @@ class Turns(NamedTuple):
     is_tree: bool
 
 
+def with_loop_heads(node):
+    """Its walk, and those of the bounds in its Turns."""
+    nodes = list(node.walk())
+    return nodes + [n for loop in nodes if loop.op == "turns" for n in loop.detail.bound.walk()]
+
+
 class Fold(NamedTuple):
     kind: str  # reduce or scan
     operator: str

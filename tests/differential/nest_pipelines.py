@@ -171,7 +171,7 @@ class PipelineSupplier(Supplier):
         )
         wider = [s.axes for s in self.streams if s.axes != axes and fits(s)]
         if wider:
-            self.reduction(stream, wider[-1], exact_operators(type))
+            self.reduction(stream, wider[-1], operators_for(type))
         else:
             self.produce(stream)
         self.subject = subject
@@ -198,7 +198,6 @@ class PipelineSupplier(Supplier):
         """Partial results of a nest, and their sum along one axis, as in a split product."""
         dice, sizes = self.dice, self.sizes
         type = Type(dice.choice(["float", "int", "int", "uint"]))
-        self.has_edge_values = not type.is_float  # an overflow would depend on the order
         axes = [sizes.drawn(role) for role in ["minor", "major", "major"][dice.randint(0, 1) :]]
         reduced = dice.choice([0, 0, len(axes) - 1])
         result = self.argument([*axes[:reduced], "1", *axes[reduced + 1 :]], type)
@@ -212,6 +211,9 @@ class PipelineSupplier(Supplier):
         else:
             result = self.result()
             self.nest(View(result), CONSUMERS)
+        return self.pipeline()
+
+    def pipeline(self):
         steps = Respeller(self.dice, is_faithful=True).rewrite(block(*self.steps))
         scope = Node("scope", None, (steps,), tuple(self.temporaries))
         extents = (node for stream in self.temporaries for node in stream.extents)
@@ -219,5 +221,5 @@ class PipelineSupplier(Supplier):
         return pipeline_call(next(self.names), constants, scope, self.arguments)
 
 
-def exact_operators(type):
-    return ["min", "max"] + ["+", "+"] * (not type.loaded.is_float)
+def operators_for(type):
+    return ["min", "max"] + ["+", "+", "+"] * (not type.loaded.is_float or type == type.loaded)

@@ -4,7 +4,7 @@ import re
 import time
 from dataclasses import replace
 
-from model import View, block, has_loose_jump, launch, literal, steps_in
+from model import View, block, has_loose_jump, launch, literal, steps_in, with_loop_heads
 from printing import device_text
 
 CANDIDATES_PER_FILE = 12
@@ -37,7 +37,7 @@ def names_used(function):
     names |= {view.stream.name for step in steps_in(function.body) for view in step.detail.views}
     if not function.is_pipeline:
         names.add(next(p.name for p in function.parameters if p.is_written))
-    nodes = list(function.body.walk())
+    nodes = with_loop_heads(function.body)
     nodes += [n for scope in nodes if scope.op == "scope" for s in scope.detail for n in s.extents]
     for node in nodes:
         if node.op == "scatter":

@@ -6,7 +6,7 @@ extents are not what the loops expect, so subscripts leave their streams and gua
 
 import math
 
-from model import INT, Run
+from model import INT, Run, with_loop_heads
 from random_code import cast, variable
 
 CHOICES = {
@@ -32,7 +32,7 @@ def size_variable(name, type=INT):
 
 def sizes_in(node):
     """The argument for each such constant, by its name."""
-    found = (n for n in node.walk() if n.op == "variable" and n.detail.startswith("n_"))
+    found = (n for n in with_loop_heads(node) if n.op == "variable" and n.detail.startswith("n_"))
     return {n.detail: cast(size_variable(n.detail.split("_")[1]), n.type) for n in found}
 
 
