@@ -156,6 +156,8 @@ static Value *simplify_floats(Builder *b, Opcode code, Value *x, Value *y)
     case OP_ADD: return is_number(y, -0.0) || (is_converted && is_number(y, 0)) ? x : NULL;
     case OP_SUB: return is_number(y, 0) ? x : NULL;
     case OP_MUL: return is_number(y, 1) ? x : NULL;
+    case OP_MIN:
+    case OP_MAX: return is_constant(y) && isnan(y->number) ? x : NULL;
     case OP_DIV:
         return has_exact_reciprocal(y) ? ir_mul(b, x, ir_float(b, y->type, 1 / y->number)) : NULL;
     default: return NULL;

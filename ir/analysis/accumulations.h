@@ -5,8 +5,9 @@
 #include "ir/builder.h"
 
 typedef struct {
-    Opcode combine; /* all that the turns do is combine terms into it with this; COMBINE for a tree */
-    Value *step;    /* unless it is a counter, to which each turn adds this */
+    Opcode
+        combine; /* all that the turns do is combine terms into it with this; COMBINE for a tree */
+    Value *step; /* unless it is a counter, to which each turn adds this */
 } Accumulation;
 
 /* One for each carried value; NULL if one is anything else, or the turns share an array. */

@@ -182,8 +182,8 @@ static void reduce_parts(Reduction r, Values first, int targets, bool is_tuned)
     int batch = has_teams ? batch_of(r.fold.size, BATCH_BYTES, cost, LONGEST_BATCH) : 1;
     if (has_teams && begin_case(&cases, is_above(b, product_of(b, r.block, AXES), FEW_PARTS)))
         end_case(&cases, values_of(b, share_rows(&r, "parts", 1, batch)));
-    Parts walked = walk_blocks(&r, has_teams ? "few_parts" : "parts", targets,
-                               batch < 4 ? batch : 4);
+    Parts walked =
+        walk_blocks(&r, has_teams ? "few_parts" : "parts", targets, batch < 4 ? batch : 4);
     Values parts = end_cases(&cases, values_of(b, walked));
     release(b, r.earlier);
     release(b, ir_end(b, loop_state(b, parts))[1]);

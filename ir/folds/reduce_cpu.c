@@ -105,8 +105,7 @@ static void climb_stretch(const Fold *f, Value *const start[AXES], Value *step, 
 
 /* The lowest levels are built as the elements arrive. Each later one follows the last in `nodes`.
  */
-static Values build_piece_tree(const Fold *f, Value *const start[AXES], Value *length,
-                               int longest)
+static Values build_piece_tree(const Fold *f, Value *const start[AXES], Value *length, int longest)
 {
     Builder *b = f->b;
     Values nodes = tuple_array(f, SPACE_SHARED, longest / 8 + 2 * RUN);

@@ -37,7 +37,8 @@ typedef struct {
 /* GPU: a team of up to a group holds each row in registers. */
 void hold_rows(Builder *b, const Stages *stages, Holding holding);
 
-/* CPU: a thread takes each row of at most `longest` elements, and keeps it in its scratch memory. */
+/* CPU: a thread takes each row of at most `longest` elements, and keeps it in its scratch memory.
+ */
 void buffer_rows(Builder *b, const Stages *stages, int longest);
 
 #endif

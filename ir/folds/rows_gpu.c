@@ -100,8 +100,8 @@ static bool is_ahead(const Team *t, const Value *value)
     return map_get(&t->is_done, value->op);
 }
 
-/* Runs some rounds, and adds to `made` all that outlives them: for each round, its elements' lasting
- * values, and then their terms or, for a reduction, their tree. */
+/* Runs some rounds, and adds to `made` all that outlives them: for each round, its elements'
+ * lasting values, and then their terms or, for a reduction, their tree. */
 static void run_rounds(Team *t, const Stage *stage, int first, int end, Values *made)
 {
     Builder *b = t->b;
@@ -241,7 +241,8 @@ void hold_rows(Builder *b, const Stages *stages, Holding holding)
     Value *rows = product_of(b, map->operands + 1, AXES - 1);
     Job job = row_job(b, stages, holding.name, TARGET_GPU);
     job.resident_groups = holding.resident_groups;
-    t.group = begin_groups(b, job, divide_up_by(b, ir_binary(b, OP_SHL, rows, bits), GROUP_THREADS));
+    t.group =
+        begin_groups(b, job, divide_up_by(b, ir_binary(b, OP_SHL, rows, bits), GROUP_THREADS));
     locate_team(&t, map, rows);
     LIST_EACH (stage, stages->stages)
         run_stage(&t, stage, stage == stages->stages.items);

@@ -38,7 +38,7 @@ Values climb_lanes(const Fold *f, Values term, Value *lane, Value *bits,
 typedef struct {
     int rounds, width;
     Value *lane, *lane_bits;
-    Values *terms;    /* rounds * width */
+    Values *terms; /* rounds * width */
     /* If set, it is told of each round as soon as that is scanned, with its vector's prefix. */
     void (*finish)(void *context, int round, Prefix prefix);
     void *context;

@@ -61,7 +61,8 @@ static void store_round(void *context, int round, Prefix prefix)
     Builder *b = f->b;
     Value *offset = round_offset(batch, round), *is_end = ir_eq(b, offset, batch->length);
     batch->has_end = round ? ir_or(b, batch->has_end, is_end) : is_end;
-    batch->before_end = round ? select_tuple(f, is_end, prefix.tuple, batch->before_end) : prefix.tuple;
+    batch->before_end =
+        round ? select_tuple(f, is_end, prefix.tuple, batch->before_end) : prefix.tuple;
     ir_begin_if(b, ir_lt(b, offset, batch->length));
     for (int i = 0; i < batch->run.width; i++) {
         Value *position[AXES];
@@ -235,7 +236,8 @@ void scan_tiles(Builder *b, const Op *draft, int target, int width, bool is_one_
 
     Job job = scan_job(&f, draft, "scan_tiles", target);
     /* Waiting groups issue no loads, so a light kernel is held to few registers. */
-    bool is_light = width > 1 && f.is_cheap && f.size <= 8 && region_size(f.element) < LIGHT_ELEMENT;
+    bool is_light =
+        width > 1 && f.is_cheap && f.size <= 8 && region_size(f.element) < LIGHT_ELEMENT;
     job.resident_groups = schedule_option(b, "scan_resident", is_light ? 4 : 0);
     Tile tile = begin_tiles(batch, &p, extents, job);
     Values parked = is_light ? park_terms(&tile) : NO_VALUES;

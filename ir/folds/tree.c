@@ -81,7 +81,7 @@ static Value *is_live(Builder *b, Value *distance, Value *first, Value *live)
 /* At each level two lanes swap half of their subtrees and combine the half that they keep, so a
  * shuffle serves two nodes. That frees the lane bit between them to tell the halves apart. */
 static Values exchange_subtrees(const Fold *f, Values *terms, int count, Value *lane, Value *bits,
-                            Value *live)
+                                Value *live)
 {
     Builder *b = f->b;
     Value *lanes = power_of_two(b, bits), *gap = low_bits(b, ir_i32(b, 1), bits);
@@ -133,7 +133,8 @@ static Values exchange_subtrees(const Fold *f, Values *terms, int count, Value *
     return total_value(f, total);
 }
 
-/* The branch also keeps NVIDIA's assembler from putting off loads until after the first shuffles. */
+/* The branch also keeps NVIDIA's assembler from putting off loads until after the first shuffles.
+ */
 Values combine_across_lanes(const Fold *f, Values *terms, int count, Value *lane, Value *bits,
                             Value *live)
 {

@@ -346,7 +346,8 @@ MergedRows merge_rows(Rewriter *r, const RowChain *chain)
 {
     Builder *b = r->b;
     MergedRows merged = {0};
-    const Op *first = chain->members.items[0], *last = chain->members.items[chain->members.count - 1];
+    const Op *first = chain->members.items[0],
+             *last = chain->members.items[chain->members.count - 1];
     LIST_EACH (member, chain->members)
         if ((*member)->code != OP_MAP)
             LIST_PUSH(b->arena, merged.folds, draft_op(r, *member));

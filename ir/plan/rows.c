@@ -30,7 +30,8 @@ static Prepared prepare(Builder *b, const MergedRows *merged, int width)
     Specialised special = normalise_and_specialise(b, merged->map, assumptions);
     Value *length = special.draft->operands[0];
     also(b, &special.holds, ir_with(b, OP_EQ, ir_with(b, OP_AND, length, width - 1), 0));
-    return (Prepared){cut_into_stages(b, special.draft, merged->folds.items), special.holds, length};
+    return (Prepared){cut_into_stages(b, special.draft, merged->folds.items), special.holds,
+                      length};
 }
 
 static void try_teams(Variants *variants, Prepared p, Holding holding)
@@ -57,7 +58,8 @@ static int plan_gpu_rows(Variants *variants, const MergedRows *merged, Prepared 
     int resident = each * words <= MOST_KEPT_WORDS / 2 ? 3 : 2;
     if (width > 1) {
         Prepared packed = prepare(b, merged, width);
-        try_teams(variants, packed, (Holding){"short_held", width, .each = few > width ? few : width});
+        try_teams(variants, packed,
+                  (Holding){"short_held", width, .each = few > width ? few : width});
         try_teams(variants, packed, (Holding){"held", width, each, true, resident});
     }
     try_teams(variants, any, (Holding){"odd_short_held", 1, .each = few});

@@ -77,7 +77,9 @@ class RowSupplier(PipelineSupplier):
         whole, rows = (*outer, sizes.drawn(dice.choice(["long", "summed"]))), (*outer, "1")
         self.stream(whole, type)
         maps = {"combined": 12, "normalised": 3, "pointwise": 1, "move": 0.3}
-        for kind in dice.choices(["reduce", "scan", "map", "row"], [5, 2, 3, 1], k=dice.randint(1, 4)):
+        for kind in dice.choices(
+            ["reduce", "scan", "map", "row"], [5, 2, 3, 1], k=dice.randint(1, 4)
+        ):
             source = self.stream(whole, type)
             target = self.target(whole if kind in ("scan", "map") else rows, type)
             if kind in ("map", "row"):
