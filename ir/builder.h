@@ -66,6 +66,10 @@ Value *ir_divide_up(Builder *b, Value *x, Value *y);
 /* x / y for i32s, x at least 0 and y above it, as a multiplication. Worth it where y is uniform. */
 Value *ir_divide_by_uniform(Builder *b, Value *x, Value *y);
 
+/* A bool to an i32, for where it is kept or passed on, and back. Other types stay as they are. */
+Value *ir_as_number(Builder *b, Value *x);
+Value *ir_from_number(Builder *b, Value *number, IrType type);
+
 /* Between f32 and the i32 stored for `fixed` (`largest` 255) or `shortfixed` (65535). */
 Value *ir_from_fixed(Builder *b, Value *stored, int largest);
 Value *ir_to_fixed(Builder *b, Value *x, int largest);

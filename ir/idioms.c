@@ -373,3 +373,13 @@ Value *launch_thread(const Op *launch)
 {
     return launch->regions[0]->arguments.items[1];
 }
+
+Value *ir_as_number(Builder *b, Value *x)
+{
+    return x->type == IR_BOOL ? ir_select(b, x, ir_i32(b, 1), ir_i32(b, 0)) : x;
+}
+
+Value *ir_from_number(Builder *b, Value *number, IrType type)
+{
+    return type == IR_BOOL ? ir_with(b, OP_NE, number, 0) : number;
+}

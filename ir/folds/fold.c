@@ -175,16 +175,12 @@ static Values inline_on(const Fold *f, const Region *region, Values first, Value
     Values arguments = new_values(b, region->arguments.count);
     for (int i = 0; i < arguments.count; i++) {
         Value *value = i < first.count ? first.items[i] : second.items[i - first.count];
-        bool is_bool = region->arguments.items[i]->type == IR_BOOL;
-        arguments.items[i] = is_bool ? ir_with(b, OP_NE, value, 0) : value;
+        arguments.items[i] = ir_from_number(b, value, region->arguments.items[i]->type);
     }
     Values yields = inline_draft(b, region, arguments.items);
     Values tuple = new_values(b, yields.count);
-    for (int i = 0; i < yields.count; i++) {
-        Value *value = yields.items[i];
-        tuple.items[i] =
-            value->type == IR_BOOL ? ir_select(b, value, ir_i32(b, 1), ir_i32(b, 0)) : value;
-    }
+    for (int i = 0; i < yields.count; i++)
+        tuple.items[i] = ir_as_number(b, yields.items[i]);
     return tuple;
 }
 

@@ -74,18 +74,14 @@ static Values run_element(void *context, Value *x)
             copy_op(&r, kept.value->op);
             continue;
         }
-        Value *value = ir_get(b, kept.buffer, x);
-        replace(&r, kept.value, kept.value->type == IR_BOOL ? ir_with(b, OP_NE, value, 0) : value);
+        replace(&r, kept.value, ir_from_number(b, ir_get(b, kept.buffer, x), kept.value->type));
     }
     LIST_EACH (op, stage->each)
         copy_op(&r, *op);
     for (int i = 0; i < stage->lasting.count; i++) {
         Kept kept = row->kept.items[row->earlier + i];
-        Value *value = rewritten(&r, kept.value);
         if (kept.buffer)
-            ir_set(b, kept.buffer, x,
-                   value->type == IR_BOOL ? ir_select(b, value, ir_i32(b, 1), ir_i32(b, 0))
-                                          : value);
+            ir_set(b, kept.buffer, x, ir_as_number(b, rewritten(&r, kept.value)));
     }
     return rewritten_all(&r, stage->terms.items, stage->terms.count);
 }

@@ -292,22 +292,19 @@ static Values merge_region(Rewriter *host, Merger *m, const Op *member, int inde
     return inline_region(&r, member->regions[index], arguments.items);
 }
 
-/* A bool crosses as an i32, as in a Fold. */
+/* A fold's ACROSSes follow one another. */
 static Values send_across(Builder *b, Values terms, int number)
 {
     Attributes as = {0};
     as.number = number;
-    Values sent = {0}, results = {0};
-    LIST_EACH (term, terms)
-        LIST_PUSH(b->arena, sent,
-                  (*term)->type == IR_BOOL ? ir_select(b, *term, ir_i32(b, 1), ir_i32(b, 0))
-                                           : *term);
-    LIST_EACH (term, sent)
-        LIST_PUSH(b->arena, results, ir_op(b, OP_ACROSS, (*term)->type, VALUES(*term), &as));
+    Value **sent = NEW_ARRAY(b->arena, Value *, terms.count);
     for (int i = 0; i < terms.count; i++)
-        if (terms.items[i]->type == IR_BOOL)
-            results.items[i] = ir_with(b, OP_NE, results.items[i], 0);
-    return results;
+        sent[i] = ir_as_number(b, terms.items[i]);
+    for (int i = 0; i < terms.count; i++)
+        sent[i] = ir_op(b, OP_ACROSS, sent[i]->type, VALUES(sent[i]), &as);
+    for (int i = 0; i < terms.count; i++)
+        sent[i] = ir_from_number(b, sent[i], terms.items[i]->type);
+    return (Values){sent, terms.count, 0};
 }
 
 static void assume_same_rows(Rewriter *host, Merger *m, const Op *member)

@@ -113,12 +113,8 @@ static Place result_place(const Hoister *h, int index, Role role, Value *const a
 static void store_results(const Hoister *h, Value *const position[AXES], Value *const *results)
 {
     Builder *b = h->host->b;
-    for (int i = 0; i < h->temporaries.count; i++) {
-        Value *result = results[i];
-        if (result->type == IR_BOOL)
-            result = ir_select(b, result, ir_i32(b, 1), ir_i32(b, 0));
-        ir_store(b, result_place(h, i, ROLE_OUTPUT, position), result);
-    }
+    for (int i = 0; i < h->temporaries.count; i++)
+        ir_store(b, result_place(h, i, ROLE_OUTPUT, position), ir_as_number(b, results[i]));
 }
 
 /* Opens the new operation, and copies into it what the loop may need. */
@@ -254,8 +250,7 @@ static bool load_results(Rewriter *r, Op *op)
             at[hoist->axis[axis]] = rewritten(r, op->parent->arguments.items[axis]);
     for (int i = 0; i < op->result_count; i++) {
         Value *result = ir_load(b, result_place(h, i, ROLE_MEMORY, at));
-        if (op->results[i]->type == IR_BOOL)
-            result = ir_with(b, OP_NE, result, 0);
+        result = ir_from_number(b, result, op->results[i]->type);
         if (hoist->turn_axis != AS_MAP) {
             Value *initial = rewritten(r, op->operands[i + 1]);
             if (combination(hoist, i) != OP_COMBINE)
