@@ -112,6 +112,38 @@ static Clue *read_clues(Checker *c, const Routine *routine, const Token *token)
     return NULL;
 }
 
+/* A copy of a checked reduction, whose result is a stream. */
+static Routine *reducing_to_stream(Checker *c, const Routine *reduction)
+{
+    Routine *copy = arena_copy(c->arena, reduction, sizeof *reduction);
+    copy->parameters = (Symbols){0};
+    LIST_EACH (each, reduction->parameters) {
+        Symbol *parameter = *each;
+        if (parameter == reduction->accumulator) {
+            parameter = copy->accumulator = arena_copy(c->arena, parameter, sizeof *parameter);
+            parameter->role = PARAMETER_OUTPUT;
+        }
+        LIST_PUSH(c->arena, copy->parameters, parameter);
+    }
+    return copy;
+}
+
+/* A clue for a reduction's result says that it is given as a stream. */
+static Callables request_gradient(Checker *c, Routine *primal, Expr *call, const Clue *clues)
+{
+    Callables entries = {0};
+    if (primal->accumulator && clues[parameter_named(primal, primal->accumulator->name)].type)
+        primal = reducing_to_stream(c, primal);
+    const Expr *name = call->arguments.items[0];
+    Declarator alias = {.name = arena_format(c->arena, "%s_gradient", name->text),
+                        .location = primal->location};
+    Routine *routine = derive_gradient(c, primal, call, &alias);
+    if (routine)
+        LIST_PUSH(c->arena, entries,
+                  (Callable){alias.name, NULL, alias.location, routine, .is_exported = true});
+    return entries;
+}
+
 Callables check_request(Checker *c, const char *request)
 {
     Callables entries = {0};
@@ -121,7 +153,9 @@ Callables check_request(Checker *c, const char *request)
         return entries;
     const Token *tokens = unit->host->tokens;
     int count = start_of_clues(tokens, unit->host->token_count);
-    Expr *name = parse_routine_name(c, tokens, count);
+    Expr *whole = parse_routine_name(c, tokens, count);
+    bool is_gradient = whole && is_gradient_call(whole) && whole->arguments.count > 1;
+    Expr *name = is_gradient ? whole->arguments.items[0] : whole;
     Routine *routine = name ? find_routine(c, name) : NULL;
     const Clue *clues = routine ? read_clues(c, routine, tokens + count) : NULL;
     routine = clues ? instantiate(c, routine, (Request){.name = name, .clues = clues}) : NULL;
@@ -129,6 +163,8 @@ Callables check_request(Checker *c, const char *request)
         return entries;
     queue_body(c, routine);
     check_queued_bodies(c);
+    if (is_gradient)
+        return request_gradient(c, routine, whole, clues);
     if (routine->is_helper || !routine->body)
         refuse(c, name, "'%s' cannot be an entry: it %s", name->text,
                routine->body ? "is only a helper" : "has no body in this file");
