@@ -73,9 +73,10 @@ PYTHON_SETTING = $(shell "$(PYTHON)" -c 'import sysconfig; print(sysconfig.$1)')
 
 python-package: $(BUILD)/skc $(LIBSK_SHARED) $(LIBSK_HEADERS)
 	rm -rf "$(PYTHON_PACKAGE)"
-	mkdir -p "$(PYTHON_PACKAGE)/bin" "$(PYTHON_PACKAGE)/lib" "$(PYTHON_PACKAGE)/lsp"
+	mkdir -p "$(PYTHON_PACKAGE)/bin" "$(PYTHON_PACKAGE)/lib" "$(PYTHON_PACKAGE)/lsp" "$(PYTHON_PACKAGE)/pytorch"
 	cp python/sk/lsp/*.py docs/language.md "$(PYTHON_PACKAGE)/lsp"
-	cp -R python/sk/*.py python/sk/py.typed $(BUILD)/include "$(PYTHON_PACKAGE)"
+	cp python/sk/pytorch/*.py "$(PYTHON_PACKAGE)/pytorch"
+	cp -R python/sk/*.py python/sk/*.pyi python/sk/py.typed $(BUILD)/include "$(PYTHON_PACKAGE)"
 	cp $(BUILD)/skc "$(PYTHON_PACKAGE)/bin"
 	mkdir "$(PYTHON_PACKAGE)/libraries"
 	for file in $(notdir $(wildcard stdlib/*.sk)); do echo "#include <$$file>" > "$(PYTHON_PACKAGE)/libraries/$$file"; done
@@ -84,4 +85,4 @@ python-package: $(BUILD)/skc $(LIBSK_SHARED) $(LIBSK_HEADERS)
 	    -fvisibility=hidden -I. -Iruntime/include -isystem "$(call PYTHON_SETTING,get_path("include"))" \
 	    python/native/*.c $(LIBSK_SHARED) -lm -Wl,-rpath,'$$ORIGIN/lib' \
 	    -o "$(PYTHON_PACKAGE)/_native$(call PYTHON_SETTING,get_config_var("EXT_SUFFIX"))"
-	cd "$(PYTHON_PACKAGE)" && $(STRIP) -S bin/skc lib/* _native*
+	cd "$(PYTHON_PACKAGE)" && $(STRIP) -S bin/skc lib/* _native*.so

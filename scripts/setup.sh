@@ -35,7 +35,6 @@ needs_to_test() {
     need python3-pil module PIL
     need python3-tifffile module tifffile
     need ffmpeg program ffmpeg
-    need python3-torch module torch
     need python3-venv module ensurepip
     need python3-dev file '/usr/include/python3*/Python.h'
     need libopenmpi-dev program mpicc
@@ -105,6 +104,22 @@ if [[ $job = test || $job = ci ]] && [ ! -d build/opencv/cv2 ]; then
     python3 -m pip install --quiet --disable-pip-version-check --no-deps --target build/opencv \
         opencv-python-headless==4.10.0.84 || [ "$job" = test ]
 fi
+
+# Debian's PyTorch has neither torch.compile nor custom operators. PyPI's cannot be imported without
+# its CUDA libraries, so it takes 5 GiB. Its Python is compiled only as it is imported.
+install_torch() {
+    local python=python3 pip=(python3 -m pip)
+    if ! finds python3 numpy; then # as tests/run.py chooses
+        python=/usr/bin/python3 pip+=(--python /usr/bin/python3)
+    fi
+    local has_one='import importlib.metadata as m, sys
+sys.exit(tuple(map(int, m.version("torch").split(".")[:2])) < (2, 10))'
+    PYTHONPATH=build/torch $python -c "$has_one" 2>/dev/null && return
+    echo "Installing torch from PyPI into build/torch"
+    "${pip[@]}" install --quiet --disable-pip-version-check --no-compile --no-cache-dir --upgrade \
+        --target build/torch torch==2.16.0
+}
+case $job in test | ci) install_torch || [ "$job" = test ] ;; esac
 
 case $job in lint | ci)
     python_tool bin/ruff ruff==0.17.8

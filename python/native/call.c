@@ -97,10 +97,11 @@ static bool take_argument(Call *call, int index)
     Slot *slot = &call->slots[index];
     if (parameter->kind == SK_PARAMETER_CONSTANT)
         return value_from_python(slot->object, parameter->type, call->values[index]);
-    if (!slot->object || is_iterator(parameter, slot->object))
+    if (!slot->object || is_iterator(parameter, slot->object) || is_shape(parameter, slot->object))
         return true;
     slot->is_borrowed = true;
-    if (!tensor_borrow(&slot->tensor, slot->object, parameter->type, is_output(parameter)))
+    if (!tensor_borrow(&slot->tensor, slot->object, parameter->type, is_output(parameter),
+                       &call->questions))
         return false;
     if (!call->first)
         call->first = slot;
@@ -162,7 +163,6 @@ static bool choose_context(Call *call)
 
 static bool take_arguments(Call *call, char *value_bytes)
 {
-    bool is_untraced = false;
     for (int i = 0; i < call->entry->parameter_count; i++) {
         const sk_parameter *parameter = &call->entry->parameters[i];
         size_t size = value_size(parameter);
@@ -170,11 +170,6 @@ static bool take_arguments(Call *call, char *value_bytes)
         value_bytes += size;
         call->may_wait |= is_returned(parameter);
         if (!take_argument(call, i))
-            return blame(call->entry, parameter);
-        if (!call->slots[i].tensor.storage || is_untraced)
-            continue;
-        is_untraced = torch_check_untraced();
-        if (!is_untraced)
             return blame(call->entry, parameter);
     }
     return true;
@@ -254,7 +249,7 @@ static bool return_arguments(Call *call, bool may_have_written)
     PyErr_Fetch(&type, &cause, &trace);
     for (int i = 0; i < call->entry->parameter_count; i++) {
         Slot *slot = &call->slots[i];
-        if (may_have_written && slot->object && slot->tensor.storage &&
+        if (may_have_written && slot->is_borrowed && slot->tensor.storage &&
             is_output(&call->entry->parameters[i]) && !torch_note_written(slot->object)) {
             if (!type)
                 PyErr_Fetch(&type, &cause, &trace);
@@ -267,25 +262,65 @@ static bool return_arguments(Call *call, bool may_have_written)
     return !type;
 }
 
-PyObject *call_entry(const sk_entry *entry, size_t value_bytes, PyObject *const *objects,
-                     Py_ssize_t given, PyObject *names)
+static bool match_bound(Call *call, PyObject *const *objects, Py_ssize_t count)
 {
+    if (count != call->entry->parameter_count)
+        return refuse("expected an item for each parameter");
+    for (int i = 0; i < count; i++) {
+        const sk_parameter *parameter = &call->entry->parameters[i];
+        if (!is_returned(parameter) && (objects[i] != Py_None || !is_optional(parameter)))
+            call->slots[i].object = objects[i];
+    }
+    return true;
+}
+
+static PyObject *hand_to_pytorch(const Call *call, EntryObject *callee)
+{
+    PyErr_Clear();
+    PyObject *bound = PyList_New(call->entry->parameter_count);
+    for (int i = 0; bound && i < call->entry->parameter_count; i++)
+        PyList_SET_ITEM(bound, i,
+                        Py_NewRef(call->slots[i].object ? call->slots[i].object : Py_None));
+    PyObject *results = bound ? torch_make_call(callee, bound) : NULL;
+    Py_XDECREF(bound);
+    return results;
+}
+
+static PyObject *make_call(EntryObject *callee, PyObject *const *objects, Py_ssize_t given,
+                           PyObject *names, bool is_bound)
+{
+    const sk_entry *entry = callee->entry;
     size_t count = (size_t)entry->parameter_count;
-    Call call = {.entry = entry};
+    Call call = {.entry = entry, .questions = is_bound ? ASK_NOTHING : ASK_OF_TRACING_TOO};
     Slot usual_room[8];
-    size_t size = count * (sizeof(Slot) + sizeof(void *)) + value_bytes;
+    size_t size = count * (sizeof(Slot) + sizeof(void *)) + callee->value_bytes;
     call.slots = size <= sizeof usual_room ? memset(usual_room, 0, size) : PyMem_Calloc(1, size);
     if (!call.slots)
         return PyErr_NoMemory();
     call.values = (void **)(call.slots + count);
     bool may_have_written = false;
-    bool is_done = (match_arguments(&call, objects, given, names) || blame(entry, NULL)) &&
+    bool is_matched = is_bound ? match_bound(&call, objects, given)
+                               : match_arguments(&call, objects, given, names);
+    bool is_done = (is_matched || blame(entry, NULL)) &&
                    take_arguments(&call, (char *)(call.values + count)) && choose_context(&call) &&
                    make_streams(&call) && invoke(&call, &may_have_written);
     PyObject *results = is_done ? collect_results(&call) : NULL;
     if (!return_arguments(&call, may_have_written))
         Py_CLEAR(results);
+    if (!results && PyErr_ExceptionMatches(helpers.for_pytorch))
+        results = hand_to_pytorch(&call, callee);
     if (call.slots != usual_room)
         PyMem_Free(call.slots);
     return results;
+}
+
+PyObject *call_entry(EntryObject *callee, PyObject *const *objects, Py_ssize_t given,
+                     PyObject *names)
+{
+    return make_call(callee, objects, given, names, false);
+}
+
+PyObject *run_entry(EntryObject *callee, PyObject *bound)
+{
+    return make_call(callee, PySequence_Fast_ITEMS(bound), PyList_GET_SIZE(bound), NULL, true);
 }

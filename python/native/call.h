@@ -6,7 +6,7 @@
 
 typedef struct {
     PyObject *object;    /* the argument, borrowed; NULL if it was left out */
-    PyObject *allocated; /* in place of an output that was */
+    PyObject *allocated; /* in place of an output that was, or that was given a shape */
     Tensor tensor;
     bool is_borrowed;
 } Slot;
@@ -16,6 +16,7 @@ typedef struct {
     Slot *slots;
     void **values;
     const Slot *first; /* the first array, whose device the others must share */
+    Questions questions;
     sk_context *context;
     bool has_cuda_stream;
     void *cuda_stream;
@@ -35,6 +36,12 @@ static inline bool is_iterator(const sk_parameter *parameter, PyObject *object)
            (!object || object == Py_None || PyTuple_Check(object));
 }
 
+/* For an output, which is then allocated. */
+static inline bool is_shape(const sk_parameter *parameter, PyObject *object)
+{
+    return is_output(parameter) && object && PyTuple_Check(object);
+}
+
 /* Runs a call of libsk on the arrays' CUDA stream, and gives its status. Signal handlers can run
  * meanwhile, and other threads if it may wait. */
 #define ON_DEVICE(call, expression) (leave_python(call), return_to_python(call, expression))
@@ -46,6 +53,10 @@ sk_status return_to_python(Call *call, sk_status status);
 bool blame(const sk_entry *entry, const sk_parameter *parameter);
 
 /* streams.c */
+
+/* Between a tuple and the rank and extents. */
+bool shape_from_python(PyObject *shape, Tensor *shaped);
+PyObject *shape_to_python(const Tensor *shaped);
 
 /* Gives every stream parameter its value, allocating the outputs that were left out. */
 bool make_streams(Call *call);

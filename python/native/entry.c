@@ -1,16 +1,6 @@
 /* sk.Entry, the callable for one entry. */
 #include "python/native/native.h"
 
-typedef struct {
-    PyObject ob_base;
-    vectorcallfunc call;
-    const sk_entry *entry;
-    const sk_entry *to_stream; /* of a reduction, or NULL */
-    size_t value_bytes;        /* for all constants and results */
-    PyObject *name;            /* as an attribute of its module */
-    PyObject *reload;          /* gives it again from that name, and can be pickled */
-} EntryObject;
-
 PyObject *signature_of(const sk_entry *entry)
 {
     PyObject *text = PyUnicode_FromFormat("%s(", entry->name);
@@ -33,19 +23,18 @@ int find_parameter(const sk_entry *entry, PyObject *name)
 static PyObject *entry_call(PyObject *object, PyObject *const *objects, size_t flags,
                             PyObject *names)
 {
-    const EntryObject *self = (const EntryObject *)object;
+    EntryObject *self = (EntryObject *)object;
     Py_ssize_t given = PyVectorcall_NARGS(flags);
     size_t count = (size_t)self->entry->parameter_count;
     bool has_target = self->to_stream && (size_t)(given + (names ? Py_SIZE(names) : 0)) == count;
-    return call_entry(has_target ? self->to_stream : self->entry, self->value_bytes, objects, given,
-                      names);
+    return call_entry(has_target ? self->to_stream : self, objects, given, names);
 }
 
 static void entry_free(PyObject *object)
 {
     EntryObject *self = (EntryObject *)object;
-    Py_XDECREF(self->name);
-    Py_DECREF(self->reload);
+    Py_XDECREF(self->to_stream);
+    Py_XDECREF(self->attributes);
     PyObject_Free(self);
 }
 
@@ -67,8 +56,10 @@ static PyObject *entry_dtype(PyObject *self, PyObject *name)
 static PyObject *entry_reduce(PyObject *object, PyObject *unused)
 {
     (void)unused;
-    const EntryObject *self = (const EntryObject *)object;
-    return Py_BuildValue("O(O)", self->reload, self->name);
+    PyObject *origin = PyObject_GetAttrString(object, "_origin");
+    PyObject *recipe = origin ? PyObject_CallMethod(origin, "recipe", NULL) : NULL;
+    Py_XDECREF(origin);
+    return recipe;
 }
 
 /* An entry never changes, though its source may have. */
@@ -87,7 +78,9 @@ static PyObject *entry_doc(PyObject *self, void *unused)
                                entry->comment);
 }
 
-static PyGetSetDef ENTRY_PROPERTIES[] = {{.name = "__doc__", .get = entry_doc}, {0}};
+static PyGetSetDef ENTRY_PROPERTIES[] = {{.name = "__doc__", .get = entry_doc},
+                                         {.name = "__dict__", .get = PyObject_GenericGetDict},
+                                         {0}};
 
 static PyMethodDef ENTRY_METHODS[] = {
     {"dtype", entry_dtype, METH_O, "dtype(name): the NumPy dtype of a parameter's elements."},
@@ -107,20 +100,25 @@ PyTypeObject ENTRY_TYPE = {
     .tp_repr = entry_repr,
     .tp_dealloc = entry_free,
     .tp_getset = ENTRY_PROPERTIES,
+    .tp_dictoffset = offsetof(EntryObject, attributes),
     .tp_methods = ENTRY_METHODS,
 };
 
-static const sk_entry *find_to_stream(const sk_entry *reduction)
+/* torch.compile reads a type's __call__, and can follow only Python. Calls take the slot, which a
+ * static type keeps whatever its dictionary says. */
+bool prepare_entry_type(void)
 {
-    const sk_module *module = reduction->module;
-    for (int i = 0; reduction->kind == SK_ENTRY_REDUCTION && i < module->entry_count; i++)
-        if (module->entries[i]->kind == SK_ENTRY_REDUCTION_TO_STREAM &&
-            strcmp(module->entries[i]->name, reduction->name) == 0)
-            return module->entries[i];
-    return NULL;
+    PyObject *compiling =
+        PyType_Ready(&ENTRY_TYPE) < 0 ? NULL : PyImport_ImportModule("sk.compiling");
+    PyObject *call = compiling ? PyObject_GetAttrString(compiling, "call_entry") : NULL;
+    bool is_prepared = call && PyDict_SetItemString(ENTRY_TYPE.tp_dict, "__call__", call) == 0;
+    PyType_Modified(&ENTRY_TYPE);
+    Py_XDECREF(compiling);
+    Py_XDECREF(call);
+    return is_prepared;
 }
 
-bool add_entry(PyObject *entries, const sk_entry *entry, PyObject *reload)
+static bool add_entry(PyObject *entries, const sk_entry *entry)
 {
     static const char *const SUFFIXES[] = {"", "", "", "_to_stream", "_scan"};
     EntryObject *self = PyObject_New(EntryObject, &ENTRY_TYPE);
@@ -128,14 +126,29 @@ bool add_entry(PyObject *entries, const sk_entry *entry, PyObject *reload)
         return false;
     self->call = entry_call;
     self->entry = entry;
-    self->to_stream = find_to_stream(entry);
+    self->to_stream = NULL;
     self->value_bytes = 0;
     for (int i = 0; i < entry->parameter_count; i++)
         self->value_bytes += value_size(&entry->parameters[i]);
-    self->reload = reload;
-    Py_INCREF(reload);
-    self->name = PyUnicode_FromFormat("%s%s", entry->name, SUFFIXES[entry->kind]);
-    bool is_added = self->name && PyDict_SetItem(entries, self->name, (PyObject *)self) == 0;
+    self->attributes = NULL;
+    PyObject *name = PyUnicode_FromFormat("%s%s", entry->name, SUFFIXES[entry->kind]);
+    EntryObject *reduction = entry->kind == SK_ENTRY_REDUCTION_TO_STREAM
+                                 ? (EntryObject *)PyDict_GetItemString(entries, entry->name)
+                                 : NULL;
+    if (reduction)
+        reduction->to_stream = (EntryObject *)Py_NewRef(self);
+    bool is_added = name && PyDict_SetItem(entries, name, (PyObject *)self) == 0;
+    Py_XDECREF(name);
     Py_DECREF(self);
     return is_added;
+}
+
+/* A reduction's entry comes before its form that takes a stream. */
+PyObject *make_entries(const sk_module *module)
+{
+    PyObject *entries = PyDict_New();
+    for (int i = 0; entries && i < module->entry_count; i++)
+        if (!add_entry(entries, module->entries[i]))
+            Py_CLEAR(entries);
+    return entries;
 }

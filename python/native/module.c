@@ -60,9 +60,9 @@ bool has_returned(PyObject *answer)
 static PyObject *load(PyObject *self, PyObject *arguments)
 {
     (void)self;
-    PyObject *path = NULL, *reload = NULL;
+    PyObject *path = NULL;
     const char *symbol = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&sO", PyUnicode_FSConverter, &path, &symbol, &reload))
+    if (!PyArg_ParseTuple(arguments, "O&s", PyUnicode_FSConverter, &path, &symbol))
         return NULL;
     void *library = dlopen(PyBytes_AS_STRING(path), RTLD_NOW);
     Py_DECREF(path);
@@ -73,11 +73,16 @@ static PyObject *load(PyObject *self, PyObject *arguments)
         return PyErr_Format(helpers.error, "the file was compiled for another version of libsk");
     if (!has_chosen_device) /* this file may need more of one than the earlier ones */
         sk_context_set_default(NULL);
-    PyObject *entries = PyDict_New();
-    for (int i = 0; entries && i < (*module)->entry_count; i++)
-        if (!add_entry(entries, (*module)->entries[i], reload))
-            Py_CLEAR(entries);
-    return entries;
+    return make_entries(*module);
+}
+
+static PyObject *run(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    PyObject *callee = NULL, *bound = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &ENTRY_TYPE, &callee, &PyList_Type, &bound))
+        return NULL;
+    return run_entry((EntryObject *)callee, bound);
 }
 
 static PyObject *use_device(PyObject *self, PyObject *arguments)
@@ -111,7 +116,12 @@ static PyObject *version(PyObject *self, PyObject *unused)
 }
 
 static PyMethodDef FUNCTIONS[] = {
-    {"load", load, METH_VARARGS, "load(path, symbol, reload): a library's entries by name."},
+    {"load", load, METH_VARARGS, "load(path, symbol): a library's entries by name."},
+    {"run", run, METH_VARARGS, "run(entry, bound): a call that PyTorch is not told of."},
+    {"parameters", list_parameters, METH_O,
+     "parameters(entry): name, declaration, kind and so on."},
+    {"stated_shape", stated_shape, METH_VARARGS,
+     "stated_shape(entry, index, shapes_and_constants)"},
     {"use_device", use_device, METH_VARARGS, "use_device(backend, index): sets the default."},
     {"device", device, METH_NOARGS, "The default device."},
     {"version", version, METH_NOARGS, "libsk's version."},
@@ -146,10 +156,12 @@ PyMODINIT_FUNC PyInit__native(void)
     helpers.error = PyObject_GetAttrString(errors, "Error");
     helpers.argument_error = PyObject_GetAttrString(errors, "ArgumentError");
     Py_DECREF(errors);
+    /* It is no Exception, so nothing takes it for a fault of an argument. */
+    helpers.for_pytorch = PyErr_NewException("sk.ForPyTorch", PyExc_BaseException, NULL);
     helpers.arrays = PyImport_ImportModule("sk.arrays");
     helpers.manual = PyImport_ImportModule("sk.manual");
     helpers.adapters = PyDict_New();
-    if (PyErr_Occurred() || !find_main_thread() || PyType_Ready(&ENTRY_TYPE) < 0)
+    if (PyErr_Occurred() || !find_main_thread() || !prepare_entry_type())
         return NULL;
     sk_set_error_handler(sk_return_errors, NULL);
     return PyModule_Create(&DEFINITION);

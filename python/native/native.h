@@ -12,6 +12,7 @@
 /* Set once, when the module is imported. */
 typedef struct {
     PyObject *error, *argument_error;
+    PyObject *for_pytorch;     /* ends a call that sk.pytorch is to make instead */
     PyObject *arrays, *manual; /* modules of the package */
     PyObject *adapters;        /* what its adapter() answered, by type */
     unsigned long main_thread; /* which alone handles signals */
@@ -38,8 +39,19 @@ bool has_returned(PyObject *answer);
 
 /* entry.c */
 
-/* Gives `entries` a callable for `entry`. */
-bool add_entry(PyObject *entries, const sk_entry *entry, PyObject *reload);
+typedef struct EntryObject {
+    PyObject ob_base;
+    vectorcallfunc call;
+    const sk_entry *entry;
+    struct EntryObject *to_stream; /* of a reduction, or NULL */
+    size_t value_bytes;            /* for all constants and results */
+    PyObject *attributes;          /* which sk.sources sets */
+} EntryObject;
+
+bool prepare_entry_type(void);
+
+/* A dict of callables. */
+PyObject *make_entries(const sk_module *module);
 
 PyObject *signature_of(const sk_entry *entry);
 int find_parameter(const sk_entry *entry, PyObject *name); /* or -1 */
@@ -49,8 +61,17 @@ int find_parameter(const sk_entry *entry, PyObject *name); /* or -1 */
 /* The room for a constant or result, or 0. */
 size_t value_size(const sk_parameter *parameter);
 
-PyObject *call_entry(const sk_entry *entry, size_t value_bytes, PyObject *const *objects,
-                     Py_ssize_t given, PyObject *names);
+PyObject *call_entry(EntryObject *callee, PyObject *const *objects, Py_ssize_t given,
+                     PyObject *names);
+
+/* A call that is never handed to sk.pytorch. `bound` is a list with each parameter's argument, or
+ * None. */
+PyObject *run_entry(EntryObject *callee, PyObject *bound);
+
+/* reflection.c: the module's functions that sk.pytorch plans a call with. */
+
+PyObject *list_parameters(PyObject *module, PyObject *callee);
+PyObject *stated_shape(PyObject *module, PyObject *arguments);
 
 /* values.c */
 
@@ -91,10 +112,14 @@ typedef struct {
     sk_stream *stream;
 } Tensor;
 
-bool tensor_borrow(Tensor *tensor, PyObject *object, const sk_data_type *type, bool is_written);
+/* What is still to be asked of PyTorch before a call may go ahead without it. */
+typedef enum { ASK_NOTHING, ASK_OF_TENSORS, ASK_OF_TRACING_TOO } Questions;
+
+bool tensor_borrow(Tensor *tensor, PyObject *object, const sk_data_type *type, bool is_written,
+                   Questions *questions);
 void tensor_return(Tensor *tensor);
 
-/* For an object that is read as a number: fails if it is a tensor that must not be. */
+/* For an object that is read as a number: fails if PyTorch must know of that. */
 bool check_constant(PyObject *object);
 
 typedef sk_status StreamWrapper(sk_stream **stream, sk_context *context, sk_type type, int rank,
@@ -116,8 +141,10 @@ void planes_free(Planes *planes);
 /* torch.c. The first must have succeeded before the others. */
 
 bool torch_start(void);
-bool torch_check_gradients(PyObject *tensor);
-bool torch_check_untraced(void);
+bool torch_is_uninvolved(PyObject *object, Questions *questions); /* or raises `for_pytorch` */
+bool torch_may_read_constant(PyObject *object);                   /* likewise */
+bool torch_hand_over(void); /* raises it in place of a pending refusal */
+PyObject *torch_make_call(EntryObject *callee, PyObject *bound);
 bool torch_borrow(Tensor *tensor, PyObject *object, DlTensor *dl); /* sets `storage` */
 bool torch_note_written(PyObject *tensor);
 

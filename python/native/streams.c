@@ -49,11 +49,26 @@ static bool take_shape(Tensor *shaped, const Tensor *model)
     return true;
 }
 
-static bool shape_from_python(PyObject *shape, Tensor *shaped)
+bool shape_from_python(PyObject *shape, Tensor *shaped)
 {
     int64_t *e = shaped->extents;
     shaped->rank = (int)PyTuple_GET_SIZE(shape);
-    return PyArg_ParseTuple(shape, "L|LLL:shape", e, e + 1, e + 2, e + 3);
+    if (shaped->rank < 1 || shaped->rank > 4)
+        return refuse("a shape has 1 to 4 extents, unlike %R", shape);
+    if (!PyArg_ParseTuple(shape, "L|LLL:shape", e, e + 1, e + 2, e + 3))
+        return false;
+    for (int axis = 0; axis < shaped->rank; axis++)
+        if (e[axis] < 0 || e[axis] > INT32_MAX)
+            return refuse("an extent of the shape %R is out of range", shape);
+    return true;
+}
+
+PyObject *shape_to_python(const Tensor *shaped)
+{
+    PyObject *shape = PyTuple_New(shaped->rank);
+    for (int axis = 0; shape && axis < shaped->rank; axis++)
+        PyTuple_SET_ITEM(shape, axis, PyLong_FromLongLong(shaped->extents[axis]));
+    return shape;
 }
 
 /* None for the positions, (lo, hi), or (lo, hi, shape). */
@@ -112,13 +127,12 @@ static bool is_complex(const Call *call, const sk_data_type *type)
 /* An array of the shape that `tensor` has, which then stands for it. */
 static PyObject *allocate(Call *call, Tensor *tensor, const sk_data_type *type, bool as_complex)
 {
-    PyObject *shape = PyTuple_New(tensor->rank);
-    for (int axis = 0; shape && axis < tensor->rank; axis++)
-        PyTuple_SET_ITEM(shape, axis, PyLong_FromLongLong(tensor->extents[axis]));
     PyObject *array = PyObject_CallMethod(
         helpers.arrays, "allocate", "ONN", call->first ? call->first->object : Py_None,
-        as_complex ? PyUnicode_FromFormat("c%d", type->size) : describe_type(type), shape);
-    if (array && !(tensor_borrow(tensor, array, type, true) && wrap(call, tensor, type)))
+        as_complex ? PyUnicode_FromFormat("c%d", type->size) : describe_type(type),
+        shape_to_python(tensor));
+    if (array &&
+        !(tensor_borrow(tensor, array, type, true, &call->questions) && wrap(call, tensor, type)))
         Py_CLEAR(array);
     return array;
 }
@@ -128,12 +142,14 @@ static bool allocate_output(Call *call, int index, const Tensor *model)
     const sk_parameter *parameter = &call->entry->parameters[index];
     Slot *slot = &call->slots[index];
     Tensor *made = &slot->tensor;
-    if (parameter->shape &&
+    if (slot->object && !shape_from_python(slot->object, made))
+        return blame(call->entry, parameter);
+    if (!slot->object && parameter->shape &&
         !succeeded(ON_DEVICE(
             call, sk_output_shape(call->entry, index, call->values, &made->rank, made->extents))))
         return false;
     if (!made->rank && !take_shape(made, model)) {
-        refuse("no array gives it a shape, and it states none, so it cannot be left out");
+        refuse("no array gives it a shape, and it states none; pass an array or a shape");
         return blame(call->entry, parameter);
     }
     slot->allocated = allocate(call, made, parameter->type, is_complex(call, parameter->type));
@@ -160,6 +176,10 @@ static bool allocate_outputs(Call *call, bool with_stated_shape)
  * follow an output. */
 static bool make_missing_outputs(Call *call)
 {
+    for (int i = 0; i < call->entry->parameter_count; i++)
+        if (is_shape(&call->entry->parameters[i], call->slots[i].object) &&
+            !allocate_output(call, i, NULL))
+            return false;
     if (!make_iterators(call, NULL, false))
         return false;
     const Tensor *model = model_for_outputs(call);

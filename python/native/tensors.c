@@ -160,11 +160,23 @@ bool check_constant(PyObject *object)
     if (PyFloat_CheckExact(object) || PyLong_CheckExact(object))
         return true;
     PyObject *adapter = find_adapter(object);
-    return adapter && (!is_torch(adapter) ||
-                       (torch_start() && torch_check_gradients(object) && torch_check_untraced()));
+    return adapter && (!is_torch(adapter) || (torch_start() && torch_may_read_constant(object)));
 }
 
-bool tensor_borrow(Tensor *tensor, PyObject *object, const sk_data_type *type, bool is_written)
+/* One that cannot be borrowed may be a stand-in that PyTorch knows what to do with. */
+static bool borrow_from_torch(Tensor *tensor, PyObject *object, const sk_data_type *type,
+                              Questions *questions)
+{
+    DlTensor dl;
+    if (!torch_start() || !torch_is_uninvolved(object, questions))
+        return false;
+    if (!torch_borrow(tensor, object, &dl))
+        return *questions != ASK_NOTHING && torch_hand_over();
+    return read_dlpack(tensor, &dl, type);
+}
+
+bool tensor_borrow(Tensor *tensor, PyObject *object, const sk_data_type *type, bool is_written,
+                   Questions *questions)
 {
     tensor->device = HOST;
     if (PyObject_CheckBuffer(object)) {
@@ -184,10 +196,8 @@ bool tensor_borrow(Tensor *tensor, PyObject *object, const sk_data_type *type, b
             "it is an output, but its library's arrays are immutable; leave it out, and a "
             "new one is returned");
     tensor->stream_query = PyTuple_GET_ITEM(adapter, CURRENT_STREAM);
-    if (is_torch(adapter)) {
-        DlTensor dl;
-        return torch_start() && torch_borrow(tensor, object, &dl) && read_dlpack(tensor, &dl, type);
-    }
+    if (is_torch(adapter))
+        return borrow_from_torch(tensor, object, type, questions);
     tensor->capsule = PyObject_CallOneArg(PyTuple_GET_ITEM(adapter, EXPORT), object);
     return tensor->capsule && read_dlpack(tensor, open_capsule(tensor->capsule, is_written), type);
 }

@@ -1,6 +1,6 @@
-/* PyTorch sees nothing of a kernel, so this refuses what it would then get wrong, and tells it of
- * writes. The usual tensor is judged here, since Python would take longer than the launch;
- * sk.pytorch finds each version's functions and looks into the rest. */
+/* A call goes past PyTorch, telling it only of writes, unless PyTorch is tracing or recording it.
+ * The usual tensor is judged here, since Python would take longer than the launch;
+ * sk.pytorch.hooks finds each version's functions and looks into the rest. */
 #include "python/native/native.h"
 
 #define EACH_HOOK(X)                                                                               \
@@ -16,7 +16,9 @@
     X(level_name)                                                                                  \
     X(refuse_dual)                                                                                 \
     X(signs_of_tracing)                                                                            \
-    X(refuse_tracing)                                                                              \
+    X(is_tracing)                                                                                  \
+    X(is_transforming)                                                                             \
+    X(make_call)                                                                                   \
     X(increment_versions)                                                                          \
     X(exchange)
 
@@ -31,7 +33,7 @@ bool torch_start(void)
 {
     if (hooks.exchange)
         return true;
-    PyObject *module = PyImport_ImportModule("sk.pytorch");
+    PyObject *module = PyImport_ImportModule("sk.pytorch.hooks");
 #define FETCH(name) &&(hooks.name = PyObject_GetAttrString(module, #name))
     bool is_started = module EACH_HOOK(FETCH);
     Py_XDECREF(module);
@@ -63,23 +65,57 @@ static bool refuse_unless_failed(const char *reason)
     return !PyErr_Occurred() && refuse("%s", reason);
 }
 
-bool torch_check_gradients(PyObject *tensor)
+static bool hand_over_unless_failed(void)
 {
-    if (is_true(Py_TYPE(hooks.requires_grad)->tp_descr_get(hooks.requires_grad, tensor, NULL)) &&
-        (PyErr_Occurred() || is_true(PyObject_CallNoArgs(hooks.is_grad_enabled))))
-        return refuse_unless_failed("it requires a gradient, which a kernel does not give; use "
-                                    "detach() or torch.no_grad()");
-    if (number_of(PyObject_GetItem(hooks.forward_state, hooks.level_name)) >= 0)
-        return has_returned(PyObject_CallOneArg(hooks.refuse_dual, tensor));
-    return !PyErr_Occurred();
+    if (!PyErr_Occurred())
+        PyErr_SetNone(helpers.for_pytorch);
+    return false;
 }
 
-bool torch_check_untraced(void)
+bool torch_hand_over(void)
+{
+    Py_XDECREF(take_exception());
+    return hand_over_unless_failed();
+}
+
+static bool is_traced(void)
 {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(hooks.signs_of_tracing); i++)
         if (is_true(PyObject_CallNoArgs(PyTuple_GET_ITEM(hooks.signs_of_tracing, i))))
-            return !PyErr_Occurred() && has_returned(PyObject_CallNoArgs(hooks.refuse_tracing));
-    return true;
+            return PyErr_Occurred() || is_true(PyObject_CallNoArgs(hooks.is_tracing));
+    return false;
+}
+
+static bool is_recorded(PyObject *tensor)
+{
+    return is_true(Py_TYPE(hooks.requires_grad)->tp_descr_get(hooks.requires_grad, tensor, NULL)) &&
+           (PyErr_Occurred() || is_true(PyObject_CallNoArgs(hooks.is_grad_enabled)));
+}
+
+bool torch_is_uninvolved(PyObject *object, Questions *questions)
+{
+    if (*questions == ASK_NOTHING)
+        return true;
+    if ((*questions == ASK_OF_TRACING_TOO && is_traced()) || is_recorded(object))
+        return hand_over_unless_failed();
+    *questions = ASK_OF_TENSORS;
+    if (number_of(PyObject_GetItem(hooks.forward_state, hooks.level_name)) >= 0)
+        return has_returned(PyObject_CallOneArg(hooks.refuse_dual, object));
+    return !PyErr_Occurred();
+}
+
+/* A stream that torch.func has wrapped is found out by its storage, which a constant is not asked
+ * for. */
+bool torch_may_read_constant(PyObject *object)
+{
+    if (is_true(PyObject_CallNoArgs(hooks.is_transforming)))
+        return hand_over_unless_failed();
+    return torch_is_uninvolved(object, &(Questions){ASK_OF_TRACING_TOO});
+}
+
+PyObject *torch_make_call(EntryObject *callee, PyObject *bound)
+{
+    return PyObject_CallFunctionObjArgs(hooks.make_call, callee, bound, NULL);
 }
 
 static bool export(Tensor *tensor, PyObject *object, DlTensor *dl)
@@ -115,8 +151,6 @@ static bool check_storage(PyObject *storage, PyObject *object, const DlTensor *d
 bool torch_borrow(Tensor *tensor, PyObject *object, DlTensor *dl)
 {
     static const char LAZY[] = "it is a lazy view; use resolve_neg() or resolve_conj()";
-    if (!torch_check_gradients(object))
-        return false;
     if (is_true(PyObject_CallOneArg(hooks.is_neg, object)))
         return refuse_unless_failed(LAZY);
     tensor->storage = PyObject_CallOneArg(hooks.storage_of, object);

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sk import _native, manual  # type: ignore[attr-defined]
+from sk import _native, compiling, manual
 from sk.errors import ArgumentError, CompileError, Error
 from sk.sources import Source
 from sk.templates import Routine
@@ -24,6 +24,7 @@ __all__ = [
     "device",
     "library",
     "load",
+    "operator",
     "use_device",
 ]
 __version__: str = _native.version()
@@ -36,6 +37,7 @@ class Module:
 
     def __init__(self, source: Source) -> None:
         self.__source = source
+        self.__key__ = compiling.enrol(self)
         self.__file__ = str(source.path)
         self.__routines = {} if source.is_library else source.entries()
         self.__is_complete = False
@@ -46,11 +48,10 @@ class Module:
         if not self.__is_complete:
             for listing in self.__source.routines_on_demand():
                 self.__routines.setdefault(listing["name"], Routine(self.__source, listing))
-            vars(self).update(self.__routines)
             self.__is_complete = True
         return self.__routines
 
-    def __getattr__(self, name: str) -> Any:
+    def __find(self, name: str) -> Any:
         try:
             routines = self.__routines if name.startswith("__") else self.__all_routines()
         except (OSError, CompileError) as error:
@@ -58,6 +59,10 @@ class Module:
         if name not in routines:
             raise AttributeError(f"no entry '{name}'; the entries are: {', '.join(routines)}")
         return routines[name]
+
+    @compiling.followed_as(compiling.attribute)
+    def __getattr__(self, name: str) -> Any:
+        return vars(self).setdefault(name, self.__find(name))
 
     def __dir__(self) -> list[str]:
         return list(self.__all_routines())
@@ -100,6 +105,7 @@ def load(
     return Module(Source(str(Path(path).absolute()), (*words, *_words(options))))
 
 
+@compiling.followed_as(compiling.library)
 def library(name: str, *, options: Iterable[str] = ()) -> Module:
     """A part of the standard library, such as "image". Its routines are compiled as they are used."""
     return _library(name, _words(options))
@@ -108,6 +114,13 @@ def library(name: str, *, options: Iterable[str] = ()) -> Module:
 @functools.cache
 def _library(name: str, options: tuple[str, ...]) -> Module:
     return Module(Source(name, options, is_library=True))
+
+
+def operator(routine: Any, /, *arguments: Any, **named: Any) -> tuple[Any, tuple[Any, ...]]:
+    """The PyTorch operator that this call would become in a graph, and its arguments."""
+    from sk.pytorch import operators
+
+    return operators.find(routine, arguments, named)
 
 
 def use_device(backend: str, index: int = 0) -> None:

@@ -47,15 +47,21 @@ def _export(array: Any) -> object:
         return array.__dlpack__()
 
 
+def symbol_kind(kind: type) -> str | None:
+    """What one of PyTorch's symbolic numbers stands for: "int", "float" or "bool"."""
+    is_symbol = kind.__module__ == "torch" and kind.__name__.startswith("Sym")
+    return kind.__name__.removeprefix("Sym").lower() if is_symbol else None
+
+
 def adapter(kind: type) -> Adapter | None:
     """None if instances of `kind` are not DLPack tensors."""
     library = _library_of(kind)
-    if not hasattr(kind, "__dlpack__"):
+    if not hasattr(kind, "__dlpack__") and not symbol_kind(kind):
         return None
     if library == "torch":
-        from sk import pytorch
+        from sk.pytorch import hooks
 
-        return Adapter(None, pytorch.current_stream)
+        return Adapter(None, hooks.current_stream)
     if library == "cupy":
         return _cupy_adapter(sys.modules["cupy"])
     return Adapter(_export, lambda index: 0, library in _IMMUTABLE)

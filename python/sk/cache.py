@@ -1,6 +1,7 @@
 """Compiled files. The compiler keeps them, in the cache that `skc run` uses too."""
 
 import contextlib
+import hashlib
 import os
 import subprocess
 import tempfile
@@ -36,9 +37,19 @@ def run_skc(source: Path, words: list[str]) -> subprocess.CompletedProcess[str]:
     return result
 
 
+def _digest(source: Path, options: list[str]) -> str:
+    """For a build that the cache has not kept, and so has not named."""
+    try:
+        code = run_skc(source, ["--emit=ir", *options]).stdout.encode()
+    except CompileError:  # an option is only for building
+        code = source.read_bytes()
+    return hashlib.sha256(repr(options).encode() + code).hexdigest()
+
+
 @contextlib.contextmanager
-def library(source: Path, options: list[str]) -> Iterator[Path]:
-    """The shared library compiled from `source`, which exists until the block ends."""
+def library(source: Path, options: list[str]) -> Iterator[tuple[Path, str]]:
+    """The shared library compiled from `source`, which exists until the block ends, and a version
+    that changes with the code."""
     with tempfile.TemporaryDirectory(prefix="sk-") as folder:
         link = Path(folder, "library.so")
         words = ["build", "--shared", "--no-host-code", "--cached", *options]
@@ -46,4 +57,5 @@ def library(source: Path, options: list[str]) -> Iterator[Path]:
         print(result.stdout, end="")
         if result.stderr:
             warnings.warn(result.stderr.rstrip(), stacklevel=6)
-        yield link.resolve()
+        built = link.resolve()
+        yield built, built.stem if link.is_symlink() else _digest(source, options)

@@ -3,7 +3,7 @@
 import numbers
 from typing import Any, NamedTuple
 
-from sk import arrays, manual
+from sk import arrays, compiling, manual
 from sk.errors import ArgumentError
 from sk.sources import Source
 
@@ -25,15 +25,19 @@ _SCALARS = {
     "complex64": "float2",
     "complex128": "double2",
 }
-_OPTIONAL = ("output", "scatter", "iterator")
+_OUTPUTS = ("output", "scatter")
+_OPTIONAL = (*_OUTPUTS, "iterator")
+_NO_CLUE = "a shape"  # the trait of an output that is given only that
 
 
 class _Clue(NamedTuple):
     """An argument whose type is a template parameter."""
 
     name: str
+    deduces: str
     position: int | None  # or it is given by name
     is_constant: bool
+    is_output: bool
     may_be_image: bool
 
 
@@ -49,19 +53,19 @@ def _constant_type(value: Any) -> str | None:
     if getattr(value, "dtype", None) is not None:
         name = arrays.dtype_name(value.dtype)
         scalar = {"uint8": "uchar", "uint16": "ushort"}.get(name) or _SCALARS.get(name)
-        return _vector_of(scalar, len(value)) if value.shape else scalar
+        return vector_of(scalar, len(value)) if value.shape else scalar
     if isinstance(value, (tuple, list)):
         found = set(map(_constant_type, value))
         common = next((t for t in ("double", "float", "long") if t in found), None)
-        return _vector_of(common or next(iter(found), None), len(value))
+        return vector_of(common or next(iter(found), None), len(value))
     if isinstance(value, bool):
         return "bool"
     if isinstance(value, numbers.Integral):
         return "int" if -(2**31) <= int(value) < 2**31 else "long"
-    return "float" if isinstance(value, numbers.Real) else None
+    return "float" if isinstance(value, numbers.Real) else arrays.symbol_kind(type(value))
 
 
-def _vector_of(scalar: str | None, count: int) -> str | None:
+def vector_of(scalar: str | None, count: int) -> str | None:
     stem = "bfloat16_" if scalar == "bfloat16" else scalar
     return f"{stem}{count}" if stem and not stem[-1].isdigit() and 2 <= count <= 4 else None
 
@@ -72,9 +76,16 @@ def _trait(clue: _Clue, value: Any) -> Any:
         return _constant_type(value)
     array = value if hasattr(value, "dtype") else arrays.as_numpy(value)
     if array is None:
-        return None
+        return _NO_CLUE if clue.is_output and isinstance(value, tuple) else None
     shape: tuple[int, ...] = array.shape if clue.may_be_image else ()
-    return array.dtype, shape[2] if len(shape) == 3 and 2 <= shape[2] <= 4 else 1
+    return array.dtype, int(shape[2]) if len(shape) == 3 and 2 <= shape[2] <= 4 else 1
+
+
+def _deciding(traits: dict[_Clue, Any]) -> list[_Clue]:
+    """One stream decides a type, so that the entry can say what is wrong with the others."""
+    clues = [clue for clue, trait in traits.items() if trait is not _NO_CLUE]
+    streams = {clue.deduces: clue for clue in reversed(clues) if not clue.is_constant}
+    return [clue for clue in clues if streams.get(clue.deduces, clue) is clue]
 
 
 class Routine:
@@ -86,8 +97,10 @@ class Routine:
         self._entries: dict[tuple[object, ...], Any] = {}
         self._instances: dict[str, Any] = {}
         self._chosen: dict[object, Routine] = {}
+        self.__key__ = compiling.enrol(self)
         self.__doc__ = manual.describe(repr(self), listing["comment"])
 
+    @compiling.followed_as(compiling.call)
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         form = (len(arguments), *named)
         clues = self._clues.get(form)
@@ -103,6 +116,7 @@ class Routine:
             entry = self._entries[key] = self._instance(dict(zip(clues, traits)))
         return entry(*arguments, **named)
 
+    @compiling.followed_as(compiling.item)
     def __getitem__(self, arguments: str | int | tuple[str | int, ...]) -> "Routine":
         """The same routine, with its leading template arguments given."""
         if arguments not in self._chosen:
@@ -138,7 +152,6 @@ class Routine:
         return self._listing["template"][len(self._given) :]
 
     def _find_clues(self, count: int, names: tuple[str, ...]) -> list[_Clue]:
-        """One stream decides a type, so that the entry can say what is wrong with the others."""
         parameters = self._listing["parameters"]
         positions = _positions(parameters, count, names)
         passed = [p for p in parameters if p["name"] in (*positions, *names)]
@@ -148,12 +161,16 @@ class Routine:
         deciding = []
         for wanted in self._open_parameters():
             users = [p for p in passed if p["deduces"] == wanted["name"]]
-            deciding += [p for p in users if p["kind"] != "constant"][:1] or users
+            streams = [p for p in users if p["kind"] != "constant"]
+            is_certain = streams and streams[0]["kind"] not in _OUTPUTS  # which may be shapes
+            deciding += streams[:1] if is_certain else users
         return [
             _Clue(
                 p["name"],
+                p["deduces"],
                 positions.index(p["name"]) if p["name"] in positions else None,
                 p["kind"] == "constant",
+                p["kind"] in _OUTPUTS,
                 self._source.is_library and p["brackets"] != 3,
             )
             for p in deciding
@@ -173,11 +190,11 @@ class Routine:
                 f"{name}: argument '{clue.name}': its dtype, {dtype}, does not say an element "
                 f'type; name one, as in {name}["float"]'
             )
-        return _vector_of(scalar, channels) or scalar
+        return vector_of(scalar, channels) or scalar
 
     def _instance(self, traits: dict[_Clue, Any]) -> Any:
         name = self._listing["name"]
-        types = ",".join(f"{c.name}={self._type_of(c, trait)}" for c, trait in traits.items())
+        types = ",".join(f"{c.name}={self._type_of(c, traits[c])}" for c in _deciding(traits))
         instance = name + (f"<{','.join(self._given)}>" if self._given else "")
         instance += f"({types})" if types else ""
         if instance not in self._instances:

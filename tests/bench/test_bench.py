@@ -2,13 +2,13 @@
 
 import json
 import os
-import subprocess
 import sys
 import unittest
 
 import harness
 
 BENCH = harness.ROOT / "bench"
+PATH = f"{BENCH}{os.pathsep}{harness.TORCH}"
 FAULTY_WORKLOADS = """
 import os, sys
 import run
@@ -31,13 +31,16 @@ sys.exit(run.main())
 def python_with_torch():
     finds = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
     present = filter(os.path.exists, [sys.executable, "/usr/bin/python3"])
-    return next((p for p in present if not subprocess.run([p, "-c", finds]).returncode), None)
+    has_it = lambda p: (
+        not harness.run(p, "-c", finds, env={"PYTHONPATH": PATH}, status=None).returncode
+    )
+    return next(filter(has_it, present), None)
 
 
 @unittest.skipUnless(PYTHON := python_with_torch(), "needs PyTorch")
 class Benchmark(harness.TestCase):
     def lines(self, *arguments, **options):
-        env = {"BUILD": harness.BUILD, "PYTHONPATH": BENCH, **harness.QUICK_CC}
+        env = {"BUILD": harness.BUILD, "PYTHONPATH": PATH, **harness.QUICK_CC}
         command = PYTHON, *arguments, "--device", "cpu", "--threads", "1", "-j1"
         output = self.command(*command, env=env, **options).stdout
         return dict(line.split(None, 1) for line in output.splitlines())

@@ -15,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
 BUILD = Path(os.environ.get("SK_TEST_BUILD", ROOT / "build")).resolve()
+TORCH = ROOT / "build/torch"  # if set-up found no current one; it goes first on a path
 SKC = BUILD / "skc"
 QUICK_CC = {"CC": ROOT / "scripts/quick-cc"}
 SANITIZED_CC = {"CC": ROOT / "scripts/sanitized-cc"}

@@ -18,6 +18,6 @@ _SETTINGS = [f"BUILD={os.path.relpath(harness.BUILD, harness.ROOT)}", f"PYTHON={
 harness.run("make", "-C", harness.ROOT, "python-package", *_SETTINGS, f"PYTHON_PACKAGE={SITE}/sk")
 
 os.environ["SK_CACHE_DIR"] = str(HOME / "cache")
-os.environ["PYTHONPATH"] = str(SITE)
-sys.path.insert(0, str(SITE))
+os.environ["PYTHONPATH"] = f"{SITE}{os.pathsep}{harness.TORCH}"
+sys.path[:0] = [str(SITE), str(harness.TORCH)]
 sk = importlib.import_module("sk")

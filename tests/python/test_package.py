@@ -116,6 +116,15 @@ class Calls(unittest.TestCase):
         self.assertEqual(k.shift(np.complex64([1j]), (1, 0)).tolist(), [1 + 1j])
         self.assertEqual(k.saxpy(1, Immutable(X), X).array.tolist(), (2 * X).tolist())
 
+    def test_an_output_may_be_given_as_a_shape(self):
+        k = self.kernels
+        self.assertEqual(k.add(X, (3, 1)).tolist(), [[6], [22], [38]])
+        self.assertEqual(k.saxpy(2, X[:1, :2], X[:1, :1], result=(2, 2)).tolist(), [[0, 2]] * 2)
+        self.assertEqual(k.ramp(y=(1, 2)).tolist(), [[[0, 0], [1, 0]]])
+        for message, shape in [("1 to 4 extents", ()), ("out of range", (-1,)), ("float", (1.5,))]:
+            self.assertRaisesRegex(sk.ArgumentError, f"'y': .*{message}", k.churn, 1, shape)
+        self.assertRaisesRegex(sk.ArgumentError, "declared", k.tally, np.int32([1]), 5, (4,))
+
     def test_components_may_have_any_stride(self):
         planar = np.arange(24, dtype="f4").reshape(2, 3, 4).transpose(1, 2, 0)
         for backend in harness.backends():
@@ -148,9 +157,12 @@ class Calls(unittest.TestCase):
             result = harness.run(sys.executable, script, env={"SK_BACKEND": backend}, timeout=120)
             self.assertEqual(result.stdout, "interrupted\n" * 2)
 
-    @unittest.skipUnless(importlib.util.find_spec("torch"), "needs PyTorch")
-    def test_torch_is_not_misled(self):
-        harness.run(sys.executable, HERE / "torch_on_host.py", env={"SK_BACKEND": "cpu"})
+    def test_pytorch_is_not_imported(self):
+        call = f"sk.load({str(HERE / 'kernels.sk')!r}).add(numpy.ones(2, 'f4'))"
+        script = f"import numpy, sk, sys; {call}; print('torch' in sys.modules)"
+        self.assertEqual(
+            harness.run(sys.executable, "-c", script, env={"SK_BACKEND": "cpu"}).stdout, "False\n"
+        )
 
     @harness.needs_backend("cuda")
     @unittest.skipUnless(importlib.util.find_spec("torch"), harness.NO_GPU)
@@ -227,6 +239,7 @@ class Templates(unittest.TestCase):
         self.assert_same(steps[2](1, 0.5), np.float32([1, 1.5]))
         steps[2](1, given, 2)
         self.assertEqual(given.tolist(), [1, 3])
+        self.assert_same(steps[2](1, (2,), 0.5), np.float32([1, 1.5]))
 
     def test_an_instance_is_compiled_once(self):
         self.generic.square(X.astype("f8"))

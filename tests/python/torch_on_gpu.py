@@ -57,6 +57,26 @@ class Graphs(unittest.TestCase):
             graph.replay()
             self.assertEqual((counts.tolist(), moved[-1].tolist()), ([0, 9], [turn + 1, turn + 2]))
 
+    def test_both_passes_replay(self):
+        x = full(1).requires_grad_()
+        step = lambda: torch.autograd.grad(kernels.saxpy(2, x, x).square().sum(), x)
+        graph, (d_x,) = captured(step)
+        for turn in range(2):
+            x.detach().fill_(turn)
+            graph.replay()
+            self.assertTrue((d_x == 18 * turn).all())
+
+    @unittest.skipIf(torch.__version__ < "2.10", "needs PyTorch 2.10")
+    def test_the_graphs_of_torch_compile(self):
+        def mean_of_five(a, x):
+            y = x + 1
+            kernels.saxpy(2, y, y, y)
+            return kernels.add(kernels.saxpy(a, x + 1, y)) / len(x)
+
+        compiled = torch.compile(mean_of_five, mode="reduce-overhead", fullgraph=True)
+        for turn in range(4):
+            self.assertEqual(compiled(full(2, 1), full(turn)), 5 * (turn + 1))
+
     def test_a_replay_leaves_other_calls_alone(self):
         x, other = full(1), full(10)
         graph, (_, replayed) = captured(lambda: plain.staged(x, 0))

@@ -44,6 +44,11 @@ with torch.cuda.stream(side):
 assert "'x': its dtype is float64" in refused(x.double(), x, y)
 assert "'y': it is on the host" in refused(x, x.cpu(), y)
 assert "'x': it requires a gradient" in refused(x.clone().requires_grad_(), x, y)
+for place in ["cpu", "cuda"]:
+    a, needy = torch.tensor(2.0, device=place, requires_grad=True), y.clone().requires_grad_()
+    total = kernels.add(kernels.saxpy(a, needy, needy))
+    total.backward()
+    assert total.is_cuda and a.grad == y.sum() and bool((needy.grad == 3).all())
 on_host = torch.ones(4)
 kernels.saxpy(2, on_host, on_host, on_host)
 assert on_host.tolist() == [3] * 4

@@ -1,18 +1,14 @@
-"""Autograd, tracing and storage: what PyTorch would get wrong about a call that it cannot see."""
+"""Plain calls on tensors, and what PyTorch would get wrong about one that it cannot see."""
 
-import copy
-import io
-import unittest
 import warnings
 from pathlib import Path
 
-import sk
-import torch
-from torch.autograd import forward_ad
-from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils._python_dispatch import BaseTorchDispatchMode
+from torch_case import OPTIONS, TestCase, sk, torch
 
-kernels = sk.load(Path(__file__).with_name("kernels.sk"))
+from torch.autograd import forward_ad  # isort: skip
+from torch.utils._python_dispatch import BaseTorchDispatchMode  # isort: skip
+
+kernels = sk.load(Path(__file__).with_name("kernels.sk"), options=OPTIONS)
 
 
 def doubled(x):
@@ -30,10 +26,7 @@ class Doubling(torch.autograd.Function):
     backward = jvp = staticmethod(lambda _, change: doubled(change.contiguous()))
 
 
-class Tensors(unittest.TestCase):
-    def assert_refused(self, words, function, *arguments):
-        self.assertRaisesRegex(sk.ArgumentError, words, function, *arguments)
-
+class Tensors(TestCase):
     def test_outputs_are_tensors(self):
         self.assertTrue(torch.equal(doubled(torch.ones(2, 3)), torch.full((2, 3), 2.0)))
         counts = kernels.tally(torch.tensor([2, 2], dtype=torch.int32), 3)
@@ -59,11 +52,18 @@ class Tensors(unittest.TestCase):
         self.assert_refused("'y'", kernels.saxpy, 1, x, torch.ones(2), x)
         self.assertEqual(x._version, 0)
 
-    def test_gradients_are_refused_only_while_they_are_recorded(self):
+    def test_a_write_is_refused_only_while_gradients_are_recorded(self):
         parameter, x = torch.nn.Parameter(torch.ones(2)), torch.ones(2)
-        self.assert_refused("'x': it requires a gradient", doubled, parameter)
-        self.assert_refused("'a': it requires a gradient", kernels.saxpy, parameter[0], x, x)
-        self.assert_refused("'by': it requires a gradient", kernels.shift, x, parameter)
+        for name, *arguments in [
+            ("x", 1, parameter, x, x),
+            ("a", parameter[0], x, x, x),
+            ("result", 1, x, x, parameter),
+        ]:
+            self.assert_refused(
+                f"'{name}': it requires a gradient.*'result'", kernels.saxpy, *arguments
+            )
+        self.assert_refused("'result': .* not a tensor", kernels.saxpy, 1, parameter, x, x.numpy())
+        self.assertEqual([x.tolist(), parameter.tolist()], [[1, 1]] * 2)
         with torch.no_grad():
             kernels.saxpy(parameter[0], parameter, x, parameter)
         with torch.inference_mode():
@@ -86,14 +86,16 @@ class Tensors(unittest.TestCase):
             self.assert_refused("'result': it is a dual tensor", kernels.saxpy, 1, x, x, dual)
             self.assert_refused("'a': it is a dual tensor", kernels.saxpy, dual[0], x, x)
             self.assertEqual(doubled(x).tolist(), [2, 2, 2])
+            with torch.enable_grad():
+                needy = torch.ones(3, requires_grad=True)
+                self.assert_refused("'y': it is a dual tensor", kernels.saxpy, 1, needy, dual)
 
-    def test_tracing_is_refused(self):
+    def test_only_the_old_tracer_is_refused(self):
         x = torch.ones(3)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            self.assert_refused("is tracing", torch.jit.trace, doubled, x)
-        self.assert_refused("is tracing", make_fx(doubled), x)
-        self.assert_refused("is tracing", make_fx(lambda _: doubled(x)), x)
+        if hasattr(torch.jit, "trace"):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                self.assert_refused("is tracing", torch.jit.trace, doubled, x)
         with BaseTorchDispatchMode():
             self.assertEqual(doubled(x).tolist(), [2, 2, 2])
 
@@ -105,19 +107,6 @@ class Tensors(unittest.TestCase):
             view = torch.ones(4)[1:]
             getattr(view, "untyped_storage", view.storage)().resize_(size)
             self.assert_refused("'x': .* storage", doubled, view)
-        for other in [torch.ones(3).to_sparse(), torch.ones(3, device="meta")]:
-            self.assert_refused("'x': it has no storage", doubled, other)
+        self.assert_refused("'x': it has no storage", doubled, torch.ones(3).to_sparse())
         self.assert_refused("lazy view", kernels.shift, torch.tensor([1j]).conj(), 0)
         self.assert_refused("lazy view", doubled, torch.tensor([1j]).conj().imag)
-
-    def test_a_layer_that_holds_an_entry_is_copied_and_saved(self):
-        layer, file = torch.nn.Module(), io.BytesIO()
-        layer.add = kernels.add
-        torch.save(layer, file)
-        file.seek(0)
-        for clone in [copy.deepcopy(layer), torch.load(file, weights_only=False)]:
-            self.assertEqual(clone.add(torch.ones(3)), 3)
-
-
-if __name__ == "__main__":
-    unittest.main()

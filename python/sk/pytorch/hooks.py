@@ -5,13 +5,19 @@ from typing import Any
 
 import torch
 from torch.autograd import forward_ad
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 
+from sk import arrays
+from sk.templates import Routine
+
+has_operators = torch.__version__ >= "2.6"
 to_dlpack = torch.utils.dlpack.to_dlpack
 exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
 storage_of = getattr(torch.Tensor, "untyped_storage", None) or torch.Tensor._storage
 storage_bytes, storage_offset = torch.UntypedStorage.nbytes, torch.Tensor.storage_offset
 requires_grad, is_grad_enabled = torch.Tensor.requires_grad, torch.is_grad_enabled
 is_neg, is_conj = torch.Tensor.is_neg, torch.Tensor.is_conj
+is_transforming = getattr(torch._C, "_are_functorch_transforms_active", lambda: False)
 forward_state, level_name = vars(forward_ad), "_current_level"  # below 0 if no tensor is dual
 
 # One of these is true whenever this thread is being traced.
@@ -31,8 +37,12 @@ current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _public_stream)
 
 
 def refuse_dual(tensor: Any) -> None:
-    if forward_ad.unpack_dual(tensor).tangent is not None:
+    if forward_state[level_name] >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
         raise ValueError("it is a dual tensor, and a kernel gives no tangent; use detach()")
+
+
+class Tracer(TorchDispatchMode):
+    """A mode of the package's own, which must see calls as operators."""
 
 
 def _is_making_a_graph() -> bool:
@@ -44,12 +54,23 @@ def _is_making_a_graph() -> bool:
     return any(isinstance(mode, proxy_tensor.ProxyTorchDispatchMode) for mode in modes)
 
 
-def refuse_tracing() -> None:
-    if torch._C._is_tracing() or _is_making_a_graph():
-        raise ValueError(
-            "PyTorch is tracing it, and the trace would leave the kernel out; "
-            "make the call inside a torch.library custom operator"
-        )
+def _is_faking() -> bool:
+    keys = getattr(torch._C, "_TorchDispatchModeKey", None)
+    return keys is not None and torch._C._get_dispatch_mode(keys.FAKE) is not None
+
+
+def is_tracing() -> bool:
+    """Other modes only watch, and a call goes past them."""
+    if not any([sign() for sign in signs_of_tracing]):
+        return False
+    is_ours = isinstance(_get_current_dispatch_mode(), Tracer)
+    return is_ours or torch._C._is_tracing() or _is_faking() or _is_making_a_graph()
+
+
+def make_call(entry: Any, bound: list[Any]) -> Any:
+    from sk.pytorch import calls
+
+    return calls.make(entry, bound)
 
 
 def _write_nothing(tensors: Iterable[Any]) -> None:
@@ -60,3 +81,15 @@ def _write_nothing(tensors: Iterable[Any]) -> None:
 
 
 increment_versions = torch._C._increment_version if torch.__version__ >= "2.5" else _write_nothing
+
+
+def _hide_from_compiler(*functions: Any) -> None:
+    """Where a call is left out of a graph, torch.compile would compile what the call runs."""
+    frames = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
+    if frames and hasattr(frames, "set_code_exec_strategy"):
+        skip = frames._FrameAction.SKIP
+        for function in functions:
+            frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+
+
+_hide_from_compiler(arrays.allocate, arrays.convert, Routine.__call__, make_call, refuse_dual)

@@ -1,0 +1,140 @@
+"""Makes a call that the native path has handed over, by whichever way PyTorch needs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sk import _native
+from sk.errors import ArgumentError
+from sk.pytorch import forms, gradients, hooks, operators
+from sk.pytorch.forms import Form, Operands
+from sk.pytorch.signatures import Numbers, Parameter, parameters_of
+
+
+class Recorded(torch.autograd.Function):
+    """Outside a graph, this spares a call the dispatcher."""
+
+    @staticmethod
+    def forward(context: Any, form: Form, numbers: Sequence[Any], *read: Tensor) -> Any:
+        gradients.save(context, form, read, numbers)
+        return form.run(Operands(read, (), numbers))
+
+    @staticmethod
+    def backward(context: Any, *changes: Tensor) -> Any:
+        return None, None, *gradients.backward(context, changes, context.needs_input_grad[2:])
+
+
+class Transformed(torch.autograd.Function):
+    """The same in the slower style that torch.func needs. Each transform unwraps its tensors."""
+
+    backward = staticmethod(Recorded.backward)
+
+    @staticmethod
+    def forward(form: Form, numbers: Sequence[Any], *read: Tensor) -> Any:
+        return evaluate(form, Operands(read, (), numbers))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        gradients.save(ctx, inputs[0], inputs[2:], inputs[1])
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, form: Form, numbers: Sequence[Any], *read: Tensor) -> Any:
+        if not info.batch_size:
+            raise ArgumentError(f"{form.entry._origin.name}: vmap needs a batch that is not empty")
+        slices = [
+            [tensor] * info.batch_size if axis is None else tensor.unbind(axis)
+            for tensor, axis in zip(read, axes[2:])
+        ]
+        each = [evaluate(form, Operands(one, (), numbers)) for one in zip(*slices)]
+        return tuple(map(torch.stack, zip(*each))), 0
+
+
+def _is_stand_in(tensor: Tensor) -> bool:
+    return tensor.is_meta or hasattr(tensor, "fake_mode")
+
+
+def _needs_operator(operands: Operands) -> bool:
+    return hooks.is_tracing() or any(map(_is_stand_in, (*operands.read, *operands.written)))
+
+
+def _is_recorded(tensors: Sequence[Tensor]) -> bool:
+    return torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors])
+
+
+def evaluate(form: Form, operands: Operands) -> tuple[Tensor, ...]:
+    if hooks.is_transforming():
+        return Transformed.apply(form, tuple(operands.numbers), *operands.read)
+    if _needs_operator(operands):
+        return operators.call(form, operands)
+    if _is_recorded(operands.read):
+        return Recorded.apply(form, operands.numbers, *operands.read)
+    return form.run(operands)
+
+
+def _refuse_what_would_be_lost(form: Form, operands: Operands) -> None:
+    passed = [p for p, pattern in zip(form.parameters, form.patterns) if pattern == forms.WRITTEN]
+    owners = [*(place.parameter for place in form.places), *passed]
+    for parameter, tensor in zip(owners, (*operands.read, *operands.written)):
+        try:
+            hooks.refuse_dual(tensor)
+        except ValueError as error:
+            raise parameter.fault(error) from None
+        if torch._C._is_tracing():
+            raise parameter.fault("torch.jit is tracing it, and cannot hold a kernel; use export")
+        if passed and hooks.is_transforming():
+            raise passed[0].fault("torch.func cannot follow a write to it; leave it out")
+        if passed and _is_recorded([tensor]):
+            raise parameter.fault(
+                "it requires a gradient, and autograd cannot follow a write to "
+                f"'{passed[0].name}'; leave outputs out or pass their shapes, or else use "
+                "detach() or torch.no_grad()"
+            )
+
+
+def _holds_complex(parameter: Parameter, argument: Any) -> bool:
+    return (
+        parameter.layout in (Numbers("float", (2,)), Numbers("double", (2,)))
+        and parameter.kind != "constant"
+        and isinstance(argument, Tensor)
+        and argument.is_complex()
+    )
+
+
+def _as_numbers(value: Any) -> Any:
+    """A reduced value as a plain call returns it."""
+    if isinstance(value, dict):
+        return {name: _as_numbers(field) for name, field in value.items()}
+    if isinstance(value, tuple) or value.dim():
+        return tuple(map(_as_numbers, value))
+    return value.item()
+
+
+def _can_trace_numbers() -> bool:
+    """Whether one that is read from a tensor becomes a symbol of the graph."""
+    mode = torch._guards.active_fake_mode()
+    return mode is not None and mode.shape_env is not None
+
+
+def make(entry: Any, bound: list[Any]) -> Any:
+    """`bound` has each parameter's argument, or None."""
+    complex_layouts, real = [], list(bound)
+    for index, (parameter, argument) in enumerate(zip(parameters_of(entry), bound)):
+        if _holds_complex(parameter, argument):
+            complex_layouts.append(parameter.layout)
+            real[index] = torch.view_as_real(
+                argument if parameter.is_output else argument.resolve_conj()
+            )
+    form, operands = forms.flatten(entry, real)
+    _refuse_what_would_be_lost(form, operands)
+    gives_tensors = _is_recorded(operands.read) or hooks.is_transforming()
+    if not gives_tensors and not _needs_operator(operands):
+        return _native.run(entry, bound)  # which says what is wrong with the tensor
+    results = form.gather(evaluate(form, operands))
+    for index, parameter in enumerate(form.returned):
+        if parameter.is_output and parameter.layout in complex_layouts:
+            results[index] = torch.view_as_complex(results[index])
+        elif parameter.kind == "result" and not gives_tensors and _can_trace_numbers():
+            results[index] = _as_numbers(results[index])
+    return tuple(results) if len(results) > 1 else next(iter(results), None)

@@ -1,0 +1,184 @@
+"""A call as PyTorch sees it: flat lists of tensors and numbers, and a form that says where they go."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sk import _native, arrays
+from sk.pytorch.signatures import (
+    Layout,
+    Numbers,
+    Parameter,
+    blocks_of,
+    from_blocks,
+    parameters_of,
+    parts_of,
+)
+
+# An argument's pattern is one of these, None if it is left out, or a tuple for a sequence.
+READ, WRITTEN, NUMBER = "read", "written", "number"
+ONE_ELEMENT = "one element"  # a tensor of any rank that is read as a scalar
+
+_NUMBERS = (float, int, *(getattr(torch, f"Sym{kind}", int) for kind in ("Int", "Float", "Bool")))
+
+
+class Operands(NamedTuple):
+    read: Sequence[Tensor]
+    written: Sequence[Tensor]
+    numbers: Sequence[Any]
+
+
+class Place(NamedTuple):
+    """Of a tensor that is read: its parameter, and its subscripts within a constant."""
+
+    parameter: Parameter
+    path: tuple[int, ...]
+
+
+def _places(parameter: Parameter, pattern: Any, path: tuple[int, ...] = ()) -> Iterator[Place]:
+    if pattern in (READ, ONE_ELEMENT):
+        yield Place(parameter, path)
+    elif isinstance(pattern, tuple):
+        for index, part in enumerate(pattern):
+            yield from _places(parameter, part, (*path, index))
+
+
+class Form:
+    def __init__(self, entry: Any, patterns: tuple[Any, ...]) -> None:
+        self.entry, self.patterns, self.parameters = entry, patterns, parameters_of(entry)
+        pairs = list(zip(self.parameters, patterns))
+        self.places = [place for pair in pairs for place in _places(*pair)]
+        self.returned = [p for p, pattern in pairs if not p.is_read_only and pattern != WRITTEN]
+        self._streams = [i for i, at in enumerate(self.places) if at.parameter.kind != "constant"]
+        self.has_tensor_constants = len(self._streams) < len(self.places)
+
+    def device(self, operands: Operands) -> torch.device:
+        """That of the results. Constants may be elsewhere than streams."""
+        if self._streams:
+            return operands.read[self._streams[0]].device
+        return next((t.device for t in (*operands.written, *operands.read)), torch.device("cpu"))
+
+    def bind(self, operands: Operands, reads_constants: bool = False) -> list[Any]:
+        """Each parameter's argument."""
+        read, written, numbers = map(iter, operands)
+
+        def argument(pattern: Any, is_read_now: bool) -> Any:
+            if pattern is NUMBER:
+                return next(numbers)
+            if pattern is READ:
+                return next(read).tolist() if is_read_now else next(read)
+            if pattern is ONE_ELEMENT:
+                return next(read).item() if is_read_now else next(read)
+            if pattern is WRITTEN:
+                return next(written)
+            return pattern and tuple([argument(part, is_read_now) for part in pattern])
+
+        return [
+            argument(pattern, reads_constants and parameter.kind == "constant")
+            for parameter, pattern in zip(self.parameters, self.patterns)
+        ]
+
+    def run(self, operands: Operands) -> tuple[Tensor, ...]:
+        """The call itself. It gives a tensor for each stream and each block of a reduced value."""
+        results = _native.run(self.entry, self.bind(operands, reads_constants=True))
+        tensors = []
+        for p, result in zip(self.returned, [results] if len(self.returned) < 2 else results):
+            if isinstance(result, Tensor):
+                tensors.append(result)
+            elif p.kind == "result":
+                tensors += [
+                    torch.tensor(value, dtype=block.loaded_dtype, device=self.device(operands))
+                    for block, value in blocks_of(p.layout, result)
+                ]
+            else:
+                tensors.append(torch.as_tensor(result, device=self.device(operands)))
+        return tuple(tensors)
+
+    def gather(self, tensors: Sequence[Any]) -> list[Any]:
+        """What `run` gives, as a value for each returned parameter."""
+        blocks = iter(tensors)
+        return [from_blocks(p.layout, blocks) for p in self.returned]
+
+
+_form = functools.cache(Form)
+
+
+def _part_layout(layout: Layout | None, index: int) -> Layout | None:
+    """None where the value has too many parts, which the call itself then reports."""
+    if isinstance(layout, Numbers):
+        return Numbers(layout.scalar, layout.shape[1:])
+    return parts_of(layout)[index] if layout and index < len(layout) else None
+
+
+class _Flattener:
+    def __init__(self) -> None:
+        self.read: list[Tensor] = []
+        self.written: list[Tensor] = []
+        self.numbers: list[Any] = []
+
+    def constant(self, value: Any, layout: Layout | None) -> Any:
+        if isinstance(value, _NUMBERS):
+            self.numbers.append(value)
+            return NUMBER
+        if isinstance(value, Tensor):
+            self.read.append(value)
+            is_scalar = isinstance(layout, Numbers) and not layout.shape
+            return ONE_ELEMENT if is_scalar and value.numel() == 1 else READ
+        if isinstance(value, dict) and isinstance(layout, dict):
+            value = [value[field] for field in layout]
+        elif hasattr(value, "tolist"):
+            return self.constant(value.tolist(), layout)
+        elif isinstance(value, (str, dict)) or not hasattr(value, "__len__"):
+            if not hasattr(value, "__float__"):
+                raise TypeError(f"expected a number, a sequence or a tensor, not {value!r}")
+            return self.constant(float(value), layout)
+        return tuple([self.constant(v, _part_layout(layout, i)) for i, v in enumerate(value)])
+
+    def numbers_only(self, value: tuple[Any, ...]) -> Any:
+        count, pattern = len(self.read), self.constant(value, None)
+        if len(self.read) > count:
+            raise TypeError("PyTorch cannot follow a tensor in a shape or a range; use numbers")
+        return pattern
+
+    def argument(self, parameter: Parameter, value: Any) -> Any:
+        if parameter.kind == "constant":
+            return self.constant(value, parameter.layout)
+        if not isinstance(parameter.layout, Numbers) and parameter.kind != "result":
+            raise TypeError("PyTorch cannot record or trace a stream of structs")
+        if value is None and parameter.kind not in ("input", "gather"):
+            return None
+        if isinstance(value, tuple) and parameter.kind not in ("input", "gather"):
+            return self.numbers_only(value)
+        if parameter.is_output:
+            if not isinstance(value, Tensor):
+                raise TypeError("PyTorch cannot follow a write to what is not a tensor")
+            self.written.append(value)
+            return WRITTEN
+        self.read.append(value if isinstance(value, Tensor) else _copy_as_tensor(value))
+        return READ
+
+
+def _copy_as_tensor(array: Any) -> Tensor:
+    """A copy, since autograd would not notice a change before the backward pass."""
+    on_host = arrays.as_numpy(array)
+    if on_host is not None:
+        return torch.from_numpy(on_host.copy())
+    if not hasattr(array, "__dlpack__"):
+        raise TypeError(f"expected a NumPy array or a DLPack tensor, not {type(array).__name__}")
+    return torch.from_dlpack(array).clone()
+
+
+def flatten(entry: Any, bound: Sequence[Any]) -> tuple[Form, Operands]:
+    """`bound` has each parameter's argument, or None."""
+    flat, patterns = _Flattener(), []
+    for parameter, value in zip(parameters_of(entry), bound):
+        try:
+            patterns.append(flat.argument(parameter, value))
+        except KeyError as error:
+            raise parameter.fault(f"missing field {error}") from None
+        except (TypeError, ValueError) as error:
+            raise parameter.fault(error) from None
+    return _form(entry, tuple(patterns)), Operands(flat.read, flat.written, flat.numbers)

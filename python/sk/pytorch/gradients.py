@@ -1,0 +1,112 @@
+"""The backward pass: a call of the gradient that the compiler derives from the source."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sk.errors import Error
+from sk.pytorch import forms, shapes
+from sk.pytorch.forms import Form, Operands
+from sk.pytorch.signatures import Parameter, parameters_of, parts_of
+from sk.templates import vector_of
+
+_primals: dict[Any, Any] = {}  # of the gradients compiled so far
+
+
+def save(context: Any, form: Form, read: Sequence[Tensor], numbers: Sequence[Any]) -> None:
+    """Only the arguments: a gradient computes again whatever else it needs."""
+    context.form, context.numbers = form, numbers
+    context.save_for_backward(*read)
+
+
+def _target_of(entry: Any) -> str | None:
+    """The stream that a reduction is given, with its type."""
+    for parameter in parameters_of(entry):
+        if parameter.is_output and "reduce" in parameter.declaration.split():
+            scalar, shape = parameter.layout
+            return f"{parameter.name}={vector_of(scalar, shape[0]) if shape else scalar}"
+    return None
+
+
+@functools.cache
+def _gradient_of(entry: Any, names: tuple[str, ...]) -> Any:
+    if entry in _primals:
+        raise Error(f"{_primals[entry]._origin.name}: a second derivative is not supported")
+    gradient = entry._origin.gradient(names, _target_of(entry))
+    _primals[gradient] = entry
+    return gradient
+
+
+def _iterator_shape(form: Form, bound: list[Any], changes: list[Any]) -> shapes.Shape:
+    """As the forward call chose it. The gradient's first output would give another."""
+    outputs = [pair for pair in zip(form.returned, changes) if pair[0].kind == "output"]
+    given = list(zip(form.parameters, bound))
+    arrays = [pair for pair in given if isinstance(pair[1], Tensor)]
+    scatters = [pair for pair in zip(form.returned, changes) if pair[0].kind == "scatter"]
+    candidates = [*outputs, *arrays, *given, *scatters]
+    return next(filter(None, (shapes.given_shape(*pair) for pair in candidates)))
+
+
+def _spelt_out(iterator: Any, parameter: Parameter, shape: shapes.Shape) -> Any:
+    if iterator is not None:
+        return (
+            iterator if isinstance(iterator, Tensor) or len(iterator) == 3 else (*iterator, shape)
+        )
+    extents = (*reversed(shape), 0, 0, 0)
+    return 0, extents[: parameter.layout.shape[0]] if parameter.layout.shape else extents[0], shape
+
+
+def _as_argument(change: Any, parameter: Parameter) -> Any:
+    """PyTorch may give any view, and the fast schedules want dense rows."""
+    if parameter.kind == "constant":
+        return change
+    return change.resolve_neg().to(parameter.layout.stored_dtype).contiguous()
+
+
+def _fitted(change: Any, shape: Sequence[int]) -> Tensor:
+    """Part of a constant's gradient, for the tensor that gave it. A scalar fills a vector."""
+    if isinstance(change, Tensor):
+        axes = tuple(range(len(shape), change.dim()))
+        return (change.sum(axes) if axes else change).reshape(shape)
+    return torch.stack([_fitted(part, shape[1:]) for part in parts_of(change)])
+
+
+def backward(context: Any, changes: Sequence[Tensor], is_needed: Sequence[bool]) -> list[Any]:
+    """From the gradient of each tensor that a call gave, that of each which it read, or None."""
+    from sk.pytorch.calls import evaluate
+
+    form, read = context.form, context.saved_tensors
+    needed = [place.parameter.name for place, needs in zip(form.places, is_needed) if needs]
+    names = tuple(dict.fromkeys(needed))
+    gradient = _gradient_of(form.entry, names)
+    bound, gathered = form.bind(Operands(read, (), context.numbers)), form.gather(changes)
+    arguments = [
+        _spelt_out(value, p, _iterator_shape(form, bound, gathered))
+        if p.kind == "iterator"
+        else value
+        for p, value in zip(form.parameters, bound)
+        if p.is_read_only
+    ]
+    seeds = {f"d_{p.name}": change for p, change in zip(form.returned, gathered)}
+    arguments += [
+        _as_argument(seeds[p.name], p) if p.is_read_only else None
+        for p in parameters_of(gradient)[len(arguments) :]
+    ]
+    reverse, operands = forms.flatten(gradient, arguments)
+    found = dict(zip(names, reverse.gather(evaluate(reverse, operands))))
+
+    def change_of(place: forms.Place, tensor: Tensor) -> Tensor:
+        change = found[place.parameter.name]
+        if place.parameter.kind != "constant":
+            return change if tensor.dim() == change.dim() else change.reshape(tensor.shape)
+        for index in place.path:
+            change = parts_of(change)[index]
+        return _fitted(change, tensor.shape).to(tensor.device)
+
+    return [
+        change_of(place, tensor) if needs else None
+        for place, tensor, needs in zip(form.places, read, is_needed)
+    ]
