@@ -146,7 +146,7 @@ static Facts query_facts(Candidate op)
     }
 }
 
-static Facts loaded_facts(IrType type, MemoryType memory)
+Facts loaded_facts(IrType type, MemoryType memory)
 {
     switch (memory) {
     case MEMORY_U8: return (Facts){0, UINT8_MAX, 0};

@@ -19,6 +19,7 @@ Value *fold_constants(Builder *b, Candidate op);
 Value *apply_identities(Builder *b, Candidate op);
 
 Facts unknown_facts(IrType type);
+Facts loaded_facts(IrType type, MemoryType memory);
 Facts infer_facts(Candidate op);
 Facts either_facts(Facts a, Facts b);
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_WORDS = 4, CACHE_LINE = 64 };
+enum { MAX_WORDS = 4 };
 
 /* Lane l is at pointer + l * step * element_size + offsets[l]. */
 typedef struct {
@@ -277,16 +277,15 @@ static Value *bitcast(Builder *b, IrType type, Value *x)
     return x->type == type ? x : ir_convert(b, OP_BITCAST, type, x);
 }
 
-/* Once for each cache line of a run of whole vectors. */
-static void prefetch(Widener *w, const Address *address, int offset)
+void prefetch_line(Widener *w, Value *pointer, int offset)
 {
     Attributes as = memory_attributes(MEMORY_U8, offset + w->prefetch_bytes);
-    const Op *last = map_get(&w->prefetches, address->pointer);
-    if (!w->prefetch_bytes || offset % CACHE_LINE || !is_integer_constant(address->mask, 1) ||
+    const Op *last = map_get(&w->prefetches, pointer);
+    if (!w->prefetch_bytes ||
         (last && last->parent->is_open && last->as.access.offset >= as.access.offset))
         return;
-    Op *op = ir_emit(w->b, OP_PREFETCH, VALUES(address->pointer), &as, 0, IR_BOOL, 0);
-    map_set(w->b->arena, &w->prefetches, address->pointer, op);
+    Op *op = ir_emit(w->b, OP_PREFETCH, VALUES(pointer), &as, 0, IR_BOOL, 0);
+    map_set(w->b->arena, &w->prefetches, pointer, op);
 }
 
 static Value *load_words(Widener *w, const Address *address, const Op *op, MemoryType type,
@@ -298,7 +297,8 @@ static Value *load_words(Widener *w, const Address *address, const Op *op, Memor
         Value *parts[MAX_WORDS];
         for (int i = 0; i < count; i++) {
             Value *mask = part_mask(w, address->mask, count, i);
-            prefetch(w, address, row_offset + i * w->lanes * size);
+            if (is_integer_constant(mask, 1) && (row_offset + i * w->lanes * size) % CACHE_LINE == 0)
+                prefetch_line(w, address->pointer, row_offset + i * w->lanes * size);
             parts[i] = emit_lane_load(w, OP_LOAD_LANES, VALUES(address->pointer, mask), type,
                                       row_offset + i * w->lanes * size, is_stable);
         }

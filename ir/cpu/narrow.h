@@ -13,17 +13,24 @@ typedef struct {
     Value *holds;   /* the host's test */
     int narrowest;  /* the bits of the smallest scalar that moves along x */
     int channels;   /* above 1, all get the first one's work, as one flat row of scalars */
-    int rows;       /* of a patch */
+    int rows, vectors; /* of a patch; a flat row has a vector for each channel in each of those */
     int x_multiple; /* where a patch may start */
+    Map row_rules; /* each stream to an edge rule that is applied to its y, if any */
 } NarrowPlan;
 
 /* `map` is specialised. NULL if narrow lanes cannot run it, or would gain nothing. */
 NarrowPlan *plan_narrow(Builder *b, const Op *map, bool has_stage);
 
+/* The scalars in a vector of the narrowest, given its lanes of 32 bits. */
+static inline int narrow_lanes(const NarrowPlan *plan, int lanes)
+{
+    return lanes * 32 / plan->narrowest;
+}
+
 /* The elements along x of a patch. */
 static inline int narrow_width(const NarrowPlan *plan, int lanes)
 {
-    return lanes * 32 / plan->narrowest;
+    return plan->vectors * narrow_lanes(plan, lanes);
 }
 
 void run_narrow_patch(Widener *w, const NarrowPlan *plan, Value *const position[AXES]);
@@ -51,7 +58,7 @@ static inline bool fits_bits(Facts facts, int bits, bool is_signed)
 }
 
 /* The low `bits` of each element of `value`, or a scalar that holds them in every place. The parts
- * of a flat row's later vectors are numbered on from those of the first. */
+ * of a strip's later vectors are numbered on from those of the first. */
 Value *part_of(Strip *s, Value *value, int bits, int part);
 void set_part(Strip *s, const Value *value, int bits, int part, Value *vector);
 int part_count(const Strip *s, int bits); /* for one vector of the narrowest scalars */

@@ -232,9 +232,30 @@ static Value *respelt(Rewriter *r, const Op *op, Value *x[3])
     }
 }
 
+/* The builder does not know the range of a small argument, or of what the host makes of one. */
+static Value *bound_host_value(Rewriter *r, Value *value, int depth)
+{
+    const Op *op = value->op;
+    if (!op || value->type != IR_I32 || !is_uniform(value) || replacement_of(r, value))
+        return rewritten(r, value);
+    Value *bounded = value, *x[3];
+    if (op->code == OP_ARGUMENT) {
+        Facts range = loaded_facts(IR_I32, op->as.argument.type);
+        bounded = ir_assume(r->b, value, range.low, range.high);
+    } else if (op_has(op, ARITHMETIC) && !op_has(op, EDGE_RULE) && depth > 0) {
+        for (int i = 0; i < op->operand_count; i++)
+            x[i] = bound_host_value(r, op->operands[i], depth - 1);
+        bounded = ir_op(r->b, op->code, IR_I32, (Values){x, op->operand_count, 0}, &op->as);
+    }
+    replace(r, value, bounded);
+    return bounded;
+}
+
 static bool respell(Rewriter *r, Op *op)
 {
     const Respeller *s = r->context;
+    for (int i = 0; i < op->operand_count; i++)
+        bound_host_value(r, op->operands[i], MAX_DEPTH);
     if (op->code == OP_IF && op->result_count && can_run_both_sides(op)) {
         bool any_moves = s->is_early;
         for (int i = 0; i < op->result_count; i++)

@@ -69,13 +69,17 @@ static Value *row_of(Strip *s, const Op *access)
     Value *pointer = ir_op(b, OP_ADDRESS, IR_POINTER, VALUES(stream), NULL);
     for (int axis = AXES - 1; axis > 0; axis--) {
         Value *stride = ir_query(b, stream, STREAM_STRIDE, axis);
-        Value *index = ir_extend(b, rewritten(&s->scalars, access->operands[ACCESS_X + axis]));
-        pointer = advance_pointer(b, pointer, index, stride);
+        Value *index = rewritten(&s->scalars, access->operands[ACCESS_X + axis]);
+        /* A row that needs no rule is given it all the same, to be seen as its neighbours' row. */
+        const Op *rule = axis == 1 ? map_get(&s->plan->row_rules, stream) : NULL;
+        if (rule && s->plan->rows > 1 && position_axis(access->operands[ACCESS_Y]) == 1)
+            index = ir_binary(b, rule->code, index, ir_extent(b, stream, 1));
+        pointer = advance_pointer(b, pointer, ir_extend(b, index), stride);
     }
     return pointer;
 }
 
-/* The elements of an access. In a flat row they are scalars: those of the numbered vector. */
+/* The elements of an access. They are those of the numbered vector, and in a flat row are scalars. */
 static Run run_of(Strip *s, const Op *access, int vector)
 {
     Builder *b = s->w->b;
@@ -89,9 +93,16 @@ static Run run_of(Strip *s, const Op *access, int vector)
     run.pointer = row_of(s, access);
     run.pointer = advance_pointer(b, run.pointer, is_near ? rest : x, ir_i32(b, size));
     run.element_size /= s->plan->channels;
-    run.offset = (is_near ? (int)constant * size : 0) +
-                 vector * narrow_width(s->plan, s->w->lanes) * run.element_size;
+    int skipped = vector * narrow_lanes(s->plan, s->w->lanes) >> run.halvings;
+    run.offset = (is_near ? (int)constant * size : 0) + skipped * run.step * run.element_size;
     return run;
+}
+
+static void prefetch_run(Strip *s, const Run *run)
+{
+    int bytes = narrow_lanes(s->plan, s->w->lanes) * run->step * run->element_size >> run->halvings;
+    for (int at = 0; at < bytes; at += CACHE_LINE)
+        prefetch_line(s->w, run->pointer, (run->offset + at + BLOCK) & -CACHE_LINE);
 }
 
 /* A shuffle can widen a field as it picks it out. */
@@ -150,6 +161,7 @@ Value *load_part(Strip *s, const Op *op, int bits, int part)
         return look_up(s, op, index, part);
     int count = part_count(s, bits);
     Run run = run_of(s, op, part / count);
+    prefetch_run(s, &run);
     return load_field(s->w, &run, s->plan->channels > 1 ? 0 : op->as.access.offset,
                       op->as.access.type, bits, part % count, op->code == OP_LOAD);
 }

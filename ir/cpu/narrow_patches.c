@@ -9,7 +9,7 @@ static int carried_parts(const Strip *s, const Value *carried)
 {
     if (!moves(&s->plan->variance, carried))
         return 1;
-    return s->plan->channels * part_count(s, carried_bits(s, carried));
+    return s->plan->channels * s->plan->vectors * part_count(s, carried_bits(s, carried));
 }
 
 static Values pass_on(Strip *s, const Op *loop, Value *const *values)
@@ -96,7 +96,7 @@ void run_narrow_patch(Widener *w, const NarrowPlan *plan, Value *const position[
                 ir_with(b, OP_ADD, position[1], row));
         run_region(&strips[row], body);
     }
-    for (int vector = 0; vector < plan->channels; vector++)
+    for (int vector = 0; vector < plan->channels * plan->vectors; vector++)
         for (int row = 0; row < plan->rows; row++)
             store_parts(&strips[row], vector);
     b->location = location;

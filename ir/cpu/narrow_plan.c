@@ -7,6 +7,7 @@
 #include "ir/transform/assumptions.h"
 
 /* In vector ops. Past these, the C compiler takes too long. */
+enum { SMALL_STRIP = 40 }; /* up to this, a patch is two vectors wide */
 enum { LARGEST_STRIP = 1500, LARGEST_PATCH = 1600, LOOKUP_COST = 64, MAX_ROWS = 8 };
 
 typedef struct {
@@ -61,6 +62,9 @@ static bool check_load(Check *c, const Op *op)
         return false;
     if (!follows_x(&c->plan->variance, op->operands[ACCESS_X], &run))
         return check_lookup(c, op);
+    Op *rule = op->operands[ACCESS_Y]->op;
+    if (rule && op_has(rule, EDGE_RULE) && rule->operands[1] == ir_extent(c->b, op->operands[ACCESS_STREAM], 1))
+        map_set(c->b->arena, &c->plan->row_rules, op->operands[ACCESS_STREAM], rule);
     if (1 << run.halvings > c->plan->x_multiple)
         c->plan->x_multiple = 1 << run.halvings;
     note_scalar(c, memory_size(op->as.access.type));
@@ -166,5 +170,6 @@ NarrowPlan *plan_narrow(Builder *b, const Op *map, bool has_stage)
         lane_bytes(b->arena, draft->regions[0]) > 4)
         return NULL;
     plan->rows = choose_rows(b, &c, cost);
+    plan->vectors = schedule_option(b, "cpu_vectors", cost <= SMALL_STRIP ? 2 : 1) == 2 && plan->channels <= 2 ? 2 : 1;
     return plan;
 }

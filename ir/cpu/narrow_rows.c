@@ -134,11 +134,14 @@ Value *walk_narrow_rows(Builder *b, const LaneJob *job, const NarrowPlan *plan)
     int width = narrow_width(plan, job->lanes);
     Cut cuts[2] = {cut_across(b, job, plan)};
     cuts[1] = cut_down(b, job, plan);
-    Value *may_overlap = outputs_are_apart(b, job->map), *streams = should_stream(b, job);
+    Value *may_overlap = outputs_are_apart(b, job->map);
+    Value *streams = job->survey.row_span == 1 ? should_stream(b, job) : NULL;
     Value *counts[AXES] = {cuts[0].count, cuts[1].count, extents[2], extents[3]}, *cell[AXES];
 
     Widener *w = begin_cells(b, job, "packed", counts, cell);
     w->streams_past_cache = streams;
+    if (plan->rows > 1) /* Many rows at once keep memory busy enough. */
+        w->prefetch_bytes = 0;
     Piece pieces[2];
     Value *is_inside = ir_bool(b, true), *at[AXES] = {NULL, NULL, cell[2], cell[3]};
     for (int axis = 0; axis < 2; axis++) {

@@ -474,9 +474,10 @@ static Value *wide_op(Strip *s, const Op *op, int part)
 static Value *position_part(Strip *s, Value *x, int bits, int part)
 {
     uint8_t steps[MAX_VECTOR];
-    int bytes = bits / 8, per_block = BLOCK * 8 / s->plan->narrowest;
+    int bytes = bits / 8, per_block = BLOCK * 8 / s->plan->narrowest, count = part_count(s, bits);
     for (int i = 0; i < 4 * s->w->lanes; i++) {
-        int element = i / BLOCK * per_block + (part * BLOCK + i % BLOCK) / bytes;
+        int element = part / count * narrow_lanes(s->plan, s->w->lanes) + i / BLOCK * per_block +
+                      (part % count * BLOCK + i % BLOCK) / bytes;
         steps[i] = (uint8_t)(i % bytes ? 0 : element);
     }
     Value *first = repeated(s, rewritten(&s->scalars, x), bits);

@@ -33,7 +33,7 @@ typedef struct {
     int bytes, registers;
 } InstructionSet;
 
-enum { INSTRUCTION_SET_COUNT = 3, MAX_LANES = 16 };
+enum { INSTRUCTION_SET_COUNT = 3, MAX_LANES = 16, CACHE_LINE = 64 };
 extern const InstructionSet INSTRUCTION_SETS[INSTRUCTION_SET_COUNT];
 
 typedef struct Widener {
@@ -115,6 +115,9 @@ Value *emit_lane_load(Widener *w, Opcode code, Values operands, MemoryType type,
 /* The same for any op that loads. */
 Value *share_lane_load(Widener *w, Opcode code, Values operands, const Attributes *as, IrType type,
                        bool is_stable);
+
+/* Fetches ahead of `pointer` + `offset`, unless that or a later line is on its way. */
+void prefetch_line(Widener *w, Value *pointer, int offset);
 
 void store_vector(Widener *w, Value *pointer, Value *mask, Value *value, Attributes as);
 
