@@ -1,6 +1,7 @@
 /* Where each channel of a pixel is worked out alike from the same channel of other pixels, a row of
  * pixels is just a longer row of scalars, and nothing need be shuffled. */
 #include "ir/cpu/narrow.h"
+#include "ir/transform/assumptions.h"
 
 #include <string.h>
 
@@ -116,4 +117,15 @@ int count_like_channels(Arena *arena, const Op *map, const Variance *variance)
             return 1;
     }
     return channels ? channels : 1;
+}
+
+static bool skip_later_channels(Rewriter *r, Op *op)
+{
+    (void)r;
+    return op->code == OP_STORE && op->as.access.offset;
+}
+
+Op *keep_first_channel(Builder *b, const Op *map)
+{
+    return redraft(b, map, skip_later_channels, NULL);
 }

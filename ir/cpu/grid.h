@@ -7,6 +7,8 @@
 #include "ir/cpu/stages.h"
 #include "ir/transform/partition.h"
 
+typedef struct Columns Columns;
+
 /* A specialised map, and the instructions to run it with. */
 typedef struct {
     const Op *map;
@@ -15,9 +17,10 @@ typedef struct {
     Value *work;
     Values overwritten;
     Interior interior;
-    Survey survey;       /* of the interior */
-    const Stage *stage;  /* of the interior, or NULL */
-    bool is_last_resort; /* for the few calls that narrow lanes leave, so it gets no patches */
+    Survey survey;          /* of the interior */
+    const Stage *stage;     /* of the interior, or NULL */
+    const Columns *columns; /* the same */
+    bool is_last_resort;    /* for the few calls that narrow lanes leave, so it gets no patches */
 } LaneJob;
 
 /* Opens a launch with a group for each cell of a box, and gives the group's cell. */
@@ -47,6 +50,12 @@ typedef struct {
 
 /* Runs a block of up to `widest` elements a row, keeping the stage's latest rows in buffers. */
 void run_buffered(Widener *w, const Stage *stage, const Block *block, int widest);
+
+/* NULL unless the map has loops that walk down columns. */
+Columns *find_columns(Builder *b, const Op *map);
+
+/* Runs one row of such a block, with each turn of those loops going along all of it. */
+void run_columns(Widener *w, const Columns *columns, const Block *block, int widest);
 
 /* Each returns a bool: whether it ran. */
 Value *walk_rows(Builder *b, const LaneJob *job);

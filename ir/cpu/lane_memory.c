@@ -297,7 +297,8 @@ static Value *load_words(Widener *w, const Address *address, const Op *op, Memor
         Value *parts[MAX_WORDS];
         for (int i = 0; i < count; i++) {
             Value *mask = part_mask(w, address->mask, count, i);
-            if (is_integer_constant(mask, 1) && (row_offset + i * w->lanes * size) % CACHE_LINE == 0)
+            if (is_integer_constant(mask, 1) &&
+                (row_offset + i * w->lanes * size) % CACHE_LINE == 0)
                 prefetch_line(w, address->pointer, row_offset + i * w->lanes * size);
             parts[i] = emit_lane_load(w, OP_LOAD_LANES, VALUES(address->pointer, mask), type,
                                       row_offset + i * w->lanes * size, is_stable);

@@ -5,7 +5,12 @@
 
 enum { MAX_TURNS = 300, SETTLING_TURNS = 3, MAX_STEPS = 200000 };
 
-static void bound_region(const Region *region, int *steps);
+typedef struct {
+    Arena *arena;
+    int steps;
+} Bounding;
+
+static void bound_region(const Region *region, Bounding *work);
 
 /* Returns whether any range grew. With `gives_up`, one that does may be anything. */
 static bool take_in(const Op *loop, bool gives_up)
@@ -25,7 +30,26 @@ static bool take_in(const Op *loop, bool gives_up)
     return has_grown;
 }
 
-static void bound_loop(const Op *loop, int *steps)
+/* One turn from 0 shows what each can add. */
+static void bound_sums(const Op *loop, Bounding *work)
+{
+    const Region *body = loop->regions[0];
+    int64_t turns = loop->operands[0]->facts.low < 0 ? UINT32_MAX : loop->operands[0]->facts.high;
+    for (int i = 0; i < loop->result_count; i++)
+        loop_carried(loop, i)->facts = (Facts){0};
+    bound_region(body, work);
+    for (int i = 0; i < loop->result_count; i++) {
+        Facts step = either_facts(body->yields.items[i]->facts, (Facts){0});
+        Facts start = loop->operands[1 + i]->facts;
+        Facts all = {start.low + turns * step.low, start.high + turns * step.high, 0};
+        loop->results[i]->facts = fits_bits(all, 32, true) ? all : unknown_facts(IR_I32);
+    }
+    for (int i = 0; i < loop->result_count; i++)
+        loop_carried(loop, i)->facts = loop->results[i]->facts;
+    bound_region(body, work);
+}
+
+static void bound_loop(const Op *loop, Bounding *work)
 {
     const Region *body = loop->regions[0];
     Facts count = loop->operands[0]->facts;
@@ -35,27 +59,29 @@ static void bound_loop(const Op *loop, int *steps)
             loop_carried(loop, i)->facts =
                 (Facts){loop->operands[1 + i]->facts.low, loop->operands[1 + i]->facts.high, 0};
     for (int turn = 1;; turn++) {
-        bound_region(body, steps);
-        is_short &= *steps <= MAX_STEPS;
-        if (!take_in(loop, !is_short && (turn >= SETTLING_TURNS || *steps > MAX_STEPS)) ||
+        bound_region(body, work);
+        is_short &= work->steps <= MAX_STEPS;
+        if (!take_in(loop, !is_short && (turn >= SETTLING_TURNS || work->steps > MAX_STEPS)) ||
             (is_short && turn >= count.high))
             return;
     }
 }
 
-static void bound_region(const Region *region, int *steps)
+static void bound_region(const Region *region, Bounding *work)
 {
     REGION_EACH (op, region) {
-        ++*steps;
-        if (op->code == OP_FOR)
-            bound_loop(op, steps);
+        work->steps++;
+        if (work->steps <= MAX_STEPS && only_adds(work->arena, op))
+            bound_sums(op, work);
+        else if (op->code == OP_FOR)
+            bound_loop(op, work);
         else if (op_has(op, ARITHMETIC) && op->results[0]->type == IR_I32)
             op->results[0]->facts =
                 infer_facts((Candidate){op->code, IR_I32, op->operands, &op->as});
     }
 }
 
-void bound_loops(Op *draft)
+void bound_loops(Arena *arena, Op *draft)
 {
-    bound_region(draft->regions[0], &(int){0});
+    bound_region(draft->regions[0], &(Bounding){arena, 0});
 }

@@ -22,8 +22,9 @@ static const char *obstacle(const Op *map)
 
 static void explain_choice(Builder *b, const LaneJob *job, const Product *product, Nest nest)
 {
-    const char *how = product      ? ", and tiled as a product with its columns packed in panels"
-                      : job->stage ? ", with an earlier stage kept in row buffers"
+    const char *how = product        ? ", and tiled as a product with its columns packed in panels"
+                      : job->stage   ? ", with an earlier stage kept in row buffers"
+                      : job->columns ? ", with each turn of its loop going along a whole row"
                       : job->interior.edge_count ? ", with no edge rules in the interior"
                                                  : "";
     explain(b->function, job->map->location, "on the CPU, vectorised along %c%s",
@@ -39,11 +40,12 @@ static void explain_choice(Builder *b, const LaneJob *job, const Product *produc
 
 static void explain_narrow(Builder *b, const LaneJob *job, const NarrowPlan *plan)
 {
-    explain(b->function, job->map->location, "on the CPU, vectorised along x%s%s",
+    explain(b->function, job->map->location, "on the CPU, vectorised along x%s%s%s",
             plan->narrowest == 8    ? ", in lanes as narrow as bytes"
             : plan->narrowest == 16 ? ", in lanes as narrow as shorts"
                                     : "",
-            plan->channels > 1 ? ", with the channels as one flat row" : "");
+            plan->channels > 1 ? ", with the channels as one flat row" : "",
+            plan->window ? ", with running sums" : "");
 }
 
 static LaneJob start_job(Builder *b, const Op *map, const Op *special)
@@ -107,6 +109,8 @@ Value *expand_map_for_cpu(Builder *b, const Op *map)
     job.stage = schedule_option(b, "cpu_buffers", 1) ? find_stage(b, job.interior.draft) : NULL;
     int bytes = lane_bytes(b->arena, job.map->regions[0]);
     const NarrowPlan *narrow = product ? NULL : plan_narrow(b, job.map, job.stage != NULL);
+    if (!narrow && !product && !job.stage && schedule_option(b, "cpu_buffers", 1))
+        job.columns = find_columns(b, job.interior.draft);
     if (narrow) {
         explain_narrow(b, &job, narrow);
         add_narrow_rows(&variants, job, narrow, special.holds);

@@ -5,17 +5,21 @@
 #define IR_CPU_NARROW_H
 
 #include "ir/cpu/byte_moves.h"
+#include "ir/cpu/windows.h"
 #include "ir/transform/partition.h"
+
+enum { MAX_RUNNING_SUMS = 8 };
 
 typedef struct {
     Interior interior; /* its draft is in the forms that narrow lanes do best */
     Variance variance;
-    Value *holds;   /* the host's test */
-    int narrowest;  /* the bits of the smallest scalar that moves along x */
-    int channels;   /* above 1, all get the first one's work, as one flat row of scalars */
+    Value *holds;      /* the host's test */
+    int narrowest;     /* the bits of the smallest scalar that moves along x */
+    int channels;      /* above 1, all get the first one's work, as one flat row of scalars */
     int rows, vectors; /* of a patch; a flat row has a vector for each channel in each of those */
-    int x_multiple; /* where a patch may start */
-    Map row_rules; /* each stream to an edge rule that is applied to its y, if any */
+    int x_multiple;    /* where a patch may start */
+    Map row_rules;     /* each stream to an edge rule that is applied to its y, if any */
+    const Op *window;  /* the loop that is to be a running sum, or NULL */
 } NarrowPlan;
 
 /* `map` is specialised. NULL if narrow lanes cannot run it, or would gain nothing. */
@@ -33,7 +37,13 @@ static inline int narrow_width(const NarrowPlan *plan, int lanes)
     return plan->vectors * narrow_lanes(plan, lanes);
 }
 
-void run_narrow_patch(Widener *w, const NarrowPlan *plan, Value *const position[AXES]);
+/* Where a patch keeps its running sums from row to row: 32 bits for each, for each element. */
+typedef struct {
+    Value *pointer, *is_first_row;
+} Totals;
+
+void run_narrow_patch(Widener *w, const NarrowPlan *plan, Value *const position[AXES],
+                      Totals totals);
 
 /* Among the files of narrow lanes. */
 
@@ -43,6 +53,7 @@ typedef struct {
     const NarrowPlan *plan;
     Rewriter scalars; /* what all elements share, and the subscripts of the first */
     Map parts;
+    Totals totals;
 } Strip;
 
 static inline bool moves(const Variance *variance, const Value *value)
@@ -82,9 +93,10 @@ Op *use_narrow_forms(Builder *b, const Op *map);
 Op *regroup_sums(Builder *b, const Op *map);
 
 /* Narrows, in place, the ranges of what a draft's loops carry, and of all that follows from it. */
-void bound_loops(Op *draft);
+void bound_loops(Arena *arena, Op *draft);
 
 /* The fields of the elements that the map stores, if all get the same work; else 1. */
 int count_like_channels(Arena *arena, const Op *map, const Variance *variance);
+Op *keep_first_channel(Builder *b, const Op *map);
 
 #endif

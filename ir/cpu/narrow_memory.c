@@ -79,7 +79,8 @@ static Value *row_of(Strip *s, const Op *access)
     return pointer;
 }
 
-/* The elements of an access. They are those of the numbered vector, and in a flat row are scalars. */
+/* The elements of an access. They are those of the numbered vector, and in a flat row are scalars.
+ */
 static Run run_of(Strip *s, const Op *access, int vector)
 {
     Builder *b = s->w->b;
@@ -162,8 +163,8 @@ Value *load_part(Strip *s, const Op *op, int bits, int part)
     int count = part_count(s, bits);
     Run run = run_of(s, op, part / count);
     prefetch_run(s, &run);
-    return load_field(s->w, &run, s->plan->channels > 1 ? 0 : op->as.access.offset,
-                      op->as.access.type, bits, part % count, op->code == OP_LOAD);
+    return load_field(s->w, &run, op->as.access.offset, op->as.access.type, bits, part % count,
+                      op->code == OP_LOAD);
 }
 
 static Stored field_of(Strip *s, const Op *store, int vector)
@@ -188,7 +189,7 @@ void store_parts(Strip *s, int vector)
     Builder *b = s->w->b;
     LIST(Element) elements = {0};
     REGION_EACH (op, s->plan->interior.draft->regions[0]) {
-        if (op->code != OP_STORE || (s->plan->channels > 1 && op->as.access.offset))
+        if (op->code != OP_STORE)
             continue;
         Element *element = NULL;
         LIST_EACH (known, elements)

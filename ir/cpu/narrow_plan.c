@@ -63,7 +63,8 @@ static bool check_load(Check *c, const Op *op)
     if (!follows_x(&c->plan->variance, op->operands[ACCESS_X], &run))
         return check_lookup(c, op);
     Op *rule = op->operands[ACCESS_Y]->op;
-    if (rule && op_has(rule, EDGE_RULE) && rule->operands[1] == ir_extent(c->b, op->operands[ACCESS_STREAM], 1))
+    if (rule && op_has(rule, EDGE_RULE) &&
+        rule->operands[1] == ir_extent(c->b, op->operands[ACCESS_STREAM], 1))
         map_set(c->b->arena, &c->plan->row_rules, op->operands[ACCESS_STREAM], rule);
     if (1 << run.halvings > c->plan->x_multiple)
         c->plan->x_multiple = 1 << run.halvings;
@@ -123,21 +124,22 @@ static bool check_op(Check *c, const Op *op)
     }
 }
 
-static bool has_small_scalars(const Op *map)
+/* Small scalars, several channels or a running sum. */
+static bool may_gain(Arena *arena, const Op *map)
 {
     REGION_WALK (op, map->regions[0]) {
         int size = is_access(op) ? memory_size(op->as.access.type) : 8;
         if (size < 4 || (size == 4 && op->code == OP_STORE && op->as.access.element_size > 4))
             return true;
     }
-    return false;
+    return find_window(arena, map) != NULL;
 }
 
 /* The rows of a patch share what a stencil loads, and its sums along rows. */
 static int choose_rows(Builder *b, const Check *c, int cost)
 {
     int span = survey_operation(b->arena, c->map, &c->plan->variance).row_span;
-    int rows = span == 1 || c->has_loop ? 1 : span < 5 ? 2 : span < 7 ? 4 : MAX_ROWS;
+    int rows = span == 1 || c->has_loop ? 1 : span < 5 ? MAX_ROWS / 2 : MAX_ROWS;
     while (rows > 1 && cost * (rows + span - 1) / span > LARGEST_PATCH)
         rows /= 2;
     rows = schedule_option(b, "cpu_rows", rows);
@@ -146,16 +148,16 @@ static int choose_rows(Builder *b, const Check *c, int cost)
 
 NarrowPlan *plan_narrow(Builder *b, const Op *map, bool has_stage)
 {
-    if (!has_small_scalars(map) || region_size(map->regions[0]) > 2 * LARGEST_STRIP ||
+    if (!may_gain(b->arena, map) || region_size(map->regions[0]) > 2 * LARGEST_STRIP ||
         !schedule_option(b, "cpu_narrow", 1))
         return NULL;
     NarrowPlan *plan = NEW(b->arena, NarrowPlan);
     *plan = (NarrowPlan){.holds = ir_bool(b, true), .narrowest = 32, .x_multiple = 1};
     plan->interior = partition_columns(b, map);
     Op *draft = use_stored_levels(b, use_narrow_forms(b, plan->interior.draft));
-    plan->interior.draft = draft = regroup_sums(b, use_narrow_forms(b, draft));
-    bound_loops(draft);
-    b->location = map->location;
+    draft = bound_windows(b, use_narrow_forms(b, draft), &plan->holds);
+    plan->interior.draft = draft = regroup_sums(b, draft);
+    bound_loops(b->arena, draft);
     plan->variance = find_variance(b->arena, draft);
 
     Check c = {.b = b, .plan = plan, .map = draft};
@@ -165,11 +167,24 @@ NarrowPlan *plan_narrow(Builder *b, const Op *map, bool has_stage)
     plan->channels = count_like_channels(b->arena, draft, &plan->variance);
     int cost = c.float_ops * 32 / plan->narrowest + c.integer_ops * (plan->narrowest < 32 ? 2 : 1) +
                c.lookups * LOOKUP_COST;
-    bool gains = plan->narrowest < 32 || plan->channels > 1;
+    const Op *window = find_window(b->arena, draft);
+    bool gains = plan->narrowest < 32 || plan->channels > 1 || window;
     if (!gains || cost > LARGEST_STRIP || (has_stage && c.float_ops > c.integer_ops) ||
         lane_bytes(b->arena, draft->regions[0]) > 4)
         return NULL;
-    plan->rows = choose_rows(b, &c, cost);
-    plan->vectors = schedule_option(b, "cpu_vectors", cost <= SMALL_STRIP ? 2 : 1) == 2 && plan->channels <= 2 ? 2 : 1;
+    plan->rows = window ? 1 : choose_rows(b, &c, cost);
+    int vectors = schedule_option(b, "cpu_vectors", cost <= SMALL_STRIP ? 2 : 1);
+    plan->vectors = vectors == 2 && plan->channels <= 2 ? 2 : 1;
+    if (plan->channels > 1) {
+        plan->interior.draft = draft = keep_first_channel(b, draft);
+        bound_loops(b->arena, draft);
+        plan->variance = find_variance(b->arena, draft);
+    }
+    window = window ? find_window(b->arena, draft) : NULL;
+    for (int i = 0; window && i < window->result_count; i++)
+        window = is_integer_constant(window->operands[1 + i], 0) ? window : NULL;
+    plan->window =
+        window && window->result_count * plan->channels <= MAX_RUNNING_SUMS ? window : NULL;
+    b->location = map->location;
     return plan;
 }

@@ -6,6 +6,14 @@
 
 enum { STRETCH = 1 << 14, GROUP_WORK = 1 << 20 };
 
+/* With running sums, which take scratch memory for each column and a window's rows to start. */
+enum {
+    SLIDING_STRETCH = 1 << 11,
+    WIDEST_BORDER = 1 << 10,
+    WINDOWS_IN_BAND = 8,
+    WIDEST_PATCH = 128
+};
+
 /* The interior on one axis, cut into pieces of `length` from `origin`. The last takes what is left,
  * so that none is shorter than a patch. */
 typedef struct {
@@ -63,18 +71,26 @@ static Steps steps_over(Builder *b, Piece *piece, Value *start, int size, Value 
     return (Steps){start, count, piece->first, ir_with(b, OP_SUB, piece->end, size), size};
 }
 
-/* Opens a loop, and gives the place of its patch. */
-static Value *begin_steps(Builder *b, const Steps *steps, const Value *extent)
+static Value *place_of_step(Builder *b, const Steps *steps, Value *turn, const Value *extent)
 {
-    Value *turn = loop_index(ir_begin_for(b, steps->count, NO_VALUES));
     Value *place = ir_add(b, steps->start, ir_with(b, OP_MUL, turn, steps->size));
     place = ir_min(b, ir_max(b, place, steps->first), steps->last);
     return ir_assume(b, place, 0, extent->facts.high - 1);
 }
 
-static void run_border(Builder *b, const Op *map, Value *const cell[AXES], const Piece pieces[2],
-                       Value *is_inside)
+static Value *make_totals(Builder *b, int count)
 {
+    Array array = {.type = IR_I32, .space = SPACE_SHARED, .count = count};
+    return ir_name(ir_array(b, array), "totals");
+}
+
+/* Unless `may_slide`, which may be NULL, is true, each element sums its whole window. */
+static void run_border(Builder *b, const Op *map, Value *may_slide, Value *const cell[AXES],
+                       const Piece pieces[2], Value *is_inside)
+{
+    const Op *window = may_slide ? find_window(b->arena, map) : NULL;
+    Value *totals =
+        window ? make_totals(b, (WIDEST_BORDER + WIDEST_PATCH) * window->result_count) : NULL;
     const Piece *across = &pieces[0], *down = &pieces[1];
     Value *at[AXES] = {NULL, NULL, cell[2], cell[3]};
     Value *y =
@@ -85,10 +101,18 @@ static void run_border(Builder *b, const Op *map, Value *const cell[AXES], const
     Value *covered = ir_select(b, is_inside, ir_sub(b, across->end, across->first), ir_i32(b, 0));
     Value *left = ir_sub(b, ir_sub(b, across->outer_end, across->outer_first), covered);
     ir_begin_if(b, ir_with(b, OP_NE, left, 0));
-    Value *x = ir_add(b, across->outer_first, loop_index(ir_begin_for(b, left, NO_VALUES)));
+    Value *column = loop_index(ir_begin_for(b, left, NO_VALUES));
+    Value *x = ir_add(b, across->outer_first, column);
     x = ir_add(b, x, ir_select(b, ir_lt(b, x, across->first), ir_i32(b, 0), covered));
     at[0] = ir_assume(b, x, 0, map->operands[0]->facts.high - 1);
-    inline_draft(b, map->regions[0], at);
+    if (window) {
+        Value *is_first_row = ir_eq(b, ir_select(b, may_slide, y, ir_i32(b, 0)), ir_i32(b, 0));
+        column = ir_select(b, may_slide, column, ir_i32(b, 0));
+        slide_element(b, map, window, at, is_first_row, totals,
+                      ir_with(b, OP_MUL, column, window->result_count));
+    } else {
+        inline_draft(b, map->regions[0], at);
+    }
     for (int open = 0; open < 3; open++)
         ir_end(b, NO_VALUES);
 }
@@ -98,7 +122,8 @@ static Cut cut_across(Builder *b, const LaneJob *job, const NarrowPlan *plan)
     Value *lo = round_up(b, plan->interior.lo[0], plan->x_multiple);
     Value *hi = round_down(b, plan->interior.hi[0], plan->x_multiple);
     return cut_axis(b, lo, hi, job->map->operands[0],
-                    round_up(b, lo, narrow_width(plan, job->lanes)), ir_i32(b, STRETCH));
+                    round_up(b, lo, narrow_width(plan, job->lanes)),
+                    ir_i32(b, plan->window ? SLIDING_STRETCH : STRETCH));
 }
 
 static Cut cut_down(Builder *b, const LaneJob *job, const NarrowPlan *plan)
@@ -109,6 +134,10 @@ static Cut cut_down(Builder *b, const LaneJob *job, const NarrowPlan *plan)
     row = ir_mul(b, row, ir_with(b, OP_MAX, ir_with(b, OP_MIN, cost, GROUP_WORK), 1));
     Value *steps = ir_binary(b, OP_UDIV, ir_i64(b, GROUP_WORK / plan->rows), row);
     Value *band = ir_with(b, OP_MUL, ir_with(b, OP_MAX, ir_narrow(b, steps), 1), plan->rows);
+    if (plan->window) {
+        Value *turns = ir_with(b, OP_UMIN, plan->window->operands[0], GROUP_WORK);
+        band = ir_max(b, band, ir_with(b, OP_MUL, turns, WINDOWS_IN_BAND));
+    }
     return cut_axis(b, plan->interior.lo[1], plan->interior.hi[1], extents[1], plan->interior.lo[1],
                     band);
 }
@@ -123,9 +152,23 @@ Value *narrow_suits(Builder *b, const LaneJob *job, const NarrowPlan *plan)
     Value *suits = ir_and(b, plan->holds, has_dense_rows(b, job->map));
     suits = ir_and(b, suits, ir_le(b, ir_i32(b, narrow_width(plan, job->lanes)), sizes[0]));
     suits = ir_and(b, suits, ir_le(b, ir_i32(b, plan->rows), sizes[1]));
-    Value *most =
-        ir_with(b, OP_MUL, ir_with(b, OP_UDIV, element_count(b, job->map->operands), 4), 3);
-    return ir_and(b, suits, ir_le(b, most, element_count(b, sizes)));
+    /* Where much is border, masked lanes are quicker than single elements. */
+    Value *inside = element_count(b, sizes);
+    Value *border = ir_sub(b, element_count(b, job->map->operands), inside);
+    return ir_and(b, suits, ir_le(b, ir_with(b, OP_MUL, border, 3), inside));
+}
+
+/* Whether the border is only some columns, which can each keep their sums from row to row. */
+static Value *has_few_border_columns(Builder *b, const LaneJob *job, const NarrowPlan *plan)
+{
+    const Interior *box = &plan->interior;
+    Cut across = cut_across(b, job, plan);
+    Value *columns = ir_sub(b, job->map->operands[0], ir_sub(b, across.hi, across.lo));
+    Value *holds = ir_with(b, OP_LE, columns, WIDEST_BORDER);
+    for (int axis = 1; axis < AXES; axis++)
+        holds = ir_and(b, holds,
+                       ir_eq(b, ir_sub(b, box->hi[axis], box->lo[axis]), job->map->operands[axis]));
+    return holds;
 }
 
 Value *walk_narrow_rows(Builder *b, const LaneJob *job, const NarrowPlan *plan)
@@ -152,14 +195,23 @@ Value *walk_narrow_rows(Builder *b, const LaneJob *job, const NarrowPlan *plan)
     Steps down = steps_over(b, &pieces[1], pieces[1].first, plan->rows, may_overlap);
     Steps across =
         steps_over(b, &pieces[0], round_down(b, pieces[0].first, width), width, may_overlap);
+    int sums = plan->window ? plan->window->result_count * plan->channels : 0;
+    Value *scratch = sums ? make_totals(b, 2 * (SLIDING_STRETCH + WIDEST_PATCH) * sums) : NULL;
+    scratch = sums ? ir_op(b, OP_ARRAY_ADDRESS, IR_POINTER, VALUES(scratch), NULL) : NULL;
     /* Loads that do not depend on x leave the loop, but must not leave the interior. */
     ir_begin_if(b, is_inside);
-    at[1] = begin_steps(b, &down, extents[1]);
-    at[0] = begin_steps(b, &across, extents[0]);
-    run_narrow_patch(w, plan, at);
+    Value *row = loop_index(ir_begin_for(b, down.count, NO_VALUES));
+    at[1] = place_of_step(b, &down, row, extents[1]);
+    Value *column = loop_index(ir_begin_for(b, across.count, NO_VALUES));
+    at[0] = place_of_step(b, &across, column, extents[0]);
+    Totals totals = {.is_first_row = ir_with(b, OP_EQ, row, 0)};
+    if (plan->window)
+        totals.pointer = advance_pointer(b, scratch, column, ir_i32(b, 4L * width * sums));
+    run_narrow_patch(w, plan, at, totals);
     for (int open = 0; open < 3; open++)
         ir_end(b, NO_VALUES);
     end_streaming(b, streams);
-    run_border(b, job->map, cell, pieces, is_inside);
+    Value *may_slide = plan->window ? has_few_border_columns(b, job, plan) : NULL;
+    run_border(b, job->map, may_slide, cell, pieces, is_inside);
     return end_lane_launch(w);
 }

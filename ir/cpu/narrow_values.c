@@ -468,7 +468,8 @@ static Value *wide_op(Strip *s, const Op *op, int part)
     Values operands = {0};
     for (int i = 0; i < op->operand_count; i++)
         LIST_PUSH(s->w->b->arena, operands, part_of(s, op->operands[i], 32, part));
-    return ir_op(s->w->b, op->code, op->results[0]->type, operands, &op->as);
+    Value *quotient = divide_by_scalar(s->w->b, op->code, operands.items);
+    return quotient ? quotient : ir_op(s->w->b, op->code, op->results[0]->type, operands, &op->as);
 }
 
 static Value *position_part(Strip *s, Value *x, int bits, int part)

@@ -111,6 +111,8 @@ static Block run_interior(Widener *w, const Walk *walk, Value *const position[AX
     w->streams_past_cache = walk->streams_past_cache;
     if (walk->job->stage)
         run_buffered(w, walk->job->stage, &block, LONGEST_STRETCH);
+    else if (walk->job->columns && walk->rows == 1)
+        run_columns(w, walk->job->columns, &block, LONGEST_STRETCH);
     else
         run_patches(w, walk, &block);
     w->is_dense = false;
@@ -166,6 +168,12 @@ static Value *choose_stretch(Builder *b, const LaneJob *job, int width)
     fair = ir_with(b, OP_MAX, ir_with(b, OP_MIN, fair, LONGEST_STRETCH), SHORTEST_STRETCH);
     if (job->stage)
         fair = ir_i64(b, BUFFERED_STRETCH);
+    if (job->columns) { /* as long as leaves each thread one */
+        Value *units = ir_extend(b, ir_device(b, DEVICE_UNITS));
+        Value *share = ir_binary(b, OP_UDIV, element_count(b, job->map->operands), units);
+        fair =
+            ir_max(b, fair, ir_with(b, OP_MIN, ir_with(b, OP_ADD, share, width), LONGEST_STRETCH));
+    }
     int chosen = schedule_option(b, "cpu_stretch", 0);
     if (chosen > 0 && chosen <= LONGEST_STRETCH)
         fair = ir_i64(b, chosen);

@@ -245,9 +245,46 @@ static const Op *common_permutation(const Op *op, Value **x)
     return is_common ? p : NULL;
 }
 
+/* Granlund and Montgomery's multiplication, with a factor that is worked out once. */
+static Value *unsigned_quotient(Builder *b, Value *x, Value *y)
+{
+    Value *bits = ir_sub(b, ir_i32(b, 32), ir_unary(b, OP_CLZ, ir_with(b, OP_SUB, y, 1)));
+    Value *wide = ir_convert(b, OP_UEXTEND, IR_I64, y);
+    Value *excess = ir_sub(b, ir_binary(b, OP_SHL, ir_i64(b, 1), bits), wide);
+    Value *factor = ir_narrow(b, ir_binary(b, OP_UDIV, ir_with(b, OP_SHL, excess, 32), wide));
+    Value *high = ir_binary(b, OP_UMULHI, x, ir_with(b, OP_ADD, factor, 1));
+    Value *first = ir_with(b, OP_MIN, bits, 1), *second = ir_sub(b, bits, first);
+    Value *rest = ir_binary(b, OP_USHR, ir_sub(b, x, high), first);
+    return ir_binary(b, OP_USHR, ir_add(b, high, rest), second);
+}
+
+Value *divide_by_scalar(Builder *b, Opcode code, Value *const *operands)
+{
+    bool is_signed = code == OP_DIV || code == OP_REM;
+    if (!is_signed && code != OP_UDIV && code != OP_UREM)
+        return NULL;
+    Value *x = operands[0], *y = operands[1], *quotient;
+    if (x->type != IR_I32 || !x->lanes || y->lanes || is_constant(y))
+        return NULL;
+    if (is_signed) {
+        Value *magnitude = ir_unary(b, OP_ABS, x);
+        quotient = unsigned_quotient(b, magnitude, ir_unary(b, OP_ABS, y));
+        Value *sign = ir_with(b, OP_SHR, ir_binary(b, OP_XOR, x, y), 31);
+        quotient = ir_sub(b, ir_binary(b, OP_XOR, quotient, sign), sign);
+    } else {
+        quotient = unsigned_quotient(b, x, y);
+    }
+    Value *result =
+        code == OP_REM || code == OP_UREM ? ir_sub(b, x, ir_mul(b, quotient, y)) : quotient;
+    return ir_and(b, result, ir_select(b, ir_with(b, OP_EQ, y, 0), ir_i32(b, 0), ir_i32(b, -1)));
+}
+
 static Value *vector_op(Widener *w, const Op *op, Value **x)
 {
     Builder *b = w->b;
+    Value *quotient = divide_by_scalar(b, op->code, x);
+    if (quotient)
+        return quotient;
     const Op *moved = common_permutation(op, x);
     if (moved) {
         Value *result = ir_binary(b, op->code, moved->operands[0], x[1]->op->operands[0]);

@@ -103,6 +103,9 @@ void widen_call(Widener *w, Instance *instance, const Op *op);
 void widen_stores(Widener *w, Instance *instance);
 void widen_array_op(Widener *w, Instance *instance, const Op *op);
 
+/* NULL unless the op divides lanes of i32s by a scalar that is no constant. */
+Value *divide_by_scalar(Builder *b, Opcode code, Value *const *operands);
+
 bool lanes_agree(Lanes lanes);
 Value *advance_pointer(Builder *b, Value *pointer, Value *index, Value *bytes);
 Value *scale_index(Builder *b, Value *x, int factor);
