@@ -27,7 +27,7 @@ static bool note_uses(Cutter *c, Value *const *values, int count)
         const int *home = map_get(&c->home, values[i]);
         int *last = map_get(&c->last_use, values[i]);
         any_varies |= home != NULL;
-        if (!last || *last == now)
+        if (!home || !last || *last == now)
             continue;
         Stage *stage = &c->stages.stages.items[*home];
         if (*last == *home && values[i]->op->code != OP_ACROSS)
