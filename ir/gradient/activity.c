@@ -188,7 +188,6 @@ static const char *obstacle_in(const Op *op, const bool *is_active)
         while (map && map->code != OP_MAP)
             map = map->parent->owner;
         return map && is_active[op->results[0]->id] ? "a read of a scatter" : NULL;
-    case OP_REDUCE: return is_simple_fold(op, is_active) ? NULL : "this reduction yet";
     case OP_SCAN: return is_simple_fold(op, is_active) ? NULL : "a scan, unless it is a sum";
     case OP_ITERATOR:
         return is_active[op->results[0]->id]

@@ -193,3 +193,29 @@ Value *take_adjoint(Reversal *v, const Rewriter *r, Value *written, bool is_over
         ir_effect(v->b, OP_COPY, VALUES(part, new_adjoint(v, part, layout, true)), NULL);
     return adjoint;
 }
+
+/* The reads of one element follow each other, and the first speaks for all. */
+void reverse_host_read(Reversal *v, const Rewriter *r, const Op *read)
+{
+    Builder *b = v->b;
+    Value *stream = read->operands[ACCESS_STREAM], *extents[AXES], *position[AXES];
+    OpList reads = {0};
+    REGION_EACH (op, read->parent)
+        if (op->code == OP_READ && op->operands[ACCESS_STREAM] == stream)
+            LIST_PUSH(v->arena, reads, op);
+    if (v->map || !is_active(v, stream) || !reads.count || reads.items[0] != read)
+        return;
+    const ElementLayout *layout = stream_layout(v, stream);
+    Value *adjoint = new_adjoint(v, rewritten(r, stream), layout, false);
+    extents_of(b, adjoint, extents);
+    begin_map_over(b, "seed", extents, position);
+    LIST_EACH (real, layout->reals) {
+        Value *seed = ir_zero(b, real->type);
+        LIST_EACH (each, reads)
+            if ((*each)->as.access.offset == real->offset)
+                seed = adjoint_or_zero(v, r, (*each)->results[0]);
+        ir_store(b, real_place(adjoint, position, layout, real, ROLE_OUTPUT), seed);
+    }
+    ir_end(b, NO_VALUES);
+    contribute_stream(v, r, stream, adjoint);
+}

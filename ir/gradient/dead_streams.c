@@ -7,6 +7,8 @@
 typedef struct {
     Arena *arena;
     Map readers; /* a root, or an array of streams, to an op that needs its elements */
+    Map is_used; /* results of INVOKE */
+    Functions gradients;
     bool has_grown;
 } Needs;
 
@@ -51,9 +53,24 @@ static bool is_live(const Needs *needs, const Op *writer)
         if (is_needed(needs, *stream))
             return true;
     for (int i = 0; i < writer->result_count; i++)
-        if (writer->code == OP_INVOKE ? is_float(writer->results[i]->type) : true)
+        if (writer->code == OP_MAP || map_get(&needs->is_used, writer->results[i]))
             return true;
     return false;
+}
+
+/* A reverse level is given all that its primal was, and may not need it. */
+static bool reads_operand(const Needs *needs, const Op *op, int operand)
+{
+    LIST_EACH (gradient, needs->gradients) {
+        if (op->code != OP_INVOKE || op->as.level->body != *gradient)
+            continue;
+        REGION_EACH (argument, (*gradient)->body)
+            if (argument->code == OP_ARGUMENT && argument->as.argument.parameter == operand)
+                return map_get(&needs->readers, argument->results[0]) != NULL;
+        return false;
+    }
+    return op->code == OP_COPY ? operand == 1
+                               : op->code == OP_LOAD || op->code == OP_READ || is_writer(op);
 }
 
 static void note_needs(Needs *needs, const Region *region)
@@ -69,9 +86,9 @@ static void note_needs(Needs *needs, const Region *region)
             note_needs(needs, op->regions[i]);
         if (op->code == OP_SET && map_get(&needs->readers, op->operands[0]))
             need(needs, op->operands[2], map_get(&needs->readers, op->operands[0]));
-        bool reads = op->code == OP_LOAD || op->code == OP_READ || is_writer(op);
-        for (int i = op->code == OP_COPY; reads && i < op->operand_count; i++)
-            need(needs, op->operands[i], op);
+        for (int i = 0; i < op->operand_count; i++)
+            if (reads_operand(needs, op, i))
+                need(needs, op->operands[i], op);
     }
 }
 
@@ -116,22 +133,49 @@ static bool check_old_values(const Function *function, const Needs *needs)
     return true;
 }
 
-bool remove_dead_streams(Function *function)
+static void note_used(Needs *needs, Value *const *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (defined_by(values[i], OP_INVOKE))
+            map_set(needs->arena, &needs->is_used, values[i], values[i]);
+}
+
+/* Gives the size of all the functions. */
+static int find_needs(Needs *needs)
+{
+    int size = 0;
+    LIST_EACH (gradient, needs->gradients) {
+        REGION_WALK (op, (*gradient)->body) {
+            size++;
+            note_used(needs, op->operands, op->operand_count);
+            for (int i = 0; i < op->region_count; i++)
+                note_used(needs, op->regions[i]->yields.items, op->regions[i]->yields.count);
+        }
+    }
+    do {
+        needs->has_grown = false;
+        LIST_EACH (gradient, needs->gradients)
+            note_needs(needs, (*gradient)->body);
+    } while (needs->has_grown);
+    return size;
+}
+
+bool remove_dead_streams(Functions gradients)
 {
     Arena *arena = arena_create();
     Needs needs;
-    for (int size = INT32_MAX;;) {
-        needs = (Needs){.arena = arena, .has_grown = true};
-        while (needs.has_grown) {
-            needs.has_grown = false;
-            note_needs(&needs, function->body);
-        }
-        if (region_size(function->body) >= size)
+    for (int earlier = INT32_MAX;;) {
+        needs = (Needs){arena, .gradients = gradients};
+        int size = find_needs(&needs);
+        if (size >= earlier)
             break;
-        size = region_size(function->body);
-        rewrite_function(function, drop_dead_write, &needs);
+        earlier = size;
+        LIST_EACH (gradient, gradients)
+            rewrite_function(*gradient, drop_dead_write, &needs);
     }
-    bool is_sound = check_old_values(function, &needs);
+    bool is_sound = true;
+    LIST_EACH (gradient, gradients)
+        is_sound = is_sound && check_old_values(*gradient, &needs);
     arena_destroy(arena);
     return is_sound;
 }

@@ -2,12 +2,12 @@
  * as a maximum, goes to the element that was chosen, which a second reduction finds. Any other
  * reduction has been spelt out as loops (chunks.c). */
 #include "ir/gradient/reversal.h"
+#include "ir/streams.h"
 
 /* One scalar of the element. */
 typedef struct {
     const Real *real;
     const Op *choice; /* or NULL for a sum */
-    Value *seed;      /* if the result is the host's */
 } Component;
 
 typedef struct {
@@ -17,7 +17,7 @@ typedef struct {
     const Op *fold;
     const char *name;
     Value **extents; /* the source's, then a reduction's grid */
-    Value *source, *seed;
+    Value *seed;
     const ElementLayout *layout;
     Component *components;
     int count;
@@ -172,9 +172,7 @@ static void spread_over_blocks(const Fold *f, Value *adjoint)
         const Component *component = &f->components[i];
         if (!component->real)
             continue;
-        values[i] =
-            f->seed ? ir_load(b, real_place(f->seed, at, f->layout, component->real, ROLE_MEMORY))
-                    : component->seed;
+        values[i] = ir_load(b, real_place(f->seed, at, f->layout, component->real, ROLE_MEMORY));
         if (!component->choice)
             continue;
         Value *winner = ir_load(b, winner_place(f, winners, block, i, ROLE_MEMORY));
@@ -218,28 +216,11 @@ static void scan_from_the_end(const Fold *f, Value *adjoint)
     store_mirrored(f, adjoint, sums);
 }
 
-/* A reduction to a variable is followed by the host's reads of its target. */
-static bool find_host_seeds(Fold *f, const Value *target)
-{
-    bool has_seed = false;
-    for (const Op *op = f->fold->next; op; op = op->next) {
-        if (op->code != OP_READ || op->operands[ACCESS_STREAM] != target)
-            continue;
-        for (int i = 0; i < f->count; i++) {
-            Component *component = &f->components[i];
-            if (component->real && component->real->offset == op->as.access.offset)
-                component->seed = adjoint_or_zero(f->v, f->r, op->results[0]);
-        }
-        has_seed |= adjoint_of(f->v, op->results[0])->value != NULL;
-    }
-    return has_seed;
-}
-
 void reverse_fold(Reversal *v, const Rewriter *r, const Op *fold)
 {
     Builder *b = v->b;
     Value *target = nth_op(fold->regions[2], OP_STORE, 0)->operands[ACCESS_STREAM];
-    if (!is_active(v, target))
+    if (!adjoint_of(v, stream_root(target))->value)
         return;
     const Op *load = nth_op(fold->regions[0], OP_LOAD, 0);
     Fold f = {v,
@@ -258,11 +239,8 @@ void reverse_fold(Reversal *v, const Rewriter *r, const Op *fold)
         if (!real || !is_active(v, fold->regions[2]->arguments.items[AXES + i]))
             continue;
         const Op *combination = simple_combination(fold, i);
-        f.components[i] = (Component){real, combination->code == OP_SELECT ? combination : NULL,
-                                      ir_zero(b, real->type)};
+        f.components[i] = (Component){real, combination->code == OP_SELECT ? combination : NULL};
     }
-    if (!f.seed && !find_host_seeds(&f, target))
-        return;
     Value *source = load->operands[ACCESS_STREAM];
     Value *adjoint = new_adjoint(v, rewritten(r, source), f.layout, false);
     int frame[AXES];

@@ -47,7 +47,7 @@ static void reverse_function(Reversal *v, const Function *primal, Function *grad
     Adjoint **adjoints = NEW_ARRAY(v->arena, Adjoint *, formals.count);
     v->adjoints = NEW_ARRAY(v->arena, Adjoint, primal->value_count);
     v->arguments = v->seeds = NEW_ARRAY(v->arena, Value *, formals.count);
-    for (int i = 1; i < formals.count; i++)
+    for (int i = 0; i < formals.count; i++)
         v->arguments[i] = ir_formal(b, &formals.items[i], i);
     REGION_EACH (op, primal->body)
         if (op->code == OP_ARGUMENT)
@@ -55,7 +55,7 @@ static void reverse_function(Reversal *v, const Function *primal, Function *grad
     Rewriter r = {.b = b};
     reverse_region(v, &r, primal->body, NULL);
     Map destinations = {0};
-    for (int i = 1; i < formals.count; i++)
+    for (int i = 0; i < formals.count; i++)
         if (formals.items[i].derivative)
             deliver(v, &formals.items[i], adjoints[i] ? adjoints[i]->value : NULL, &destinations);
     builder_finish(b);
@@ -65,26 +65,46 @@ static void reverse_function(Reversal *v, const Function *primal, Function *grad
     rewrite_function(gradient, use_destination, &destinations);
 }
 
-static bool derive(Derivation *derivation, Function *primal, Formals formals, Function *gradient)
+static Function *copy_of(Arena *arena, const Function *primal)
+{
+    Function *copy = NEW(arena, Function);
+    *copy = (Function){.module = primal->module, .entry = primal->entry, .keeps_slopes = true};
+    Builder *b = builder_start(copy);
+    inline_draft(b, primal->body, NULL);
+    builder_finish(b);
+    return copy;
+}
+
+void derive_function(Derivation *derivation, const Function *primal, Formals formals,
+                     Function *gradient)
 {
     Arena *arena = derivation->arena;
     bool *is_named = NEW_ARRAY(arena, bool, formals.count);
     for (int i = 0; i < formals.count; i++)
         is_named[i] = formals.items[i].derivative != 0;
-    simplify(primal);
-    make_versions(primal, formals);
-    Reversal v = {derivation, .arena = arena, .formals = formals,
-                  .is_active = find_activity(arena, primal, is_named)};
-    if (!check_differentiable(primal, v.is_active))
+    Function *own = copy_of(arena, primal);
+    bool *is_active = find_activity(arena, own, is_named);
+    if (spell_out_reductions(own, is_active))
+        is_active = find_activity(arena, own, is_named);
+    derivation->has_failed = derivation->has_failed || !check_differentiable(own, is_active);
+    if (!derivation->has_failed)
+        reverse_function(&(Reversal){derivation, .arena = arena, .formals = formals,
+                                     .is_active = is_active},
+                         own, gradient);
+    LIST_PUSH(arena, derivation->gradients, gradient);
+    arena_destroy(own->arena);
+}
+
+static bool finish_gradients(const Derivation *derivation)
+{
+    LIST_EACH (gradient, derivation->gradients) {
+        finish_callees(derivation->arena, (*gradient)->body);
+        promote(*gradient);
+    }
+    if (!remove_dead_streams(derivation->gradients))
         return false;
-    reverse_function(&v, primal, gradient);
-    if (derivation->has_failed)
-        return false;
-    finish_callees(arena, gradient->body);
-    promote(gradient);
-    if (!remove_dead_streams(gradient))
-        return false;
-    count_references(gradient);
+    LIST_EACH (gradient, derivation->gradients)
+        count_references(*gradient);
     return true;
 }
 
@@ -98,18 +118,22 @@ static bool pass_actuals(Rewriter *r, Op *op)
     return op->code == OP_ARGUMENT || op->code == OP_RESULT;
 }
 
-bool emit_gradient(Builder *b, Function *primal, Formals formals, Value **actuals)
+bool emit_gradient(Builder *b, Function *primal, Formals formals, PrimalLevels levels,
+                   Value **actuals)
 {
     Derivation derivation = {.arena = arena_create()};
     Function gradient = {.module = primal->module, .entry = primal->entry};
     Location location = b->location;
-    bool is_sound = derive(&derivation, primal, formals, &gradient);
+    prepare_levels(&derivation, levels);
+    simplify(primal);
+    make_versions(primal, formals, &derivation.levels);
+    derive_function(&derivation, primal, formals, &gradient);
+    bool is_sound = !derivation.has_failed && finish_gradients(&derivation);
     if (is_sound)
         inline_region(&(Rewriter){.b = b, .hook = pass_actuals, .context = (void *)actuals},
                       gradient.body, NULL);
     b->location = location;
     arena_destroy(derivation.arena);
-    arena_destroy(primal->arena);
     arena_destroy(gradient.arena);
     return is_sound;
 }

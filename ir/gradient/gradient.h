@@ -29,6 +29,17 @@ typedef struct {
 
 typedef LIST(Formal) Formals;
 
+/* The primal of a recursive pipeline's level (ir/recursion.h), with a formal for each parameter.
+ * Its ARGUMENTs and RESULTs are numbered as the level's own are. */
+typedef struct {
+    Entry *level;
+    Function *body;
+    Formals formals;
+    bool *keeps_old; /* to be found: whether the old elements of each output matter */
+} PrimalLevel;
+
+typedef LIST(PrimalLevel) PrimalLevels;
+
 /* `value`, with `slope` as its derivative by `source`, and none by anything else. `source` and
  * `value` may be the integers that storage types are kept as. */
 Value *ir_with_slope(Builder *b, Value *value, Value *source, Value *slope);
@@ -39,8 +50,9 @@ Value *ir_extreme(Builder *b, Opcode code, Value *first, Value *second);
 Value *ir_formal(Builder *b, const Formal *formal, int number);
 void ir_formal_result(Builder *b, int number, Value *value);
 
-/* Emits the gradient of `primal` into `b`, and destroys `primal`. `actuals` has a value for each
- * formal, and gets those that are results. False after an error. */
-bool emit_gradient(Builder *b, Function *primal, Formals formals, Value **actuals);
+/* Emits the gradient of `primal` into `b`. `levels` are all that it reaches. `actuals` has a value for
+ * each formal, and gets those that are results. False after an error. */
+bool emit_gradient(Builder *b, Function *primal, Formals formals, PrimalLevels levels,
+                   Value **actuals);
 
 #endif

@@ -7,7 +7,10 @@
 
 /* versions.c. Afterwards a stream is written only where it is made, and never after it is read; so
  * whatever the reverse needs is still there. Reports from the device, and releases, are gone. */
-void make_versions(Function *primal, Formals formals);
+void make_versions(Function *primal, Formals formals, const Map *levels);
+
+/* Whether `op` sets every element of a root. `levels` maps an Entry to its PrimalLevel. */
+bool overwrites_root(const Map *levels, const Op *op, const Value *root);
 
 const ElementLayout *layout_of(Arena *arena, Formals formals, Value *stream);
 
@@ -25,6 +28,9 @@ bool check_differentiable(const Function *primal, const bool *is_active);
 
 /* folds.c. Whether each active component of a REDUCE is a sum or a choice; of a SCAN, a sum. */
 bool is_simple_fold(const Op *fold, const bool *is_active);
+
+/* chunks.c. Turns the other REDUCEs into maps, and returns whether there were any. */
+bool spell_out_reductions(Function *primal, bool *is_active);
 
 /* What `value` stands for when it is a min, a max or a rounding: its one source, of slope 1. */
 Value *past_unit_slopes(Value *value);

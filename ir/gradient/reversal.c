@@ -157,9 +157,8 @@ static void reverse_op(Reversal *v, Rewriter *r, const Op *op)
         if (has_adjoints(v, op))
             reverse_call(v, r, op);
         break;
-    case OP_INVOKE:
-        refuse_gradient(v, op->location, "a gradient cannot yet flow through a recursive call");
-        break;
+    case OP_INVOKE: reverse_invoke(v, r, op); break;
+    case OP_READ: reverse_host_read(v, r, op); break;
     case OP_ARGUMENT: break;
     default:
         if (op_has(op, PURE) && has_adjoints(v, op))

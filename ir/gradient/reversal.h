@@ -14,10 +14,15 @@ typedef struct {
     bool is_private; /* of a stream: nothing else has it, so it may be changed in place */
 } Adjoint;
 
+typedef LIST(Function *) Functions;
+typedef LIST(const Op *) OpList;
+
 /* For one `gradient`, with the helpers and recursive pipelines that it calls. */
 typedef struct {
     Arena *arena;
-    Map reverses; /* a Subroutine or a level to its own */
+    Map levels;   /* an Entry to its PrimalLevel */
+    Map reverses; /* a Subroutine or a PrimalLevel to its own */
+    Functions gradients;
     bool has_failed;
 } Derivation;
 
@@ -33,6 +38,10 @@ typedef struct {
     Map zeroed;                 /* the new temporaries that must start as zeros */
     struct MapReversal *map;    /* NULL in host code */
 } Reversal;
+
+/* gradient.c. `primal` has had make_versions. */
+void derive_function(Derivation *derivation, const Function *primal, Formals formals,
+                     Function *gradient);
 
 /* reversal.c */
 void refuse_gradient(Reversal *v, Location at, const char *format, ...) PRINTF_LIKE(3);
@@ -116,6 +125,9 @@ void end_sum(Builder *b, Values terms, Value *target, const ElementLayout *layou
 /* The adjoint of a stream that an op writes, or NULL. What is overwritten has none before that. */
 Value *take_adjoint(Reversal *v, const Rewriter *r, Value *written, bool is_overwritten);
 
+/* Hands the adjoints of the host's reads of a stream to the stream. */
+void reverse_host_read(Reversal *v, const Rewriter *r, const Op *read);
+
 /* maps.c */
 void reverse_map(Reversal *v, const Rewriter *r, const Op *map);
 void reverse_access(Reversal *v, const Rewriter *r, const Op *access);
@@ -127,8 +139,12 @@ void reverse_fold(Reversal *v, const Rewriter *r, const Op *fold);
 void reverse_call(Reversal *v, const Rewriter *r, const Op *call);
 void finish_callees(Arena *arena, const Region *body);
 
+/* levels.c */
+void prepare_levels(Derivation *derivation, PrimalLevels levels);
+void reverse_invoke(Reversal *v, const Rewriter *r, const Op *invoke);
+
 /* dead_streams.c. Reports a read of an output's old value, if one is left, and returns false. */
-bool remove_dead_streams(Function *function);
+bool remove_dead_streams(Functions gradients);
 
 /* lifetimes.c */
 void count_references(Function *function);

@@ -22,6 +22,7 @@ Value *ir_formal(Builder *b, const Formal *formal, int number)
 {
     Attributes as = {0};
     as.argument.parameter = number;
+    as.argument.type = formal->type == IR_STREAM ? MEMORY_U8 : memory_type_of(formal->type);
     return ir_name(ir_op(b, OP_ARGUMENT, formal->type, NO_VALUES, &as), formal->name);
 }
 
@@ -29,5 +30,6 @@ void ir_formal_result(Builder *b, int number, Value *value)
 {
     Attributes as = {0};
     as.argument.parameter = number;
+    as.argument.type = value->type == IR_STREAM ? MEMORY_U8 : memory_type_of(value->type);
     ir_effect(b, OP_RESULT, VALUES(value), &as);
 }

@@ -5,8 +5,9 @@
 #include "ir/gradient/taps.h"
 
 enum {
-    STORE_COST = 16,          /* in ops, for each element */
+    STORE_COST = 64,          /* in ops, for each element */
     STORE_COST_IN_LOOP = 512, /* for each turn, which also takes far more memory */
+    GUESSED_TURNS = 16,
     FREE_WEIGHT = 2,
     OPAQUE_WEIGHT = 1 << 24,
     ELSEWHERE = INT32_MAX,
@@ -134,6 +135,9 @@ static void cut_region(const Cutter *c, const Region *region)
 {
     bool is_in_loop = indices_around(c->arena, region).count > 0;
     int count = 0, best = 0, store_cost = is_in_loop ? STORE_COST_IN_LOOP : STORE_COST;
+    int gathers = 0;
+    LIST_EACH (tap, c->t->taps)
+        gathers += (*tap)->kind == TAP_GATHER ? ((*tap)->path.count > 1 ? GUESSED_TURNS : 1) : 0;
     int most_free = is_in_loop ? OPAQUE_WEIGHT - 1 : FREE_WEIGHT;
     Values values = needed_values(c, region, &count);
     int64_t *rise = NEW_ARRAY(c->arena, int64_t, count + 2), cost = 0, least = INT64_MAX;
@@ -141,7 +145,7 @@ static void cut_region(const Cutter *c, const Region *region)
         const Note *note = note_of(c, *value);
         if (note->weight <= most_free)
             continue;
-        int repeated = is_opaque(*value) ? store_cost : cost_of((*value)->op);
+        int repeated = is_opaque(*value) ? store_cost : cost_of((*value)->op) * (gathers && !is_in_loop ? gathers : 1);
         rise[0] += repeated;
         rise[note->place] += store_cost - repeated;
         rise[note->last_use <= count ? note->last_use : count + 1] -= store_cost;

@@ -7,8 +7,6 @@
 #include "ir/analysis/bounds.h"
 #include "ir/gradient/reversal.h"
 
-typedef LIST(const Op *) OpList;
-
 /* What the additions go to. Its value is the sum of `parts`. */
 typedef struct {
     Value *stream; /* zeros, until atomics add to it */

@@ -7,6 +7,7 @@
 
 typedef struct {
     Formals formals;
+    const Map *levels;
     Map current; /* a root to its latest version, if it has been written */
 } Versions;
 
@@ -135,10 +136,13 @@ static bool covers_root(const Value *stream)
     return true;
 }
 
-static bool overwrites_root(const Op *op, const Value *root)
+bool overwrites_root(const Map *levels, const Op *op, const Value *root)
 {
-    if (op->code == OP_COPY)
-        return covers_root(op->operands[0]);
+    const PrimalLevel *level = op->code == OP_INVOKE ? map_get(levels, op->as.level) : NULL;
+    for (int i = 0; i < op->operand_count; i++)
+        if (stream_root(op->operands[i]) == root && covers_root(op->operands[i]) &&
+            (level ? invoke_writes(op, i) && !level->keeps_old[i] : op->code == OP_COPY && i == 0))
+            return true;
     for (int i = 0; i < op->region_count; i++)
         REGION_EACH (store, op->regions[i])
             if (store->code == OP_STORE && store->as.access.role == ROLE_OUTPUT &&
@@ -158,7 +162,7 @@ static Value *new_version(Rewriter *r, const Op *writer, Value *root)
     Value *version = ir_name(temporary_like(b, rewritten(r, root), layout->size), root->name);
     version->op->as.stream.layout = layout;
     version->op->as.stream.is_stored = made && made->as.stream.is_stored;
-    if (!is_zeros && !overwrites_root(writer, root))
+    if (!is_zeros && !overwrites_root(versions->levels, writer, root))
         ir_effect(b, OP_COPY, VALUES(version, latest(r, root)), NULL);
     return version;
 }
@@ -249,7 +253,7 @@ static bool version_op(Rewriter *r, Op *op)
     }
 }
 
-void make_versions(Function *primal, Formals formals)
+void make_versions(Function *primal, Formals formals, const Map *levels)
 {
-    rewrite_function(primal, version_op, &(Versions){.formals = formals});
+    rewrite_function(primal, version_op, &(Versions){formals, .levels = levels});
 }

@@ -191,6 +191,46 @@ static void lower_primal(Lowering *l, const Interface *in, const Routine *routin
     }
 }
 
+static Formals formals_of_level(Lowering *l, const Entry *level, Location call)
+{
+    Formals formals = {0};
+    LIST_EACH (parameter, level->parameters) {
+        if (parameter->kind == PARAMETER_VOUT) {
+            lowering_error(l, call, "a gradient cannot go through a recursive pipeline that filters");
+            break;
+        }
+        Formal formal = {value_type(parameter->type->scalar), .name = parameter->name};
+        if (parameter->kind != PARAMETER_CONSTANT && parameter->kind != PARAMETER_RESULT)
+            formal = (Formal){IR_STREAM, parameter->name, element_layout(l, parameter->type), 0};
+        LIST_PUSH(l->scratch, formals, formal);
+    }
+    return formals;
+}
+
+/* Adds the primals of the levels that `caller` reaches. */
+static void lower_primal_levels(Lowering *l, const Function *caller, PrimalLevels *levels)
+{
+    REGION_WALK (op, caller->body) {
+        bool is_new = op->code == OP_INVOKE && !l->has_failed;
+        LIST_EACH (known, *levels)
+            is_new &= known->level != op->as.level;
+        if (!is_new)
+            continue;
+        Function *body = NEW(l->scratch, Function);
+        *body = (Function){.module = l->module, .entry = op->as.level, .keeps_slopes = true};
+        LIST_PUSH(l->scratch, *levels,
+                  (PrimalLevel){op->as.level, body, formals_of_level(l, op->as.level, op->location),
+                                NULL});
+        Lowering outer = *l;
+        lower_level(l, map_get(&l->levels, op->as.level), body);
+        l->b = outer.b;
+        l->scratch = outer.scratch;
+        l->call_places = outer.call_places;
+        l->frame = outer.frame;
+        lower_primal_levels(l, body, levels);
+    }
+}
+
 /* The order of a gradient's sums follows from how its loops were simplified. So that it has the
  * same bits at -O0, it is always derived as if optimising. */
 static const Options *options_for_primal(Lowering *l)
@@ -216,18 +256,25 @@ void lower_gradient(Lowering *l, Frame *frame)
     l->options = l->module->options = options_for_primal(l);
     l->b = builder_start(&primal);
     l->helpers = (Map){0};
+    l->level_depth = NULL;
     lower_primal(l, &in, routine->primal);
     builder_finish(l->b);
     l->work += l->b->op_count;
     l->b = caller.b;
     l->frame = caller.frame;
+    PrimalLevels levels = {0};
+    lower_primal_levels(l, &primal, &levels);
     l->helpers = caller.helpers;
-    if (l->has_failed) {
-        arena_destroy(primal.arena);
-    } else if (!emit_gradient(l->b, &primal, in.formals, in.actuals.items)) {
+    l->where = caller.where;
+    l->level_depth = caller.level_depth;
+    l->array_bytes = caller.array_bytes;
+    if (!l->has_failed && !emit_gradient(l->b, &primal, in.formals, levels, in.actuals.items)) {
         report_note(l->diagnostics, routine->location, "in the gradient '%s'", routine->name);
         l->has_failed = true;
     }
+    arena_destroy(primal.arena);
+    LIST_EACH (level, levels)
+        arena_destroy(level->body->arena);
     l->options = l->module->options = caller.options;
     LIST_EACH (item, routine->parameters)
         if ((*item)->role == PARAMETER_RESULT)

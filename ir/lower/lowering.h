@@ -116,7 +116,7 @@ typedef struct {
     Map tables, debug_types, layouts;
     Map inlined_sizes, helpers, callee_tables; /* see callees.c */
     int callee_table_bytes;
-    Map levels;                          /* a recursive pipeline to its Entry */
+    Map levels;                          /* a recursive pipeline to its Entry, and back */
     LIST(const Routine *) wanted_levels; /* that have been called, but have no body yet */
     int64_t work, work_limit;            /* bounds what inlining can cost */
     bool has_failed;
@@ -296,6 +296,7 @@ void lower_stream_operation(Lowering *l, const Expr *call);
 /* recursion.c */
 void invoke_pipeline(Lowering *l, Frame *frame); /* like run_pipeline, for a recursive one */
 void lower_wanted_levels(Lowering *l);           /* between functions */
+void lower_level(Lowering *l, const Routine *routine, Function *body);
 
 /* gradients.c */
 void lower_gradient(Lowering *l, Frame *frame); /* like lower_body */

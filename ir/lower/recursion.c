@@ -50,6 +50,7 @@ static Entry *level_of(Lowering *l, const Routine *routine)
     const DataType *integer = number_type(l->types, SCALAR_INT, 1);
     level = level_create(l->module, routine->name, routine->location);
     map_set(l->module->arena, &l->levels, routine, level);
+    map_set(l->module->arena, &l->levels, level, (void *)routine);
     LIST_PUSH(l->module->arena, l->wanted_levels, routine);
     add_parameter(l, level, "depth", PARAMETER_CONSTANT, integer);
     LIST_EACH (item, routine->parameters)
@@ -157,10 +158,9 @@ static int bind_level(Lowering *l, const Routine *routine)
     return next;
 }
 
-static void lower_level(Lowering *l, const Routine *routine, Entry *level)
+void lower_level(Lowering *l, const Routine *routine, Function *body)
 {
-    level->body = function_create(l->module, level);
-    Frame *frame = start_function(l, routine, level->body);
+    Frame *frame = start_function(l, routine, body);
     int next = bind_level(l, routine);
     run_pipeline(l, frame);
     LIST_EACH (item, routine->parameters) {
@@ -183,6 +183,8 @@ void lower_wanted_levels(Lowering *l)
 {
     while (l->wanted_levels.count && !l->has_failed) {
         const Routine *routine = l->wanted_levels.items[--l->wanted_levels.count];
-        lower_level(l, routine, level_of(l, routine));
+        Entry *level = level_of(l, routine);
+        level->body = function_create(l->module, level);
+        lower_level(l, routine, level->body);
     }
 }
