@@ -157,6 +157,20 @@ static bool add_wanted(Checker *c, Routine *routine, Expr *name)
     return true;
 }
 
+/* The original's declaration, with a comment for the header and for help(). */
+static const Declaration *described(Checker *c, const Routine *primal, const Expr *call)
+{
+    Declaration *declaration = arena_copy(c->arena, primal->declaration, sizeof *declaration);
+    const char *names = "";
+    for (int i = 1; i < call->arguments.count; i++)
+        if (call->arguments.items[i]->kind == EXPR_NAME)
+            names = arena_format(c->arena, "%s%s%s", names, i > 1 ? ", " : "",
+                                 call->arguments.items[i]->text);
+    declaration->comment =
+        arena_format(c->arena, "The gradient of %s, by %s.", primal->name, names);
+    return declaration;
+}
+
 Routine *derive_gradient(Checker *c, Routine *primal, Expr *call, const Declarator *alias)
 {
     Expr *name = call->arguments.items[0];
@@ -174,7 +188,7 @@ Routine *derive_gradient(Checker *c, Routine *primal, Expr *call, const Declarat
         .name = alias->name,
         .location = alias->location,
         .body = new_stmt(c->arena, (Stmt){.kind = STMT_BLOCK, .location = alias->location}),
-        .declaration = primal->declaration,
+        .declaration = described(c, primal, call),
         .kind = ROUTINE_PIPELINE,
         .progress = BODY_CHECKED,
         .primal = primal};

@@ -1,5 +1,6 @@
-/* A reduction that is neither a sum nor a choice is differentiated as what it means: loops over each
- * block, in order. There are two rounds of them, so that a long block has work for many threads. */
+/* A reduction that is neither a sum nor a choice is differentiated as what it means: loops over
+ * each block, in order. There are two rounds of them, so that a long block has work for many
+ * threads. */
 #include "ir/gradient/reversal.h"
 #include "ir/streams.h"
 

@@ -88,9 +88,9 @@ void derive_function(Derivation *derivation, const Function *primal, Formals for
         is_active = find_activity(arena, own, is_named);
     derivation->has_failed = derivation->has_failed || !check_differentiable(own, is_active);
     if (!derivation->has_failed)
-        reverse_function(&(Reversal){derivation, .arena = arena, .formals = formals,
-                                     .is_active = is_active},
-                         own, gradient);
+        reverse_function(
+            &(Reversal){derivation, .arena = arena, .formals = formals, .is_active = is_active},
+            own, gradient);
     LIST_PUSH(arena, derivation->gradients, gradient);
     arena_destroy(own->arena);
 }

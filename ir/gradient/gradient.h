@@ -50,8 +50,8 @@ Value *ir_extreme(Builder *b, Opcode code, Value *first, Value *second);
 Value *ir_formal(Builder *b, const Formal *formal, int number);
 void ir_formal_result(Builder *b, int number, Value *value);
 
-/* Emits the gradient of `primal` into `b`. `levels` are all that it reaches. `actuals` has a value for
- * each formal, and gets those that are results. False after an error. */
+/* Emits the gradient of `primal` into `b`. `levels` are all that it reaches. `actuals` has a value
+ * for each formal, and gets those that are results. False after an error. */
 bool emit_gradient(Builder *b, Function *primal, Formals formals, PrimalLevels levels,
                    Value **actuals);
 

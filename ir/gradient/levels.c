@@ -1,6 +1,6 @@
 /* A recursive pipeline's level (ir/recursion.h) gets a second one for its reverse. That takes the
- * level's operands, with each output as it was before the call; then the adjoints of its outputs and
- * results; and gives those of the operands that are active. */
+ * level's operands, with each output as it was before the call; then the adjoints of its outputs
+ * and results; and gives those of the operands that are active. */
 #include "ir/gradient/reversal.h"
 #include "ir/passes/passes.h"
 #include "ir/recursion.h"
@@ -23,7 +23,8 @@ static bool mentions(const Op *op, const Value *stream)
     return false;
 }
 
-static Touch first_touch(Arena *arena, const Map *levels, const Region *region, const Value *stream);
+static Touch first_touch(Arena *arena, const Map *levels, const Region *region,
+                         const Value *stream);
 
 static Touch touch_of(Arena *arena, const Map *levels, const Op *op, const Value *stream)
 {
@@ -134,8 +135,8 @@ void prepare_levels(Derivation *derivation, PrimalLevels levels)
     }
 }
 
-static void add_parameter(Module *module, Entry *reverse, Formals *formals, const PrimalLevel *level,
-                          int model, ParameterKind kind)
+static void add_parameter(Module *module, Entry *reverse, Formals *formals,
+                          const PrimalLevel *level, int model, ParameterKind kind)
 {
     Parameter parameter = level->level->parameters.items[model];
     parameter.kind = kind;
@@ -153,9 +154,10 @@ static const Reverse *derive_level(Derivation *derivation, const PrimalLevel *le
 {
     Module *module = level->body->module;
     Reverse *reverse = NEW(derivation->arena, Reverse);
-    *reverse = (Reverse){level_create(module, arena_format(module->arena, "d_%s", level->level->name),
-                                      level->level->location),
-                         is_named, map_get(&derivation->reverses, level)};
+    *reverse =
+        (Reverse){level_create(module, arena_format(module->arena, "d_%s", level->level->name),
+                               level->level->location),
+                  is_named, map_get(&derivation->reverses, level)};
     map_set(derivation->arena, &derivation->reverses, level, reverse);
     Formals formals = {0};
     int count = operand_count_of(level);
@@ -234,7 +236,8 @@ void reverse_invoke(Reversal *v, const Rewriter *r, const Op *invoke)
             arguments.items[i] = before_call(v, r, invoke, x[i]);
     if (!add_seed_arguments(v, r, invoke, &arguments))
         return;
-    const Reverse *reverse = reverse_for(v, map_get(&v->derivation->levels, invoke->as.level), invoke);
+    const Reverse *reverse =
+        reverse_for(v, map_get(&v->derivation->levels, invoke->as.level), invoke);
     int next_stream = arguments.count;
     for (int i = 0; i < invoke->operand_count; i++) {
         if (!reverse->is_named[i] || x[i]->type != IR_STREAM)
@@ -245,8 +248,8 @@ void reverse_invoke(Reversal *v, const Rewriter *r, const Op *invoke)
     Value **next_result = ir_invoke(v->b, reverse->level, arguments)->results;
     for (int i = 0; i < invoke->operand_count; i++)
         if (reverse->is_named[i])
-            contribute(v, r, x[i],
-                       (Adjoint){x[i]->type == IR_STREAM ? arguments.items[next_stream++]
-                                                         : *next_result++,
-                                 .is_masked = true});
+            contribute(
+                v, r, x[i],
+                (Adjoint){x[i]->type == IR_STREAM ? arguments.items[next_stream++] : *next_result++,
+                          .is_masked = true});
 }

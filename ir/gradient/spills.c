@@ -145,7 +145,9 @@ static void cut_region(const Cutter *c, const Region *region)
         const Note *note = note_of(c, *value);
         if (note->weight <= most_free)
             continue;
-        int repeated = is_opaque(*value) ? store_cost : cost_of((*value)->op) * (gathers && !is_in_loop ? gathers : 1);
+        int repeated = is_opaque(*value)
+                           ? store_cost
+                           : cost_of((*value)->op) * (gathers && !is_in_loop ? gathers : 1);
         rise[0] += repeated;
         rise[note->place] += store_cost - repeated;
         rise[note->last_use <= count ? note->last_use : count + 1] -= store_cost;

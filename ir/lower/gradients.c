@@ -196,7 +196,8 @@ static Formals formals_of_level(Lowering *l, const Entry *level, Location call)
     Formals formals = {0};
     LIST_EACH (parameter, level->parameters) {
         if (parameter->kind == PARAMETER_VOUT) {
-            lowering_error(l, call, "a gradient cannot go through a recursive pipeline that filters");
+            lowering_error(l, call,
+                           "a gradient cannot go through a recursive pipeline that filters");
             break;
         }
         Formal formal = {value_type(parameter->type->scalar), .name = parameter->name};

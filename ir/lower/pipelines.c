@@ -227,7 +227,8 @@ static Stream compute_stream(Lowering *l, const Expr *expr)
         for (int axis = 0; input->handle && axis < AXES; axis++) {
             Value *so_far = result.extent[axis];
             if (input->extent[axis] != one)
-                result.extent[axis] = ir_select(b, ir_eq(b, so_far, one), input->extent[axis], so_far);
+                result.extent[axis] =
+                    ir_select(b, ir_eq(b, so_far, one), input->extent[axis], so_far);
         }
         result.rank = input->handle ? ir_max(b, result.rank, input->rank) : result.rank;
     }

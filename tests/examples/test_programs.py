@@ -63,5 +63,9 @@ class Programs(harness.TestCase):
     def test_local_laplacian(self):
         self.draws_the_same_everywhere("local_laplacian")
 
+    def test_fit_lens(self):
+        pictures = self.run_everywhere("fit_lens", 67)
+        self.assertEqual(pictures[0].shape, (67, 134))
+
     def test_sparse(self):
         self.run_everywhere("sparse", 1234)

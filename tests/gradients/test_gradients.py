@@ -1,0 +1,58 @@
+"""Gradients against finite differences, and their bits from one build and back end to another."""
+
+import os
+from pathlib import Path
+
+import differences
+import harness
+import numpy as np
+import programs
+
+CASES = Path(__file__).parent / "cases"
+PLAIN = {"-O0": ["cpu"]}
+EVERYWHERE = PLAIN | {"--schedule=eager=1": harness.backends()}
+
+# Optimising every case adds minutes of compiling, so SK_TEST_OPTIMISED=1 asks for that.
+BUILDS = EVERYWHERE if os.environ.get("SK_TEST_OPTIMISED") == "1" else PLAIN
+
+# A stencil, its border, the sum for its weights, and a constant's.
+FILTER = """
+// GRADIENT src w k: src=19x37 w=3
+kernel void filter(double src[][] : mirror, double w[], double k, out double dst<shapeof(src)>) {
+    int2 p = instance().xy;
+    dst = k * src[p.y - 1][p.x];
+    for (int i = 0; i < 3; i++) dst += w[i] * src[p.y][p.x + i - 1];
+}
+"""
+
+
+class Gradients(harness.TestCase):
+    def check(self, source, builds=BUILDS, exact=True):
+        self.assertEqual(differences.find_faults(source, self.folder, builds, exact), [])
+
+    def test_written_cases(self):
+        for path in sorted(CASES.glob("*.sk")):
+            with self.subTest(path.name):
+                self.check(path.read_text(), exact=path.stem != "lookups")
+
+    def test_generated_programs(self):
+        self.check(programs.make_source(range(3), is_affine=True))
+        self.check(programs.make_source(range(3, 5), is_affine=False), exact=False)
+
+    def test_the_bits_are_the_same_everywhere(self):
+        self.check(FILTER, EVERYWHERE)
+
+    def test_a_wrong_gradient_is_noticed(self):
+        source = """// GRADIENT x: x=4
+kernel void hidden(double x<>, out double y<>) { y = as_double(as_long(x) + 1); }"""
+        self.assertEqual(len(differences.find_faults(source, self.folder, PLAIN)), 1)
+
+    def test_skc_run(self):
+        source = """kernel void square(float g[][], float k, out float y<>) { y = k * g[0][1] * g[0][1]; }
+using slope = gradient(square, g, k);"""
+        np.save(self.folder / "g.npy", np.float32([[1, 2, 3]]))
+        np.save(self.folder / "seed.npy", np.float32([1, 2]))
+        arguments = ["slope", "g=g.npy", "k=5", "d_y=seed.npy", "d_g=out.npy"]
+        result = self.skc("run", "-O0", self.write("square.sk", source), *arguments, backend="cpu")
+        self.assertRegex(result.stdout, r"\b12\b")
+        self.assertEqual(np.load(self.folder / "out.npy").tolist(), [[0, 60, 0]])
