@@ -191,6 +191,7 @@ typedef struct {
 typedef struct {
     const char *name; /* of the kernel, or kernels joined by "_" once fused */
     int vout_count;
+    bool is_minor; /* a map with too little to do for fast variants to repay their code */
     const Vout *vouts;
 } StreamOperation;
 

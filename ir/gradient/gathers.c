@@ -18,6 +18,7 @@ static void gather_interior(const Gather *g)
     Builder *b = g->b;
     Value *position[AXES], *zero = ir_i32(b, 0);
     begin_map_over(b, g->t->draft->as.operation.name, g->extents, position);
+    b->region->owner->as.operation.is_minor = g->t->draft->as.operation.is_minor;
     Values sums = new_sums(b, g->layout);
     LIST_EACH (tap, g->taps)
         gather_tap(g->t, *tap, position, (Value *[]){zero, zero, zero, zero}, sums);
@@ -213,6 +214,7 @@ static void gather_border(const Gather *g)
     begin_map_over(
         b, arena_format(b->function->module->arena, "%s_border", g->t->draft->as.operation.name),
         (Value *[]){count, one, one, one}, number);
+    b->region->owner->as.operation.is_minor = true;
     find_border_element(g, number[0], position);
     Values sums = new_sums(b, g->layout);
     LIST_EACH (tap, g->taps) {

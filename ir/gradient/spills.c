@@ -8,6 +8,7 @@ enum {
     STORE_COST = 64,          /* in ops, for each element */
     STORE_COST_IN_LOOP = 512, /* for each turn, which also takes far more memory */
     GUESSED_TURNS = 16,
+    TAPS_FOR_A_REPEAT = 3,
     FREE_WEIGHT = 2,
     OPAQUE_WEIGHT = 1 << 24,
     ELSEWHERE = INT32_MAX,
@@ -130,14 +131,24 @@ static Values needed_values(const Cutter *c, const Region *region, int *op_count
     return values;
 }
 
+/* How often gathers compute an element's value. The unrolled taps of a patch share most of it. */
+static int count_repeats(Taps taps)
+{
+    int unrolled = 0;
+    LIST_EACH (tap, taps) {
+        if ((*tap)->kind == TAP_GATHER && (*tap)->path.count > 1)
+            return GUESSED_TURNS;
+        unrolled += (*tap)->kind == TAP_GATHER;
+    }
+    return 1 + unrolled / TAPS_FOR_A_REPEAT;
+}
+
 /* A cut at k computes again the ops after the first k. */
 static void cut_region(const Cutter *c, const Region *region)
 {
     bool is_in_loop = indices_around(c->arena, region).count > 0;
     int count = 0, best = 0, store_cost = is_in_loop ? STORE_COST_IN_LOOP : STORE_COST;
-    int gathers = 0;
-    LIST_EACH (tap, c->t->taps)
-        gathers += (*tap)->kind == TAP_GATHER ? ((*tap)->path.count > 1 ? GUESSED_TURNS : 1) : 0;
+    int repeats = is_in_loop ? 1 : count_repeats(c->t->taps);
     int most_free = is_in_loop ? OPAQUE_WEIGHT - 1 : FREE_WEIGHT;
     Values values = needed_values(c, region, &count);
     int64_t *rise = NEW_ARRAY(c->arena, int64_t, count + 2), cost = 0, least = INT64_MAX;
@@ -145,9 +156,7 @@ static void cut_region(const Cutter *c, const Region *region)
         const Note *note = note_of(c, *value);
         if (note->weight <= most_free)
             continue;
-        int repeated = is_opaque(*value)
-                           ? store_cost
-                           : cost_of((*value)->op) * (gathers && !is_in_loop ? gathers : 1);
+        int repeated = is_opaque(*value) ? store_cost : cost_of((*value)->op) * repeats;
         rise[0] += repeated;
         rise[note->place] += store_cost - repeated;
         rise[note->last_use <= count ? note->last_use : count + 1] -= store_cost;

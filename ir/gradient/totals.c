@@ -147,6 +147,7 @@ static void spread_totals(const Totals *s, Value *partial)
                          ? ir_assume(b, bound_of(s->t, variables.items[i]), 0, INT32_MAX)
                          : ir_i32(b, 1);
     begin_map_over(b, s->t->draft->as.operation.name, extents, position);
+    b->region->owner->as.operation.is_minor = true;
     Rewriter r = {.b = b};
     replace_all(&r, variables.items, position, variables.count);
     for (int axis = 0; axis < AXES; axis++) {
