@@ -1,7 +1,12 @@
 """How calls are recorded: constants, results, shapes, transforms, and what is refused."""
 
+import contextlib
+import io
+import os
+import runpy
 from pathlib import Path
 
+import harness
 import numpy as np
 from package_case import HOME
 from torch_case import OPTIONS, TestCase, needs_operators, sk, torch
@@ -104,6 +109,15 @@ class Recording(TestCase):
         )
         self.assert_refused("'y': torch.func", torch.func.vmap(kernels.add_to), x, x.clone())
         self.assert_refused("dual tensor", torch.func.jvp, kernels.square, (x,), (x,))
+
+    def test_the_example_recovers_the_lens(self):
+        main, printed = runpy.run_path(harness.EXAMPLES / "fit_lens.py")["main"], io.StringIO()
+        self.addCleanup(os.chdir, os.getcwd())
+        os.chdir(HOME)
+        with contextlib.redirect_stdout(printed):
+            main(67)
+        self.assertRegex(printed.getvalue(), r"step 400: k = -0\.(19|20)\d+,  0\.0[45]")
+        self.assertEqual((HOME / "fit_lens.pgm").read_bytes()[:10], b"P5\n134 67\n")
 
     def test_a_second_derivative_is_refused_only_when_it_is_taken(self):
         x = needy(1, 2)
