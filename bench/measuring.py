@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import package
 import torch
 from builds import Missing
 from libsk import Device, Invocation
@@ -100,6 +101,7 @@ class Session:
             os.environ["SK_PROFILE"] = str(self.trace)
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
         self.device, self.place = Device(build, backend), place
+        package.worker.update(build=build, backend=backend)
         self.row: Row | None = None
         self.trial: Trial
         self.reference: Tensor | None = None
@@ -149,9 +151,11 @@ class Session:
             wait_until_idle()
         return median_milliseconds(run_batch)
 
-    def invocation(self, task: Ours) -> Invocation:
+    def invocation(self, task: Ours) -> Any:
         trial = self.turn_to(task.row)
         self.reset_output()
+        if trial.ours:
+            return package.PythonInvocation(trial.ours, self.wait)
         return Invocation(self.device, task.library, task.row.workload.entry, trial)
 
     def time_ours(self, task: Ours) -> Timing:

@@ -15,6 +15,7 @@ from typing import Any
 import builds
 import cpu_peers
 import gpu_peers
+import package
 from builds import BUILD, BenchError, Built, Missing, Program
 from measuring import Ours, Rivals, Session
 from report import Report, time_of, trouble
@@ -105,6 +106,8 @@ class Rounds:
         targets = {row: row.target[1] for row in self.rows if row.target and has_peers}
         folders = [BUILD, *filter(None, [self.other_build])]
         self.build_all(folders, set(targets.values()), self.settings.jobs, builds.CACHE)
+        if any(row.workload.group == "gradients" for row in self.rows):
+            package.build()
         built = time.monotonic()
         slow = [Rivals(row, False) for row, name in targets.items() if name == "torch.compile"]
         self.fill_caches(BUILD, slow)

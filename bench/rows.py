@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from builds import BENCH, BenchError
 from workload import AWKWARD_LEEWAY, WORKLOADS, Target, Workload
 
-GROUPS = ("basics", "spellings", "imaging", "bytes", "numeric")
+GROUPS = ("basics", "spellings", "imaging", "bytes", "numeric", "gradients")
 SUFFIXES = {"full": "", "awkward": "-odd", "small": "-small"}
 
 

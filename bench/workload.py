@@ -54,6 +54,7 @@ class Trial:
     judged: Callable[[Tensor], Tensor] = lambda result: result  # what is compared, of any result
     outliers: float = 0  # the share of elements that may be further off
     initial: float | None = None  # of an output that is read too; any other starts as poison
+    ours: Peer | None = None  # calls through the Python package, in place of `arguments`
 
 
 def lazily(make: Callable[[], Call]) -> Call:
@@ -119,7 +120,7 @@ Maker = Callable[[Bench], Trial]
 class Workload:
     name: str
     group: str
-    source: Path | None  # None for a function of the runtime
+    source: Path | None  # None for a function of the runtime, or a trial with its own calls
     entry: str
     options: tuple[str, ...]
     make: Maker
