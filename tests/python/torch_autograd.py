@@ -1,9 +1,11 @@
 """How calls are recorded: constants, results, shapes, transforms, and what is refused."""
 
 import contextlib
+import gc
 import io
 import os
 import runpy
+import weakref
 from pathlib import Path
 
 import harness
@@ -92,6 +94,16 @@ class Recording(TestCase):
         x = needy(1, -2)
         self.assertEqual(gradients(kernels.saxpy(2, x, x).relu_(), x), [[3, 0]])
 
+    def test_tensors_are_freed_without_the_collector(self):
+        self.addCleanup(gc.enable)
+        gc.disable()
+        a, x = needy(2), needy(1, 2)
+        y = kernels.saxpy(a, x, x)
+        y.sum().backward()
+        watched = [weakref.ref(tensor) for tensor in (a, x, y, x.grad)]
+        del a, x, y
+        self.assertEqual([reference() for reference in watched], [None] * 4)
+
     def test_templates(self):
         x = needy([1, 2]).double()
         self.assertEqual(gradients(kernels.square(x), x), [[[2, 4]]])
@@ -108,6 +120,8 @@ class Recording(TestCase):
             torch.func.vmap(lambda a: kernels.saxpy(a, x, x))(x[0]), torch.stack([2 * x, 3 * x])
         )
         self.assert_refused("'y': torch.func", torch.func.vmap(kernels.add_to), x, x.clone())
+        self.assert_same(torch.func.functionalize(kernels.square)(x), x * x)
+        self.assert_refused("no tangent", torch.func.hessian(total), x)
         self.assert_refused("dual tensor", torch.func.jvp, kernels.square, (x,), (x,))
 
     def test_the_example_recovers_the_lens(self):

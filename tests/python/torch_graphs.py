@@ -117,6 +117,12 @@ class Graphs(TestCase):
                 self.assert_agrees(traced, lambda x, f=function: f(x).cumsum(0), shape)
             self.assertEqual(counter.frame_count, graphs)
 
+    def test_a_changing_constant_is_compiled_only_once_more(self):
+        call, x = compiled(lambda a, x: kernels.saxpy(a, x, x)), torch.ones(2, requires_grad=True)
+        for turn, a in enumerate([0.5, 1.5, 2.5, 3.5]):
+            with torch.compiler.set_stance("fail_on_recompile" if turn > 1 else "default"):
+                self.assertEqual(torch.autograd.grad(call(a, x)[0], x)[0].tolist(), [1 + a, 0])
+
     def test_templates_and_libraries_are_first_used_while_compiling(self):
         fresh = sk.load(SOURCE, options=OPTIONS)
         softmax = lambda x: sk.library("blas", options=OPTIONS).softmax(fresh.square(x))

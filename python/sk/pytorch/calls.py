@@ -10,7 +10,9 @@ from sk import _native
 from sk.errors import ArgumentError
 from sk.pytorch import forms, gradients, hooks, operators
 from sk.pytorch.forms import Form, Operands
-from sk.pytorch.signatures import Numbers, Parameter, parameters_of
+from sk.pytorch.signatures import Numbers, parameters_of
+
+_PAIRS = Numbers("float", (2,)), Numbers("double", (2,))
 
 
 class Recorded(torch.autograd.Function):
@@ -40,6 +42,10 @@ class Transformed(torch.autograd.Function):
         gradients.save(ctx, inputs[0], inputs[2:], inputs[1])
 
     @staticmethod
+    def jvp(context: Any, *_: Any) -> Any:
+        raise ArgumentError(f"{context.form.entry._origin.name}: a kernel gives no tangent")
+
+    @staticmethod
     def vmap(info: Any, axes: Any, form: Form, numbers: Sequence[Any], *read: Tensor) -> Any:
         if not info.batch_size:
             raise ArgumentError(f"{form.entry._origin.name}: vmap needs a batch that is not empty")
@@ -49,6 +55,9 @@ class Transformed(torch.autograd.Function):
         ]
         each = [evaluate(form, Operands(one, (), numbers)) for one in zip(*slices)]
         return tuple(map(torch.stack, zip(*each))), 0
+
+
+hooks.hide_from_compiler(Recorded.backward)
 
 
 def _is_stand_in(tensor: Tensor) -> bool:
@@ -65,6 +74,8 @@ def _is_recorded(tensors: Sequence[Tensor]) -> bool:
 
 def evaluate(form: Form, operands: Operands) -> tuple[Tensor, ...]:
     if hooks.is_transforming():
+        if torch._C._functorch.peek_interpreter_stack().key().name == "Functionalize":
+            return operators.call(form, operands)
         return Transformed.apply(form, tuple(operands.numbers), *operands.read)
     if _needs_operator(operands):
         return operators.call(form, operands)
@@ -74,6 +85,8 @@ def evaluate(form: Form, operands: Operands) -> tuple[Tensor, ...]:
 
 
 def _refuse_what_would_be_lost(form: Form, operands: Operands) -> None:
+    if not (operands.written or hooks.may_be_dual() or torch._C._is_tracing()):
+        return
     passed = [p for p, pattern in zip(form.parameters, form.patterns) if pattern == forms.WRITTEN]
     owners = [*(place.parameter for place in form.places), *passed]
     for parameter, tensor in zip(owners, (*operands.read, *operands.written)):
@@ -93,13 +106,17 @@ def _refuse_what_would_be_lost(form: Form, operands: Operands) -> None:
             )
 
 
-def _holds_complex(parameter: Parameter, argument: Any) -> bool:
-    return (
-        parameter.layout in (Numbers("float", (2,)), Numbers("double", (2,)))
-        and parameter.kind != "constant"
-        and isinstance(argument, Tensor)
-        and argument.is_complex()
-    )
+def _with_pairs_for_complex(entry: Any, bound: list[Any]) -> tuple[list[Any], list[Numbers]]:
+    """The arguments, and the types whose outputs are to be complex too."""
+    real, layouts = list(bound), []
+    for index, argument in enumerate(bound):
+        if isinstance(argument, Tensor) and argument.is_complex():
+            parameter = parameters_of(entry)[index]
+            if parameter.kind != "constant" and parameter.layout in _PAIRS:
+                layouts.append(parameter.layout)
+                plain = argument if parameter.is_output else argument.resolve_conj()
+                real[index] = torch.view_as_real(plain)
+    return real, layouts
 
 
 def _as_numbers(value: Any) -> Any:
@@ -119,13 +136,7 @@ def _can_trace_numbers() -> bool:
 
 def make(entry: Any, bound: list[Any]) -> Any:
     """`bound` has each parameter's argument, or None."""
-    complex_layouts, real = [], list(bound)
-    for index, (parameter, argument) in enumerate(zip(parameters_of(entry), bound)):
-        if _holds_complex(parameter, argument):
-            complex_layouts.append(parameter.layout)
-            real[index] = torch.view_as_real(
-                argument if parameter.is_output else argument.resolve_conj()
-            )
+    real, complex_layouts = _with_pairs_for_complex(entry, bound)
     form, operands = forms.flatten(entry, real)
     _refuse_what_would_be_lost(form, operands)
     gives_tensors = _is_recorded(operands.read) or hooks.is_transforming()

@@ -23,6 +23,7 @@ READ, WRITTEN, NUMBER = "read", "written", "number"
 ONE_ELEMENT = "one element"  # a tensor of any rank that is read as a scalar
 
 _NUMBERS = (float, int, *(getattr(torch, f"Sym{kind}", int) for kind in ("Int", "Float", "Bool")))
+_SYMBOLIC_FLOAT = getattr(torch, "SymFloat", None)
 
 
 class Operands(NamedTuple):
@@ -46,6 +47,20 @@ def _places(parameter: Parameter, pattern: Any, path: tuple[int, ...] = ()) -> I
             yield from _places(parameter, part, (*path, index))
 
 
+def _argument(pattern: Any, supply: dict[str, Iterator[Any]]) -> Any:
+    if type(pattern) is str:
+        return next(supply[pattern])
+    return pattern and tuple([_argument(part, supply) for part in pattern])
+
+
+def _as_numbers(pattern: Any, constant: Any) -> Any:
+    if isinstance(pattern, tuple):
+        return tuple(map(_as_numbers, pattern, constant))
+    if pattern is NUMBER:
+        return constant
+    return constant.item() if pattern is ONE_ELEMENT else constant.tolist()
+
+
 class Form:
     def __init__(self, entry: Any, patterns: tuple[Any, ...]) -> None:
         self.entry, self.patterns, self.parameters = entry, patterns, parameters_of(entry)
@@ -53,7 +68,10 @@ class Form:
         self.places = [place for pair in pairs for place in _places(*pair)]
         self.returned = [p for p, pattern in pairs if not p.is_read_only and pattern != WRITTEN]
         self._streams = [i for i, at in enumerate(self.places) if at.parameter.kind != "constant"]
-        self.has_tensor_constants = len(self._streams) < len(self.places)
+        self._tensor_constants = [
+            i for i, pair in enumerate(pairs) if pair[0].kind == "constant" and any(_places(*pair))
+        ]
+        self.has_tensor_constants = bool(self._tensor_constants)
 
     def device(self, operands: Operands) -> torch.device:
         """That of the results. Constants may be elsewhere than streams."""
@@ -63,27 +81,19 @@ class Form:
 
     def bind(self, operands: Operands, reads_constants: bool = False) -> list[Any]:
         """Each parameter's argument."""
-        read, written, numbers = map(iter, operands)
-
-        def argument(pattern: Any, is_read_now: bool) -> Any:
-            if pattern is NUMBER:
-                return next(numbers)
-            if pattern is READ:
-                return next(read).tolist() if is_read_now else next(read)
-            if pattern is ONE_ELEMENT:
-                return next(read).item() if is_read_now else next(read)
-            if pattern is WRITTEN:
-                return next(written)
-            return pattern and tuple([argument(part, is_read_now) for part in pattern])
-
-        return [
-            argument(pattern, reads_constants and parameter.kind == "constant")
-            for parameter, pattern in zip(self.parameters, self.patterns)
-        ]
+        read, written, numbers = operands
+        supply = {READ: iter(read), WRITTEN: iter(written), NUMBER: iter(numbers)}
+        supply[ONE_ELEMENT] = supply[READ]
+        bound = [_argument(pattern, supply) for pattern in self.patterns]
+        for index in self._tensor_constants if reads_constants else ():
+            bound[index] = _as_numbers(self.patterns[index], bound[index])
+        return bound
 
     def run(self, operands: Operands) -> tuple[Tensor, ...]:
         """The call itself. It gives a tensor for each stream and each block of a reduced value."""
         results = _native.run(self.entry, self.bind(operands, reads_constants=True))
+        if isinstance(results, Tensor):
+            return (results,)
         tensors = []
         for p, result in zip(self.returned, [results] if len(self.returned) < 2 else results):
             if isinstance(result, Tensor):
@@ -113,6 +123,11 @@ def _part_layout(layout: Layout | None, index: int) -> Layout | None:
     return parts_of(layout)[index] if layout and index < len(layout) else None
 
 
+def _is_changing_float(value: Any) -> bool:
+    """torch.compile would compile again for each of its values, unless it goes into a tensor."""
+    return type(value) is _SYMBOLIC_FLOAT and value.node.hint is not None
+
+
 class _Flattener:
     def __init__(self) -> None:
         self.read: list[Tensor] = []
@@ -120,6 +135,8 @@ class _Flattener:
         self.numbers: list[Any] = []
 
     def constant(self, value: Any, layout: Layout | None) -> Any:
+        if _is_changing_float(value):
+            value = torch.ones((), dtype=torch.float64, device="cpu") * value
         if isinstance(value, _NUMBERS):
             self.numbers.append(value)
             return NUMBER
@@ -137,27 +154,31 @@ class _Flattener:
             return self.constant(float(value), layout)
         return tuple([self.constant(v, _part_layout(layout, i)) for i, v in enumerate(value)])
 
-    def numbers_only(self, value: tuple[Any, ...]) -> Any:
-        count, pattern = len(self.read), self.constant(value, None)
-        if len(self.read) > count:
+    def numbers_only(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
             raise TypeError("PyTorch cannot follow a tensor in a shape or a range; use numbers")
-        return pattern
+        if isinstance(value, (tuple, list)):
+            return tuple(map(self.numbers_only, value))
+        if isinstance(value, _NUMBERS):
+            self.numbers.append(value)
+            return NUMBER
+        return self.constant(value, None)
 
     def argument(self, parameter: Parameter, value: Any) -> Any:
         if parameter.kind == "constant":
             return self.constant(value, parameter.layout)
         if not isinstance(parameter.layout, Numbers) and parameter.kind != "result":
             raise TypeError("PyTorch cannot record or trace a stream of structs")
+        if isinstance(value, Tensor):
+            (self.written if parameter.is_output else self.read).append(value)
+            return WRITTEN if parameter.is_output else READ
         if value is None and parameter.kind not in ("input", "gather"):
             return None
         if isinstance(value, tuple) and parameter.kind not in ("input", "gather"):
             return self.numbers_only(value)
         if parameter.is_output:
-            if not isinstance(value, Tensor):
-                raise TypeError("PyTorch cannot follow a write to what is not a tensor")
-            self.written.append(value)
-            return WRITTEN
-        self.read.append(value if isinstance(value, Tensor) else _copy_as_tensor(value))
+            raise TypeError("PyTorch cannot follow a write to what is not a tensor")
+        self.read.append(_copy_as_tensor(value))
         return READ
 
 

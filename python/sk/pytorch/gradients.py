@@ -63,7 +63,8 @@ def _as_argument(change: Any, parameter: Parameter) -> Any:
     """PyTorch may give any view, and the fast schedules want dense rows."""
     if parameter.kind == "constant":
         return change
-    return change.resolve_neg().to(parameter.layout.stored_dtype).contiguous()
+    dtype = parameter.layout.stored_dtype
+    return (change if change.dtype == dtype else change.to(dtype)).resolve_neg().contiguous()
 
 
 def _fitted(change: Any, shape: Sequence[int]) -> Tensor:
@@ -74,39 +75,61 @@ def _fitted(change: Any, shape: Sequence[int]) -> Tensor:
     return torch.stack([_fitted(part, shape[1:]) for part in parts_of(change)])
 
 
+def _change_of(place: forms.Place, tensor: Tensor, change: Any) -> Tensor:
+    """The part of a parameter's gradient that belongs to one tensor."""
+    if place.parameter.kind != "constant":
+        return change if tensor.dim() == change.dim() else change.reshape(tensor.shape)
+    for index in place.path:
+        change = parts_of(change)[index]
+    return _fitted(change, tensor.shape).to(tensor.device)
+
+
+class _Backward:
+    """All that depends only on the form, and on which tensors need a gradient."""
+
+    def __init__(self, form: Form, is_needed: tuple[bool, ...]) -> None:
+        needed = [place.parameter for place, needs in zip(form.places, is_needed) if needs]
+        names = tuple(dict.fromkeys(parameter.name for parameter in needed))
+        self.form, self.gradient = form, _gradient_of(form.entry, names)
+        self.reduces = any(parameter.kind == "constant" for parameter in needed)
+        self.result_of = [
+            names.index(place.parameter.name) if needs else None
+            for place, needs in zip(form.places, is_needed)
+        ]
+        self.inputs = [(i, p) for i, p in enumerate(form.parameters) if p.is_read_only]
+        returned = [f"d_{parameter.name}" for parameter in form.returned]
+        added = parameters_of(self.gradient)[len(self.inputs) : -len(names)]
+        self.seeds = [(returned.index(parameter.name), parameter) for parameter in added]
+
+    def arguments(self, operands: Operands, changes: Sequence[Tensor]) -> list[Any]:
+        bound, gathered = self.form.bind(operands), self.form.gather(changes)
+        return [
+            _spelt_out(bound[i], p, _iterator_shape(self.form, bound, gathered))
+            if p.kind == "iterator"
+            else bound[i]
+            for i, p in self.inputs
+        ] + [_as_argument(gathered[i], p) for i, p in self.seeds]
+
+    def results(self, arguments: list[Any]) -> Sequence[Any]:
+        """The entry's own call is quickest, but would give a constant's gradient as numbers."""
+        if not self.reduces:
+            results = self.gradient(*arguments)
+            return results if isinstance(results, tuple) else (results,)
+        from sk.pytorch.calls import evaluate
+
+        left_out = [None] * (len(parameters_of(self.gradient)) - len(arguments))
+        form, operands = forms.flatten(self.gradient, arguments + left_out)
+        return form.gather(evaluate(form, operands))
+
+
+_backward = functools.cache(_Backward)
+
+
 def backward(context: Any, changes: Sequence[Tensor], is_needed: Sequence[bool]) -> list[Any]:
     """From the gradient of each tensor that a call gave, that of each which it read, or None."""
-    from sk.pytorch.calls import evaluate
-
-    form, read = context.form, context.saved_tensors
-    needed = [place.parameter.name for place, needs in zip(form.places, is_needed) if needs]
-    names = tuple(dict.fromkeys(needed))
-    gradient = _gradient_of(form.entry, names)
-    bound, gathered = form.bind(Operands(read, (), context.numbers)), form.gather(changes)
-    arguments = [
-        _spelt_out(value, p, _iterator_shape(form, bound, gathered))
-        if p.kind == "iterator"
-        else value
-        for p, value in zip(form.parameters, bound)
-        if p.is_read_only
-    ]
-    seeds = {f"d_{p.name}": change for p, change in zip(form.returned, gathered)}
-    arguments += [
-        _as_argument(seeds[p.name], p) if p.is_read_only else None
-        for p in parameters_of(gradient)[len(arguments) :]
-    ]
-    reverse, operands = forms.flatten(gradient, arguments)
-    found = dict(zip(names, reverse.gather(evaluate(reverse, operands))))
-
-    def change_of(place: forms.Place, tensor: Tensor) -> Tensor:
-        change = found[place.parameter.name]
-        if place.parameter.kind != "constant":
-            return change if tensor.dim() == change.dim() else change.reshape(tensor.shape)
-        for index in place.path:
-            change = parts_of(change)[index]
-        return _fitted(change, tensor.shape).to(tensor.device)
-
+    plan, read = _backward(context.form, tuple(is_needed)), context.saved_tensors
+    results = plan.results(plan.arguments(Operands(read, (), context.numbers), changes))
     return [
-        change_of(place, tensor) if needs else None
-        for place, tensor, needs in zip(form.places, read, is_needed)
+        None if index is None else _change_of(place, tensor, results[index])
+        for place, tensor, index in zip(plan.form.places, read, plan.result_of)
     ]

@@ -1,5 +1,7 @@
 """What the native call path asks of PyTorch, in each of its versions from 1.13."""
 
+import functools
+import importlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -36,8 +38,12 @@ def _public_stream(index: int) -> int:
 current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _public_stream)
 
 
+def may_be_dual() -> bool:
+    return forward_state[level_name] >= 0
+
+
 def refuse_dual(tensor: Any) -> None:
-    if forward_state[level_name] >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+    if may_be_dual() and forward_ad.unpack_dual(tensor).tangent is not None:
         raise ValueError("it is a dual tensor, and a kernel gives no tangent; use detach()")
 
 
@@ -67,10 +73,13 @@ def is_tracing() -> bool:
     return is_ours or torch._C._is_tracing() or _is_faking() or _is_making_a_graph()
 
 
-def make_call(entry: Any, bound: list[Any]) -> Any:
-    from sk.pytorch import calls
+@functools.cache
+def _calls() -> Any:
+    return importlib.import_module("sk.pytorch.calls")
 
-    return calls.make(entry, bound)
+
+def make_call(entry: Any, bound: list[Any]) -> Any:
+    return _calls().make(entry, bound)
 
 
 def _write_nothing(tensors: Iterable[Any]) -> None:
@@ -83,7 +92,7 @@ def _write_nothing(tensors: Iterable[Any]) -> None:
 increment_versions = torch._C._increment_version if torch.__version__ >= "2.5" else _write_nothing
 
 
-def _hide_from_compiler(*functions: Any) -> None:
+def hide_from_compiler(*functions: Any) -> None:
     """Where a call is left out of a graph, torch.compile would compile what the call runs."""
     frames = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
     if frames and hasattr(frames, "set_code_exec_strategy"):
@@ -92,4 +101,4 @@ def _hide_from_compiler(*functions: Any) -> None:
             frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
 
 
-_hide_from_compiler(arrays.allocate, arrays.convert, Routine.__call__, make_call, refuse_dual)
+hide_from_compiler(arrays.allocate, arrays.convert, Routine.__call__, make_call, refuse_dual)
