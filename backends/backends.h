@@ -8,7 +8,8 @@
  * pieces that a launch needs; the .ptx and .cl files hold them all. */
 typedef struct {
     int target;
-    void (*print_prelude)(Text *out, const Module *module);
+    /* `needed` is the highest Launch.architecture of the program's kernels. */
+    void (*print_prelude)(Text *out, const Module *module, int needed);
     void (*print_table)(Text *out, const Op *table);
     void (*print_callee)(Text *out, const Module *module, const Subroutine *callee);
     void (*print_kernel)(Text *out, const Module *module, const Op *launch,
@@ -27,7 +28,7 @@ const char *table_name(Arena *arena, const Op *table);
 void print_device_kernel(Text *out, const Module *module, const DevicePrinter *printer,
                          const Op *launch, const LaunchInterface *interface);
 
-/* The whole .ptx or .cl file. */
+/* The whole .ptx or .cl file. The former leaves out launches that its architecture cannot run. */
 void print_device_file(Text *out, const Module *module, const DevicePrinter *printer);
 
 /* Asks for the CPU's kernels in further C files, which can be compiled side by side. */

@@ -31,13 +31,30 @@ static bool is_new(Names *names, const char *name)
     return names->count > known;
 }
 
+static bool is_in_file(const Module *module, const DevicePrinter *printer, const Op *op)
+{
+    return op->code == OP_LAUNCH && (op->as.launch->targets & printer->target) &&
+           (printer->target != TARGET_CUDA ||
+            op->as.launch->architecture <= ptx_architecture(module));
+}
+
+static int needed_architecture(const Module *module, const DevicePrinter *printer)
+{
+    int needed = 0;
+    LIST_EACH (function, module->functions)
+        REGION_WALK (op, (*function)->body)
+            if (is_in_file(module, printer, op) && op->as.launch->architecture > needed)
+                needed = op->as.launch->architecture;
+    return needed;
+}
+
 void print_device_file(Text *out, const Module *module, const DevicePrinter *printer)
 {
     Names printed = {.arena = arena_create()};
-    printer->print_prelude(out, module);
+    printer->print_prelude(out, module, needed_architecture(module, printer));
     LIST_EACH (function, module->functions) {
         REGION_WALK (op, (*function)->body) {
-            if (op->code != OP_LAUNCH || !(op->as.launch->targets & printer->target))
+            if (!is_in_file(module, printer, op))
                 continue;
             LaunchInterface interface = launch_interface(printed.arena, op);
             LIST_EACH (table, interface.tables)

@@ -64,6 +64,7 @@ typedef struct {
 extern const OpcodeInfo OPCODES[OPCODE_COUNT];
 
 typedef struct Subroutine Subroutine;
+typedef struct MatrixUnit MatrixUnit;
 typedef struct Op Op;
 typedef struct Region Region;
 
@@ -180,6 +181,7 @@ typedef struct {
     int threads;         /* in a group; 1 on the CPU */
     int resident_groups; /* how many should fit one GPU unit at once, or 0 */
     int simd;            /* CPU: the sk_simd that the code needs */
+    int architecture;    /* CUDA: the NN of the oldest sm_NN with its matrix unit, or 0 */
     bool is_optional;
 } Launch;
 
@@ -236,6 +238,10 @@ typedef union {
         int at[4]; /* where each block of the vector lies, in bytes from the pointer */
         int size;  /* of each in memory; a load of less than a block has one place for all */
     } blocks;      /* LOAD_BLOCKS, STORE_BLOCKS */
+    struct {
+        const MatrixUnit *unit;
+        int height, width;
+    } matrix; /* MATRIX_PRODUCT */
     DeviceFact device;
     Opcode update;    /* ARRAY_ATOMIC */
     const char *text; /* REQUIRE, PRINT, ASSERT; RESHAPE: where it is, to begin a message */

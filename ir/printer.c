@@ -1,5 +1,6 @@
 /* The IR as text, for --emit=ir, --print-after and tests. Values are numbered in order of
  * appearance, so the text does not depend on what was built and thrown away. */
+#include "ir/matrix_units.h"
 #include "ir/subroutine.h"
 
 #include <inttypes.h>
@@ -113,6 +114,12 @@ static void print_attributes(Printer *p, const Op *op)
     case OP_CALL: text_format(p->out, " @%s", as->call.callee->name); break;
     case OP_FOR:
     case OP_WHILE: text_put(p->out, as->is_fast ? " fast" : ""); break;
+    case OP_MATRIX_PRODUCT:
+        text_format(p->out, " %s x %s, %d x %d", MATRIX_FORMATS[as->matrix.unit->rows].name,
+                    MATRIX_FORMATS[as->matrix.unit->columns].name, as->matrix.height,
+                    as->matrix.width);
+        break;
+    case OP_GET_BLOCKS: text_put(p->out, as->number ? " transposed" : ""); break;
     case OP_INVOKE: text_format(p->out, " @%s", as->level->name); break;
     case OP_TEMPORARY: text_put(p->out, as->stream.is_stored ? " stored" : ""); break;
     case OP_DEVICE: text_format(p->out, " %s", DEVICE_FACTS[as->device]); break;

@@ -230,7 +230,11 @@ static sk_status cuda_compile(sk_context *context, const sk_kernel *kernel, Prog
     char *ptx = join_pieces(kernel->ptx);
     if (!ptx)
         return fail_for_host_memory();
-    sk_status status = load_function(context->state, ptx, kernel->name, program);
+    const CudaState *state = context->state;
+    /* An optional kernel may use instructions of a later GPU than the rest of its file. */
+    bool is_declined =
+        kernel->is_optional && number_after(ptx, ".target sm_") > state->architecture;
+    sk_status status = is_declined ? SK_OK : load_function(state, ptx, kernel->name, program);
     free(ptx);
     if (kernel->threads > program->thread_cap)
         program->handle = NULL;

@@ -115,8 +115,11 @@ static const char *define_program(HostFile *file, const DevicePrinter *printer, 
     const char *device = printer->target == TARGET_CUDA ? "ptx" : "opencl";
     Text text = {0};
     const char *pieces = arena_format(file->arena, "sk_prelude_%s", device);
+    int needed = printer->target == TARGET_CUDA ? launch->as.launch->architecture : 0;
+    if (needed)
+        pieces = arena_format(file->arena, "%s_sm%d", pieces, needed);
     if (is_new_definition(&file->common, pieces)) {
-        printer->print_prelude(&text, file->module);
+        printer->print_prelude(&text, file->module, needed);
         define_string(&file->code, pieces, &text);
     }
     for (int i = 0; i < interface->tables.count; i++) {

@@ -185,8 +185,9 @@ static const char *opencl_helpers(const Module *module)
     return map_get(&module->kernel_texts[0], module);
 }
 
-static void print_opencl_prelude(Text *out, const Module *module)
+static void print_opencl_prelude(Text *out, const Module *module, int needed)
 {
+    (void)needed;
     text_put(out,
              "#pragma OPENCL FP_CONTRACT OFF\n"
              "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n"

@@ -136,6 +136,8 @@ static void write_op(Writer *w, const Op *op)
     case OP_WARP_BARRIER: instruction(w, "bar.warp.sync -1"); break;
     case OP_FENCE: instruction(w, "fence.acq_rel.gpu"); break;
     case OP_SHUFFLE: write_shuffle(w, op); break;
+    case OP_MATRIX_PRODUCT: write_matrix_product(w, op); break;
+    case OP_GET_BLOCKS: write_get_blocks(w, op); break;
     case OP_BALLOT: {
         const char *vote = operand(w, op->operands[0]);
         instruction(w, "vote.sync.ballot.b32 %s, %s, -1", operand(w, op->results[0]), vote);
@@ -249,9 +251,10 @@ static const struct {
     const char *version;
 } TARGETS[] = {{70, "6.0"}, {75, "6.3"}, {80, "7.0"}, {86, "7.1"}, {89, "7.8"}, {90, "7.8"}};
 
-static int choose_target(const Module *module)
+static int choose_target(const Module *module, int needed)
 {
     int arch = module->options->arch ? module->options->arch : 75, chosen = 0;
+    arch = arch > needed ? arch : needed;
     while (chosen + 1 < COUNT_OF(TARGETS) && TARGETS[chosen + 1].arch <= arch)
         chosen++;
     return chosen;
@@ -259,13 +262,15 @@ static int choose_target(const Module *module)
 
 int ptx_architecture(const Module *module)
 {
-    return TARGETS[choose_target(module)].arch;
+    return TARGETS[choose_target(module, 0)].arch;
 }
 
-static void print_prelude(Text *out, const Module *module)
+static void print_prelude(Text *out, const Module *module, int needed)
 {
-    int chosen = choose_target(module);
-    text_format(out, ".version %s\n.target sm_%d\n.address_size 64\n", TARGETS[chosen].version,
+    int chosen = choose_target(module, needed);
+    /* sm_75 came before some of its matrix instructions. */
+    const char *version = needed && TARGETS[chosen].arch == 75 ? "6.5" : TARGETS[chosen].version;
+    text_format(out, ".version %s\n.target sm_%d\n.address_size 64\n", version,
                 TARGETS[chosen].arch);
     if (module->options->line_info) {
         text_put(out, ".file 1 \"");

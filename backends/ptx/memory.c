@@ -81,19 +81,18 @@ void write_array(Writer *w, const Op *op)
         write_zeroing(w, base, bytes);
 }
 
-static const char *element_address(Writer *w, const Op *op)
+const char *element_address(Writer *w, const Value *array, Value *index)
 {
-    const Array *array = &op->operands[0]->op->as.array;
-    int size = type_size(array->type);
+    int size = type_size(array->op->as.array.type);
     int64_t constant;
-    const Value *rest = split_constant(op->operands[1], &constant);
+    const Value *rest = split_constant(index, &constant);
     /* `rest` has no register if the host did the sum. */
     if (rest && (!map_get(&w->registers, rest) || constant < -MAX_OFFSET || constant > MAX_OFFSET ||
                  rest->facts.low + constant < INT32_MIN)) {
-        rest = op->operands[1];
+        rest = index;
         constant = 0;
     }
-    const char *base = operand(w, op->operands[0]);
+    const char *base = operand(w, array);
     if (!rest)
         return address_text(w, base, constant * size);
     const char *address = temporary(w, IR_I64);
@@ -119,7 +118,7 @@ void write_array_access(Writer *w, const Op *op)
     static const char *const SPACES[] = {"local", "shared", "global.nc"};
     const Array *array = &op->operands[0]->op->as.array;
     const char *space = SPACES[array->space], *suffix = bits_suffix(array->type),
-               *address = element_address(w, op);
+               *address = element_address(w, op->operands[0], op->operands[1]);
     if (array->type == IR_BOOL) {
         write_bool_access(w, op, space, address);
     } else if (op->code == OP_GET) {

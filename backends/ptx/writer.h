@@ -33,11 +33,15 @@ const char *unsigned_suffix(IrType type); /* u32, f32, ... */
 
 const char *update_suffix(Writer *w, Opcode update, IrType type); /* add.u32, min.s64, ... */
 
+const char *element_address(Writer *w, const Value *array, Value *index); /* in brackets */
+
 void write_arithmetic(Writer *w, const Op *op);
 void write_access(Writer *w, const Op *op);
 void write_atomic(Writer *w, const Op *op);
 void write_array(Writer *w, const Op *op);
 void write_array_access(Writer *w, const Op *op);
+void write_matrix_product(Writer *w, const Op *op);
+void write_get_blocks(Writer *w, const Op *op);
 void write_call(Writer *w, const Op *op);
 void write_callee_heading(Writer *w, Text *out);
 void write_argument_or_result(Writer *w, const Op *op);

@@ -35,6 +35,8 @@ typedef struct {
     int depth, unroll; /* turns that are staged together; turns that are emitted together */
     int resident_groups;
     bool is_wide; /* rows are aligned, and read 16 bytes at a time */
+    bool is_for_cuda;
+    const MatrixUnit *unit; /* that runs the sweep, or NULL; the patch is then a lane's sums */
 } Tiles;
 
 /* Tiles fitted to one nest, ready to be compared with others and emitted. */

@@ -44,7 +44,15 @@ Value *clamp_run(Builder *b, Value *start, Value *length, int run);
  */
 void bind_axis(Rewriter *r, const Axis *axis, Value *start, int offset, int run);
 
+/* Copies `first` onwards. With a `run` they are all inside the domain, in runs of that length. */
+Jam start_copies(const Tiler *t, int first, int count, int run);
+
 /* Emits a sweep for every copy, with its operands staged. */
 void run_sweep(const Tiler *t, Jam *jam, const Sweep *sweep);
+
+/* The same for tiles with a matrix unit, whose nest has one sweep. */
+void run_matrix_sweep(const Tiler *t, Jam *jam, Op *loop);
+int matrix_shared_bytes(const Nest *nest, Tiles tiles);
+int matrix_run(const Nest *nest, Tiles tiles, const Operand *operand); /* as Layout.run */
 
 #endif

@@ -2,6 +2,7 @@
  * nothing. */
 #include "ir/gpu/tiler.h"
 #include "ir/gpu/tiling.h"
+#include "ir/matrix_units.h"
 #include "ir/streams.h"
 
 enum { WARP_WIDTH = 8, MAX_SHARED_BYTES = 48 * 1024, ARRAY_SLACK = 64, MAX_FETCHED_WORDS = 64 };
@@ -52,6 +53,8 @@ void bind_axis(Rewriter *r, const Axis *axis, Value *start, int offset, int run)
 static int patch_run(Tiles tiles, int side)
 {
     int size = side == ROWS ? tiles.height : tiles.width;
+    if (tiles.unit)
+        return side == ROWS ? 1 : LANE_SUMS;
     return tiles.height == 1 ? 1 : size < RUN ? size : RUN;
 }
 
@@ -84,8 +87,7 @@ static int position_sides(const Nest *nest)
     return nest->kind == NEST_PRODUCT ? 2 : 1;
 }
 
-/* Copies `first` onwards. With a `run` they are all inside the domain, in runs of that length. */
-static Jam start_copies(const Tiler *t, int first, int count, int run)
+Jam start_copies(const Tiler *t, int first, int count, int run)
 {
     Builder *b = t->b;
     Jam jam = {b, NEW_ARRAY(b->arena, Rewriter, count), .count = count};
@@ -151,6 +153,8 @@ static bool stage_sweep(Jam *jam, Op *op)
     const Sweep *sweep = sweep_of(t->nest, op);
     if (op == t->nest->outer)
         run_search(t, jam);
+    else if (sweep && t->tiles.unit)
+        run_matrix_sweep(t, jam, op);
     else if (sweep)
         run_sweep(t, jam, sweep);
     return sweep || op == t->nest->outer;
@@ -182,7 +186,8 @@ static void finish_copies(const Tiler *t, const Jam *swept)
     }
 }
 
-/* A warp covers 8 x 4 threads, which needs the fewest distinct values from both operands. */
+/* A warp covers 8 x 4 threads, which needs the fewest distinct values from both operands; or
+ * 4 x 8, as a matrix unit has its sums. */
 static void place_thread(Tiler *t)
 {
     Builder *b = t->b;
@@ -190,13 +195,14 @@ static void place_thread(Tiler *t)
     Value *at[2] = {ir_with(b, OP_UREM, t->thread, tiles.threads_x), ir_i32(b, 0)};
     t->computes = ir_with(b, OP_LT, t->thread, (int64_t)tiles.threads_x * tiles.threads_y);
     if (tiles.threads_y > 1) {
-        int warps_across = tiles.threads_x / WARP_WIDTH;
+        int warp_width = tiles.unit ? BLOCK_SIDE / LANE_SUMS : WARP_WIDTH;
+        int warps_across = tiles.threads_x / warp_width;
         Value *lane = ir_with(b, OP_UREM, t->thread, WARP_SIZE),
               *warp = ir_with(b, OP_UDIV, t->thread, WARP_SIZE);
-        at[0] = ir_with(b, OP_MUL, ir_with(b, OP_UREM, warp, warps_across), WARP_WIDTH);
-        at[0] = ir_add(b, at[0], ir_with(b, OP_UREM, lane, WARP_WIDTH));
-        at[1] = ir_with(b, OP_MUL, ir_with(b, OP_UDIV, warp, warps_across), WARP_SIZE / WARP_WIDTH);
-        at[1] = ir_add(b, at[1], ir_with(b, OP_UDIV, lane, WARP_WIDTH));
+        at[0] = ir_with(b, OP_MUL, ir_with(b, OP_UREM, warp, warps_across), warp_width);
+        at[0] = ir_add(b, at[0], ir_with(b, OP_UREM, lane, warp_width));
+        at[1] = ir_with(b, OP_MUL, ir_with(b, OP_UDIV, warp, warps_across), WARP_SIZE / warp_width);
+        at[1] = ir_add(b, at[1], ir_with(b, OP_UDIV, lane, warp_width));
     }
     for (int side = 0; side < 2; side++)
         t->first_slot[side] = ir_with(b, OP_MUL, at[side], patch_run(tiles, side));
@@ -225,9 +231,10 @@ Value *launch_tiles(Builder *b, const Fitted *f, const Op *map)
 {
     const Nest *nest = f->nest;
     Launch launch = {.name = variant_name(b, map, f->tiles.name),
-                     .targets = TARGET_GPU,
+                     .targets = f->tiles.is_for_cuda ? TARGET_CUDA : TARGET_GPU,
                      .threads = f->tiles.threads,
                      .resident_groups = f->tiles.resident_groups,
+                     .architecture = f->tiles.unit ? f->tiles.unit->architecture : 0,
                      .is_optional = true};
     Value *counts[AXES], *work = estimate_work(b, map);
     count_groups(b, f, counts);
@@ -267,7 +274,8 @@ static Value *can_fetch(Builder *b, const Nest *nest, const Sweep *sweep, Tiles 
     LIST_EACH (o, sweep->operands)
         also(b, &holds,
              holds_runs(b, o->follows_turn ? &sweep->turns : &nest->sides[o->side],
-                        lay_out(nest, sweep, o, tiles).run));
+                        tiles.unit ? matrix_run(nest, tiles, o)
+                                   : lay_out(nest, sweep, o, tiles).run));
     return holds;
 }
 
@@ -275,6 +283,8 @@ static int shared_bytes(const Nest *nest, Tiles tiles, int *most_fetched)
 {
     int bytes = 0;
     *most_fetched = 0;
+    if (tiles.unit)
+        return matrix_shared_bytes(nest, tiles);
     LIST_EACH (sweep, nest->sweeps) {
         int fetched = 0;
         LIST_EACH (operand, sweep->operands) {
@@ -294,7 +304,7 @@ Fitted fit_tiles(Builder *b, const Nest *nest, Tiles tiles)
     tiles.threads = tiles.threads > patches ? tiles.threads : patches;
     while (((bytes = shared_bytes(nest, tiles, &fetched)) > MAX_SHARED_BYTES ||
             fetched > MAX_FETCHED_WORDS) &&
-           tiles.depth > 1)
+           tiles.depth > 1 && !tiles.unit)
         tiles.depth /= 2;
     if (bytes > MAX_SHARED_BYTES)
         return f;

@@ -28,6 +28,7 @@ static const Pass PASSES[] = {
     {"tables", upload_tables, false},
     {"promote", promote, false},
     {"pack", pack, true},
+    {"matrices", lower_matrices, false},
     {"flatten", flatten, false},
     {"legalise", legalise, false},
     {"shield", shield, false},

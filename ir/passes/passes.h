@@ -48,6 +48,9 @@ void expand(Function *function);
 /* Neighbouring accesses in GPU launches become wide ones. */
 void pack(Function *function);
 
+/* Joins become arithmetic, and OpenCL gets a copy of a launch that imitates its matrix unit. */
+void lower_matrices(Function *function);
+
 /* Subscripts become pointers; loads that may be from an iterator get both forms. */
 void flatten(Function *function);
 

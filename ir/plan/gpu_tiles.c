@@ -345,8 +345,10 @@ static bool add_tiles(Variants *variants, const Op *map, const Nest *nest, int a
     Builder *b = variants->b;
     Variants inner = begin_variants(variants, holds);
     Planner p = {&inner, map, axis, .nest = *nest, .size = region_size(map->regions[0])};
-    if (nest->kind == NEST_PRODUCT)
+    if (nest->kind == NEST_PRODUCT) {
         p.rank = survey_operation(b->arena, map, &nest->variance).rank;
+        plan_gpu_matrices(&inner, nest, p.rank);
+    }
     if (nest->kind == NEST_PRODUCT)
         add_products(&p);
     else if (nest->kind == NEST_SEARCH)

@@ -29,6 +29,9 @@ const char *why_store(Arena *arena, const Op *producer, Values outputs, Op *cons
  * nest, with the sweeps that were tiled. */
 bool plan_gpu_tiles(Variants *variants, const Op *map, Nest *nest);
 
+/* With --schedule=matrix=1, adds variants that run a product on matrix units. */
+void plan_gpu_matrices(Variants *variants, const Nest *nest, int rank);
+
 /* Returns whether the interior still has loops. */
 bool plan_gpu_patches(Variants *variants, const Op *map);
 void plan_small_products(Variants *variants, const Op *map, int side);

@@ -229,8 +229,10 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *ptx, unsigned count,
     *module = calloc(1, sizeof **module);
     REQUIRE(entry && *module);
     CUfunction function = &(*module)->function;
-    if (fake_is_idle())
+    if (fake_is_idle()) {
+        save_ptx("last", ptx);
         return CUDA_SUCCESS;
+    }
     REQUIRE(sscanf(entry, ".entry %15[^(](.param .align 8 .b8 block[%zu])", function->name,
                    &function->block_size) == 2);
     save_ptx(function->name, ptx);

@@ -1,0 +1,163 @@
+/* Products on matrix units. Each unit that takes the operands gets a few tiles, the newest unit
+ * first; a GPU that is too old for a launch declines it, and the host goes on to the next. */
+#include "ir/gpu/factors.h"
+#include "ir/gpu/tiler.h"
+#include "ir/plan/options.h"
+#include "ir/plan/plan.h"
+
+enum {
+    SHORTEST_SIDE = 32,
+    FEWEST_TURNS = 16,
+    FEWEST_FLOAT_TURNS = 128, /* so that the error stays well below twice a plain loop's */
+};
+
+typedef struct {
+    int warps[2], blocks[2]; /* of the tile and of each warp, by side */
+    int steps, resident_groups;
+} Shape;
+
+typedef struct {
+    const char *name, *when;
+    bool is_wide, needs_many; /* enough tiles for every multiprocessor */
+} Use;
+
+typedef struct {
+    Variants *variants;
+    const Op *map;
+    Nest nests[2]; /* narrow and wide */
+    Value *holds[2];
+    Factor factors[2];
+} Planner;
+
+enum { SHAPE_COUNT = 4 };
+
+/* For 16-bit and 8-bit operands; then for doubles, whose sums take twice the registers; then for
+ * floats, which have two sets of sums. Each list is in order of preference. */
+// clang-format off
+static const Shape SHAPES[][SHAPE_COUNT] = {
+    {{{2, 2}, {8, 8}, 2, 2}, {{2, 2}, {4, 4}, 2, 2}, {{4, 2}, {4, 8}, 1, 1}, {{2, 2}, {4, 4}, 1, 2}},
+    {{{4, 2}, {4, 8}, 1, 1}, {{2, 2}, {4, 4}, 2, 2}, {{4, 2}, {4, 8}, 1, 1}, {{2, 2}, {4, 4}, 1, 2}},
+    {{{4, 2}, {4, 8}, 2, 1}, {{2, 2}, {4, 4}, 2, 2}, {{4, 2}, {4, 8}, 2, 1}, {{2, 2}, {4, 4}, 2, 2}},
+};
+// clang-format on
+
+static const Use USES[SHAPE_COUNT] = {
+    {"matrix", "large aligned matrices", .is_wide = true, .needs_many = true},
+    {"small_matrix", "aligned matrices", .is_wide = true},
+    {"odd_matrix", "large matrices", .needs_many = true},
+    {"odd_small_matrix", "any alignment", .is_wide = false},
+};
+
+static Tiles tiles_for(const Builder *b, const Use *use, const MatrixUnit *unit)
+{
+    Shape shape = SHAPES[unit->rows == FORMAT_TF32 ? 2 : unit->rows == FORMAT_F64][use - USES];
+    int step = STEP_WORDS * MATRIX_FORMATS[unit->rows].per_word;
+    Tiles t = {use->name,
+               shape.warps[COLUMNS] * BLOCK_SIDE / LANE_SUMS,
+               shape.warps[ROWS] * BLOCK_SIDE,
+               .width = shape.blocks[COLUMNS] * LANE_SUMS,
+               .height = shape.blocks[ROWS],
+               .depth = shape.steps * step,
+               .resident_groups = schedule_option(b, "resident", shape.resident_groups),
+               .is_wide = use->is_wide,
+               .unit = unit};
+    override_size(b, t.name, "threads_x", &t.threads_x, 8, 16);
+    override_size(b, t.name, "threads_y", &t.threads_y, 16, 32);
+    override_size(b, t.name, "width", &t.width, 8, 16);
+    override_size(b, t.name, "height", &t.height, 4, 8);
+    override_size(b, t.name, "depth", &t.depth, step, 4 * step);
+    return t;
+}
+
+/* Specialising may change what the operands are, so it is checked that the formats still hold. */
+static void specialise_nest(Planner *p, int rank, bool is_wide)
+{
+    Builder *b = p->variants->b;
+    FormatInfo format = MATRIX_FORMATS[p->factors[ROWS].format];
+    Assumptions a = {.rank = rank, .x_multiple = is_wide ? RUN * format.per_word : 0};
+    a.aligns_only_in_loops = !stores_runs(&p->nests[is_wide]);
+    a.edges = KEEP_POSITION_EDGES | (is_wide ? TRUST_ROWS : 0);
+    Specialised special = specialise(b, p->map, a);
+    p->nests[is_wide] = find_nest(b->arena, special.draft, 0);
+    Factor own[2];
+    bool is_of_use =
+        !find_factors(&p->nests[is_wide], own) && own[ROWS].format == p->factors[ROWS].format &&
+        own[COLUMNS].format == p->factors[COLUMNS].format &&
+        (!is_wide || own[ROWS].operand.is_contiguous || own[COLUMNS].operand.is_contiguous);
+    p->holds[is_wide] = is_of_use ? special.holds : NULL;
+}
+
+static Value *is_worth_it(Builder *b, const Fitted *f, const Use *use)
+{
+    bool is_eager = schedule_option(b, "eager", 0);
+    int fewest = f->tiles.unit->rows == FORMAT_TF32 ? FEWEST_FLOAT_TURNS
+                 : is_eager                         ? 1
+                                                    : FEWEST_TURNS;
+    Value *turns = axis_length(b, &f->nest->sweeps.items[0].turns);
+    Value *holds = ir_le(b, ir_i64(b, fewest), turns);
+    for (int side = 0; side < 2; side++) {
+        int shortest = use->needs_many ? tile_span(f->tiles, side) / 2 + 1
+                       : is_eager      ? 2
+                                       : SHORTEST_SIDE;
+        also(b, &holds, ir_le(b, ir_i32(b, shortest), f->sides[side]));
+    }
+    if (use->needs_many && !is_eager)
+        also(b, &holds, ir_le(b, ir_extend(b, ir_device(b, DEVICE_UNITS)), f->groups));
+    return holds;
+}
+
+/* OpenCL imitates all units alike, so it needs only the newest. */
+static void add_tiles(const Planner *p, const Use *use, const MatrixUnit *unit, bool is_newest)
+{
+    Builder *b = p->variants->b;
+    Tiles tiles = tiles_for(b, use, unit);
+    if (!p->holds[use->is_wide] ||
+        tiles.width * tiles.height * region_size(p->map->regions[0]) > MAX_TILED_OPS)
+        return;
+    tiles.is_for_cuda = !is_newest;
+    if (!is_newest)
+        tiles.name = arena_format(b->arena, "%s_sm%d", tiles.name, unit->architecture);
+    Fitted f = fit_tiles(b, &p->nests[use->is_wide], tiles);
+    if (is_integer_constant(f.holds, 0))
+        return;
+    also(b, &f.holds, p->holds[use->is_wide]);
+    also(b, &f.holds, is_worth_it(b, &f, use));
+    if (!is_newest)
+        also(b, &f.holds, ir_device(b, DEVICE_IS_CUDA));
+    if (is_integer_constant(f.holds, 0))
+        return;
+    explain(b->function, f.nest->sweeps.items[0].outermost->location,
+            "GPU from sm_%d, %s: this loop runs on matrix units as %s, in tiles of %d by %d, %d "
+            "turns deep",
+            unit->architecture, use->when, MATRIX_FORMATS[unit->rows].name,
+            tile_span(f.tiles, ROWS), tile_span(f.tiles, COLUMNS), f.tiles.depth);
+    b->location = p->map->location;
+    begin_variant(p->variants, f.holds);
+    end_variant(p->variants, launch_tiles(b, &f, p->map));
+}
+
+void plan_gpu_matrices(Variants *variants, const Nest *nest, int rank)
+{
+    Builder *b = variants->b;
+    int newest = schedule_option(b, "matrix_arch", INT32_MAX);
+    if (!schedule_option(b, "matrix", 0))
+        return;
+    Planner p = {variants, nest->map, .nests = {*nest, *nest}};
+    const char *refusal = find_factors(nest, p.factors);
+    if (refusal) {
+        explain(b->function, nest->sweeps.items[0].outermost->location,
+                "GPU: this loop does not use matrix units, as %s", refusal);
+        return;
+    }
+    specialise_nest(&p, rank, false);
+    specialise_nest(&p, rank, true);
+    bool is_newest = true;
+    const MatrixUnit *unit = NULL;
+    while ((unit = next_matrix_unit(unit, p.factors[ROWS].format, p.factors[COLUMNS].format))) {
+        if (unit->architecture > newest)
+            continue;
+        for (int i = 0; i < SHAPE_COUNT; i++)
+            add_tiles(&p, &USES[i], unit, is_newest);
+        is_newest = false;
+    }
+}
