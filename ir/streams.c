@@ -26,6 +26,12 @@ bool is_declared_stored(const Value *stream)
     return defined_by(stream, OP_TEMPORARY) && stream->op->as.stream.is_stored;
 }
 
+bool may_overlap(Value *a, Value *b)
+{
+    return may_alias(a, b) ||
+           (defined_by(stream_root(a), OP_ARGUMENT) && defined_by(stream_root(b), OP_ARGUMENT));
+}
+
 bool describes_streams(const Op *op)
 {
     return op_has(op, PURE) || op->code == OP_TEMPORARY || op->code == OP_ITERATOR ||

@@ -10,6 +10,9 @@ Value *stream_root(Value *stream);
 /* Distinct parameters count as apart: the runtime has separated them, but for in-place use. */
 bool may_alias(Value *a, Value *b);
 
+/* The same, but an input may be used in place. */
+bool may_overlap(Value *a, Value *b);
+
 /* Whether it is a temporary marked `: stored`. */
 bool is_declared_stored(const Value *stream);
 

@@ -1,6 +1,6 @@
-/* Which subscripts name an element's own place is partly the host's to say, as it depends on ranks
- * and extents; and so is whether streams overlap. The search only weeds out what cannot pass. */
+/* The search only weeds out what cannot pass the host's tests of subscripts and overlap. */
 #include "ir/fusion/rows.h"
+#include "ir/analysis/own_place.h"
 #include "ir/analysis/variance.h"
 #include "ir/fusion/fusion.h"
 #include "ir/streams.h"
@@ -27,26 +27,13 @@ static int index_of(const Op *member, const Op *inner)
     return index;
 }
 
-static bool is_plain_subscript(const Value *subscript, int depth)
-{
-    const Op *op = subscript->op;
-    if (!op)
-        return is_integer_constant(subscript, 0) || position_axis(subscript) >= 0;
-    if (op->code == OP_SELECT)
-        return depth > 0 && is_uniform(op->operands[0]) &&
-               is_plain_subscript(op->operands[1], depth - 1) &&
-               is_plain_subscript(op->operands[2], depth - 1);
-    return op_has(op, EDGE_RULE | STRETCHES) && op->code != OP_IN_RANGE && depth > 0 &&
-           is_uniform(op->operands[1]) && is_uniform(op->operands[op->operand_count - 1]) &&
-           is_plain_subscript(op->operands[0], depth - 1);
-}
-
 static bool is_plain_access(const Op *access)
 {
     bool is_plain = is_integer_constant(access->operands[ACCESS_GUARD], 1) &&
                     is_constant(access->operands[ACCESS_OFFSET]);
     for (int axis = 0; axis < AXES; axis++)
-        is_plain &= is_plain_subscript(access->operands[ACCESS_X + axis], 2 * AXES);
+        is_plain &= may_be_own_place(access->operands[ACCESS_X + axis], axis) ||
+                    may_be_own_place(access->operands[ACCESS_X + axis], NO_AXIS);
     return is_plain;
 }
 
@@ -219,37 +206,12 @@ typedef struct {
     bool is_for_rows;
 } Merger;
 
-/* The host's test that `subscript` is the position on `axis`, or with `is_zero` that it is 0. */
-static Value *test_subscript(const Merger *m, const Value *subscript, int axis, bool is_zero)
-{
-    Builder *b = m->b;
-    Value *extent = is_zero ? ir_i32(b, 1) : m->extents[axis];
-    Value *is_single = ir_with(b, OP_EQ, extent, 1);
-    const Op *op = subscript->op;
-    for (int other = 0; other < AXES; other++)
-        if (subscript == m->position[other])
-            return other == axis && !is_zero
-                       ? ir_bool(b, true)
-                       : ir_and(b, is_single, ir_with(b, OP_EQ, m->extents[other], 1));
-    if (op && op->code == OP_SELECT && is_uniform(op->operands[0])) {
-        Value *if_true = test_subscript(m, op->operands[1], axis, is_zero);
-        return ir_select(b, op->operands[0], if_true,
-                         test_subscript(m, op->operands[2], axis, is_zero));
-    }
-    if (is_uniform(subscript))
-        return ir_and(b, is_single, ir_with(b, OP_EQ, (Value *)subscript, 0));
-    if (!op || !op_has(op, EDGE_RULE | STRETCHES))
-        return ir_bool(b, false);
-    Value *is_idle = op_has(op, STRETCHES) ? ir_eq(b, op->operands[1], op->operands[2])
-                                           : ir_le(b, extent, op->operands[1]);
-    Value *passes = ir_and(b, is_idle, test_subscript(m, op->operands[0], axis, is_zero));
-    return ir_or(b, passes, ir_and(b, is_single, ir_with(b, OP_EQ, op->operands[1], 1)));
-}
-
 static void assume_own_place(Merger *m, const Place *place, bool for_rows)
 {
+    Placement placement = {m->b, m->position, m->extents};
     for (int axis = 0; axis < AXES; axis++)
-        also(m->b, &m->holds, test_subscript(m, place->at[axis], axis, for_rows && axis == 0));
+        also(m->b, &m->holds,
+             test_own_place(&placement, place->at[axis], for_rows && !axis ? NO_AXIS : axis));
 }
 
 static bool merge_access(Rewriter *r, Op *op)
@@ -316,18 +278,12 @@ static void assume_same_rows(Rewriter *host, Merger *m, const Op *member)
     }
 }
 
-static bool are_parameters(Value *first, Value *second)
-{
-    return defined_by(stream_root(first), OP_ARGUMENT) &&
-           defined_by(stream_root(second), OP_ARGUMENT);
-}
-
 /* Rows now run at their own pace, so memory that one writes must be no other's to use. Parameters
  * that overlap are the same view, as the runtime has separated all others. */
 static void assume_apart(Merger *m, const Op *map, const Op *store, const Op *other)
 {
     Value *target = store->operands[ACCESS_STREAM], *stream = other->operands[ACCESS_STREAM];
-    if (!may_alias(target, stream) && !(other->code == OP_LOAD && are_parameters(target, stream)))
+    if (!(other->code == OP_LOAD ? may_overlap : may_alias)(target, stream))
         return;
     bool is_same_view =
         target == stream || (defined_by(target, OP_ARGUMENT) && defined_by(stream, OP_ARGUMENT));

@@ -13,8 +13,27 @@ typedef struct {
     Arena *arena;
     Map uses;
     Map chained; /* a chain's member to the bool that says whether its one launch ran */
-    Map moved;   /* the ops between members, which went ahead of that launch */
+    Map moved;   /* the ops between members, which went ahead; and a span's, once planned */
+    Map spans;   /* by their first ops, until they are planned */
 } Expansion;
+
+static bool try_span(Rewriter *r, Expansion *e, Op *first)
+{
+    const Span *span = map_get(&e->spans, first);
+    if (!span || map_get(&e->chained, first))
+        return false;
+    map_set(e->arena, &e->spans, first, NULL);
+    REGION_WALK (op, span->loop->regions[0])
+        if (op->code == OP_MAP && !affords_variants(e->budget, op))
+            return false;
+    /* A chain must not reach out of the span. */
+    SPAN_EACH (op, span)
+        map_set(e->arena, &e->chained, op, ir_bool(r->b, false));
+    plan_span(r, span);
+    SPAN_EACH (op, span)
+        map_set(e->arena, &e->moved, op, op);
+    return true;
+}
 
 static void try_row_chain(Rewriter *r, Expansion *e, Op *first)
 {
@@ -50,12 +69,14 @@ static bool expand_operation(Rewriter *r, Op *op)
 {
     Builder *b = r->b;
     Expansion *e = r->context;
+    if (map_get(&e->moved, op) || try_span(r, e, op))
+        return true;
     if (op->code == OP_SORT) {
         expand_sort(b, op, rewritten_all(r, op->operands, op->operand_count));
         return true;
     }
     if (!is_stream_operation(op))
-        return map_get(&e->moved, op) != NULL;
+        return false;
     b->schedules_plainly = b->function->module->options->plain || !affords_variants(e->budget, op);
     int64_t earlier_ops = b->op_count;
     if (!b->schedules_plainly && !map_get(&e->chained, op) && schedule_option(b, "fuse", 1))
@@ -74,6 +95,9 @@ void expand(Function *function)
 {
     Expansion e = {module_budget(function->module), .arena = arena_create()};
     e.uses = find_uses(e.arena, function);
+    Builder asker = {.function = function};
+    if (!function->module->options->plain && schedule_option(&asker, "fuse", 1))
+        e.spans = find_spans(e.arena, function, &e.uses);
     explain_traffic(function);
     if (e.budget)
         rewrite_function(function, expand_operation, &e);

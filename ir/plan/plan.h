@@ -4,6 +4,7 @@
 
 #include "ir/analysis/nest.h"
 #include "ir/fusion/rows.h"
+#include "ir/fusion/slices.h"
 #include "ir/plan/variants.h"
 
 /* Emits every launch of a draft map, and the host's tests that choose among them. */
@@ -14,6 +15,9 @@ void plan_map_or_split(Builder *b, const Op *map);
 
 /* Emits the launches that do a whole chain at once, and gives the bool "one of them ran". */
 Value *plan_rows(Rewriter *r, const RowChain *chain);
+
+/* Emits a span: its one launch, and where that does not run, its members by `r`'s hook. */
+void plan_span(Rewriter *r, const Span *span);
 
 /* For --explain: an entry's launches, temporaries and the bytes that they move. */
 void explain_traffic(Function *function);

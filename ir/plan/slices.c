@@ -1,0 +1,173 @@
+/* Whether a span runs as one launch. The host first goes through it without launching anything,
+ * which tests every turn's shapes and finds what the swapped streams end up as. */
+#include "ir/gpu/slices.h"
+#include "ir/analysis/own_place.h"
+#include "ir/folds/grid.h"
+#include "ir/plan/options.h"
+#include "ir/plan/plan.h"
+#include "ir/streams.h"
+#include "ir/transform/assumptions.h"
+
+enum {
+    MOST_STEPS = 1 << 16,      /* a launch cannot be interrupted */
+    MOST_ITEMS = 1 << 16,      /* of one map in a slice */
+    MOST_LONE_WORK = 1 << 19, /* ops of one map in a slice, which take about as long as a launch */
+};
+
+typedef struct {
+    const Slicing *slicing;
+    Value *holds, *steps; /* variables */
+    Value *fills_device;
+} Rehearsal;
+
+static void require(Builder *b, const Rehearsal *rehearsal, Value *condition)
+{
+    ir_set_variable(b, rehearsal->holds,
+                    ir_and(b, ir_get_variable(b, rehearsal->holds), condition));
+}
+
+static Value *are_apart(Builder *b, Value *first, Value *second)
+{
+    return ir_not(b, ir_op(b, OP_OVERLAPS, IR_BOOL, VALUES(first, second), NULL));
+}
+
+static Value *test_map(Rewriter *r, const Rehearsal *rehearsal, Op *map)
+{
+    Builder *b = r->b;
+    const Slicing *slicing = rehearsal->slicing;
+    const Span *span = slicing->span;
+    const Op *draft = draft_op(&(Rewriter){.b = b, .outer = r}, map);
+    Placement placement = {b, draft->regions[0]->arguments.items, draft->operands};
+    Value *items = product_of(b, draft->operands, span->axes);
+    Value *holds = ir_with(b, OP_LE, items, MOST_ITEMS);
+    int most_items = span->has_inner_loops ? 0 : MOST_LONE_WORK / (1 + region_size(map->regions[0]));
+    also(b, &holds, ir_or(b, rehearsal->fills_device, ir_with(b, OP_LE, items, most_items)));
+    for (int axis = span->axes; axis < AXES; axis++)
+        also(b, &holds, ir_eq(b, draft->operands[axis], slicing->extents[axis]));
+    REGION_WALK (op, draft->regions[0]) {
+        bool is_known = false; /* to be only read */
+        LIST_EACH (stream, span->read)
+            is_known |= is_access(op) && op->operands[ACCESS_STREAM] == rewritten(r, *stream);
+        for (int axis = span->axes; axis < AXES && is_access(op) && !is_known; axis++)
+            also(b, &holds, test_own_place(&placement, op->operands[ACCESS_X + axis], axis));
+    }
+    return holds;
+}
+
+static bool rehearse_op(Rewriter *r, Op *op)
+{
+    Builder *b = r->b;
+    const Rehearsal *rehearsal = r->context;
+    if (op->code == OP_MAP) {
+        Value *steps = ir_get_variable(b, rehearsal->steps);
+        ir_set_variable(b, rehearsal->steps, ir_with(b, OP_ADD, steps, 1));
+        require(b, rehearsal, ir_with(b, OP_LT, steps, MOST_STEPS));
+        require(b, rehearsal, test_map(r, rehearsal, op));
+    } else if (op->code == OP_COPY) {
+        for (int i = 0; i < 2; i++)
+            require(b, rehearsal, fits_slot(b, rehearsal->slicing, rewritten(r, op->operands[i])));
+    } else if (op->code == OP_SNAPSHOT) {
+        Value *stream = rewritten(r, op->operands[0]);
+        require(b, rehearsal, ir_not(b, ir_query(b, stream, STREAM_IS_ITERATOR, 0)));
+        for (int i = 1; i < op->operand_count; i++)
+            require(b, rehearsal, are_apart(b, stream, rewritten(r, op->operands[i])));
+        replace(r, op->results[0], stream);
+    } else {
+        return op->code == OP_RELEASE && defined_by(op->operands[0], OP_SNAPSHOT);
+    }
+    return true;
+}
+
+/* What can be tested before the span begins. */
+static Value *test_streams(Rewriter *r, const Slicing *slicing)
+{
+    Builder *b = r->b;
+    const Span *span = slicing->span;
+    Value *holds = ir_bool(b, true), *first = rewritten(r, span->slots.items[0].stream);
+    Values streams = {0};
+    LIST_EACH (slot, span->slots) {
+        Value *stream = rewritten(r, slot->stream);
+        also(b, &holds, fits_slot(b, slicing, stream));
+        Value *rank = ir_query(b, stream, STREAM_RANK, 0);
+        also(b, &holds, ir_eq(b, rank, ir_query(b, first, STREAM_RANK, 0)));
+        LIST_PUSH(b->arena, streams, stream);
+    }
+    LIST_EACH (stream, span->written)
+        LIST_PUSH(b->arena, streams, rewritten(r, *stream));
+    int written = streams.count;
+    LIST_EACH (stream, span->read)
+        LIST_PUSH(b->arena, streams, rewritten(r, *stream));
+    for (int i = 0; i < written; i++)
+        for (int k = i + 1; k < streams.count; k++)
+            if (may_overlap(streams.items[i], streams.items[k]))
+                also(b, &holds, are_apart(b, streams.items[i], streams.items[k]));
+    return holds;
+}
+
+/* The results of the members, as `r` has them; or with no `r`, zeros. */
+static Values results_of_span(Builder *b, const Rewriter *r, const Span *span)
+{
+    Values results = {0};
+    SPAN_EACH (op, span)
+        for (int i = 0; i < op->result_count && !map_get(&span->goes_ahead, op); i++)
+            LIST_PUSH(b->arena, results,
+                      r ? rewritten(r, op->results[i]) : ir_zero(b, op->results[i]->type));
+    return results;
+}
+
+/* Gives the members' results, and then whether the launch ran. */
+static Value **try_launch(Rewriter *r, const Span *span, const char *name)
+{
+    Builder *b = r->b;
+    Slicing slicing = plan_slicing(r, span, name);
+    Value *is_gpu = ir_not(b, ir_device(b, DEVICE_IS_CPU));
+    ir_begin_if(b, ir_and(b, is_gpu, is_above(b, slicing.taken, 0)));
+    Rehearsal rehearsal = {&slicing, .holds = ir_variable(b, test_streams(r, &slicing))};
+    rehearsal.steps = ir_variable(b, ir_i32(b, 0));
+    rehearsal.fills_device = ir_le(b, ir_device(b, DEVICE_UNITS), slicing.count);
+    if (schedule_option(b, "eager", 0))
+        rehearsal.fills_device = ir_bool(b, true);
+    Rewriter host = {b, rehearse_op, &rehearsal, .outer = r};
+    SPAN_EACH (op, span)
+        if (!map_get(&span->goes_ahead, op))
+            rewrite_op(&host, op);
+    b->location = span->loop->location;
+    ir_begin_if(b, ir_get_variable(b, rehearsal.holds));
+    Values streams = rewritten_all(&host, span->results.items, span->results.count);
+    Value *ran = launch_slices(r, &slicing, streams);
+    ir_next_region(b, VALUES(ran));
+    ran = ir_end(b, VALUES(ir_bool(b, false)))[0];
+
+    Values results = results_of_span(b, &host, span), none = results_of_span(b, NULL, span);
+    LIST_PUSH(b->arena, results, ran);
+    LIST_PUSH(b->arena, none, ir_bool(b, false));
+    ir_next_region(b, results);
+    return ir_end(b, none);
+}
+
+void plan_span(Rewriter *r, const Span *span)
+{
+    Builder *b = r->b;
+    const char *name = NULL;
+    REGION_WALK (op, span->loop->regions[0])
+        name = op->code == OP_MAP && !name ? variant_name(b, op, "sliced") : name;
+    explain(b->function, span->loop->location,
+            "GPU: all turns of this loop are one launch that keeps each %s on the chip, if it has "
+            "at most %d elements",
+            span->axes == 1 ? "row" : "plane", longest_slice(span));
+    SPAN_EACH (op, span)
+        if (map_get(&span->goes_ahead, op))
+            copy_op(r, op);
+    int count = results_of_span(b, NULL, span).count;
+    Value **rehearsed = try_launch(r, span, name);
+
+    ir_begin_if(b, rehearsed[count]);
+    ir_next_region(b, (Values){rehearsed, count, 0});
+    SPAN_EACH (op, span)
+        if (!map_get(&span->goes_ahead, op))
+            rewrite_op(r, op);
+    Value **results = ir_end(b, results_of_span(b, r, span));
+    SPAN_EACH (op, span)
+        for (int i = 0; i < op->result_count && !map_get(&span->goes_ahead, op); i++)
+            replace(r, op->results[i], *results++);
+}
