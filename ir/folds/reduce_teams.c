@@ -9,7 +9,10 @@
 #include "ir/gpu/tiling.h"
 #include "ir/plan/options.h"
 
-enum { GPU_THREAD_BITS = 20 }; /* more threads than this only add partial results */
+enum {
+    GPU_THREAD_BITS = 20, /* more threads than this only add partial results */
+    LIGHT_ELEMENT = 16,   /* ops */
+};
 
 typedef struct {
     const Reduction *reduction;
@@ -193,6 +196,10 @@ Parts share_rows(const Reduction *r, const char *suffix, int width, int batch)
     Value *team_count = ir_mul(b, part_count, product_of(b, r->target, AXES));
     Value *threads = ir_binary(b, OP_SHL, team_count, ir_add(b, t.lane_bits, t.warp_bits));
     Job job = reduction_job(r, suffix, TARGET_GPU, parts);
+    /* Left to itself, NVIDIA's assembler spills a tree's registers to fit one more group. */
+    bool is_light = f->size <= 8 && region_size(f->element) <= LIGHT_ELEMENT;
+    if (!f->any_order)
+        job.resident_groups = !is_light ? 1 : width > 1 ? 4 : 2;
     Group group = begin_groups(b, job, divide_up_by(b, threads, GROUP_THREADS));
 
     Values shared = tuple_array(f, SPACE_SHARED, GROUP_WARPS);

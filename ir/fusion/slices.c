@@ -1,5 +1,6 @@
 /* The loop decides which streams get slots: those that it swaps, or both reads and writes. The span
- * then grows in both directions while it stays valid. What depends on shapes is left to the host. */
+ * then grows in both directions while it stays valid. What depends on shapes is left to the host.
+ */
 #include "ir/fusion/slices.h"
 #include "ir/analysis/nest.h"
 #include "ir/analysis/own_place.h"
@@ -68,8 +69,9 @@ static void survey_map(Search *s, const Op *map)
 static bool can_run_on_device(const Search *s, const Op *op)
 {
     switch (op->code) {
-    case OP_RELEASE: return is_inside(s, op->operands[0]) && op->operands[0]->op &&
-                            !op->operands[0]->op->region_count;
+    case OP_RELEASE:
+        return is_inside(s, op->operands[0]) && op->operands[0]->op &&
+               !op->operands[0]->op->region_count;
     case OP_QUERY:
         return !is_inside(s, op->operands[0]) || op->as.query.fact == STREAM_EXTENT ||
                op->as.query.fact == STREAM_RANK;
@@ -196,7 +198,8 @@ static Search survey_span(Arena *arena, Op *first, Op *loop, Op *last)
 {
     Search s = {arena, {first, loop, last, .axes = 1}, .is_valid = true};
     Span *span = &s.span;
-    SPAN_EACH (op, span) {
+    SPAN_EACH(op, span)
+    {
         if (describes_streams(op) && needs_nothing_inside(&s, op)) {
             map_set(arena, &span->goes_ahead, op, op);
             continue;
@@ -206,9 +209,9 @@ static Search survey_span(Arena *arena, Op *first, Op *loop, Op *last)
     }
     if (s.is_valid)
         sort_streams(&s);
-    SPAN_EACH (op, span)
-        if (s.is_valid && map_get(&s.is_inside, op))
-            check_op(&s, op);
+    SPAN_EACH(op, span)
+    if (s.is_valid && map_get(&s.is_inside, op))
+        check_op(&s, op);
     s.is_valid &= span->axes <= 2 && span->element_size && span->element_size <= MAX_ELEMENT_SIZE &&
                   memory_size(span->type) >= 4;
     return s;
@@ -256,7 +259,8 @@ static void add_neighbours(Search *s, Op *const *earlier, int count)
 
 static bool is_overwritten_first(const Search *s, Value *stream)
 {
-    SPAN_EACH (op, &s->span) {
+    SPAN_EACH(op, &s->span)
+    {
         if (!map_get(&s->is_inside, op) || !contains_value(used_streams(s->arena, op), stream))
             continue;
         if (op->code == OP_COPY)
@@ -276,11 +280,12 @@ static void find_lives(Search *s, const Map *uses)
                          slot->stream->region == span->loop->parent && holds_op(s, own->first);
         slot->is_overwritten = is_overwritten_first(s, slot->stream);
         slot->is_needed = !slot->is_fresh || !holds_op(s, own->last);
-        SPAN_EACH (op, span)
-            slot->is_needed |= op_has(op, VIEW) && op->operands[0] == slot->stream;
+        SPAN_EACH(op, span)
+        slot->is_needed |= op_has(op, VIEW) && op->operands[0] == slot->stream;
         all_are_needed &= slot->is_needed;
     }
-    SPAN_EACH (op, span) {
+    SPAN_EACH(op, span)
+    {
         for (int i = 0; i < op->result_count && !all_are_needed; i++) {
             const Uses *own = map_get(uses, op->results[i]);
             if (own && map_get(&s->is_inside, op) &&

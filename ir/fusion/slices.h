@@ -7,9 +7,9 @@
 
 typedef struct {
     Value *stream;
-    bool is_fresh;   /* it is all zeros when the span begins */
+    bool is_fresh;       /* it is all zeros when the span begins */
     bool is_overwritten; /* by the first member that uses it */
-    bool is_needed;  /* afterwards, by this name */
+    bool is_needed;      /* afterwards, by this name */
 } Slot;
 
 /* The loop, with the neighbouring maps and copies that use its streams. */

@@ -1,6 +1,6 @@
 /* Every thread runs the pipeline's own code, in which a slotted stream is the place of its slot, so
- * a swap is an exchange of two numbers. A map or a copy is a loop that the threads share, and then a
- * barrier. */
+ * a swap is an exchange of two numbers. A map or a copy is a loop that the threads share, and then
+ * a barrier. */
 #include "ir/gpu/slices.h"
 #include "ir/analysis/variance.h"
 #include "ir/folds/grid.h"
@@ -52,7 +52,8 @@ Slicing plan_slicing(Rewriter *r, const Span *span, const char *name)
     Value *groups = ir_with(b, OP_MUL, ir_device(b, DEVICE_UNITS), GROUPS_FOR_A_UNIT);
     most = ir_narrow(b, ir_min(b, most, ir_divide_up(b, count, ir_extend(b, groups))));
     /* A power of two of them is likelier to keep all the threads busy. */
-    Value *taken = power_of_two(b, ir_with(b, OP_SUB, ceil_log2(b, ir_with(b, OP_ADD, most, 1)), 1));
+    Value *taken =
+        power_of_two(b, ir_with(b, OP_SUB, ceil_log2(b, ir_with(b, OP_ADD, most, 1)), 1));
     Value *fits = ir_and(b, is_above(b, most, 0), ir_with(b, OP_LE, count, INT32_MAX / 2));
     s.taken = ir_select(b, fits, taken, ir_i32(b, 0));
     s.length = ir_narrow(b, length);
@@ -92,7 +93,8 @@ static void begin_items_of(Slicer *s, Value *const extents[AXES], Value *positio
         item = as_subscript(b, rest, 1);
     }
     s->slice = item;
-    split_index(b, ir_add(b, s->first, item), slicing->extents + axes, AXES - axes, position + axes);
+    split_index(b, ir_add(b, s->first, item), slicing->extents + axes, AXES - axes,
+                position + axes);
 }
 
 static void end_items_of(const Slicer *s)
@@ -113,7 +115,8 @@ static Value *slot_index(const Slicer *s, const Place *place)
     if (place->guard)
         at = ir_select(b, place->guard, at, s->group.thread);
     int scalars = slicing->span->element_size / size;
-    at = scale_add(b, as_subscript(b, at, scalars), scalars, ir_i32(b, place->access.offset / size));
+    at =
+        scale_add(b, as_subscript(b, at, scalars), scalars, ir_i32(b, place->access.offset / size));
     return place->offset ? ir_add(b, at, ir_with(b, OP_UDIV, place->offset, size)) : at;
 }
 
@@ -216,11 +219,13 @@ Value *launch_slices(Rewriter *r, const Slicing *slicing, Values results)
     Slicer s = {slicing, b, .host = r};
     Launch launch = {slicing->name, TARGET_GPU, GROUP_THREADS, .is_optional = true};
     Value *groups = ir_divide_up(b, slicing->count, slicing->taken);
-    const Op *op = ir_begin_launch(b, launch, groups, element_count(b, slicing->extents), NO_VALUES);
+    const Op *op =
+        ir_begin_launch(b, launch, groups, element_count(b, slicing->extents), NO_VALUES);
     s.group = (Group){launch_group(op), .thread = launch_thread(op)};
     s.first = ir_mul(b, s.group.index, slicing->taken);
     s.live = ir_min(b, slicing->taken, ir_sub(b, slicing->count, s.first));
-    s.memory = shared_array(b, memory_value_type(span->type), SHARED_BYTES / memory_size(span->type));
+    s.memory =
+        shared_array(b, memory_value_type(span->type), SHARED_BYTES / memory_size(span->type));
 
     Rewriter device = {b, run_on_device, &s, .outer = r};
     LIST_EACH (slot, span->slots) {
@@ -229,9 +234,9 @@ Value *launch_slices(Rewriter *r, const Slicing *slicing, Values results)
             copy_slices(&s, slot_place(b, span, slot),
                         slot->is_fresh ? NULL : rewritten(r, slot->stream));
     }
-    SPAN_EACH (member, span)
-        if (!map_get(&span->goes_ahead, member))
-            rewrite_op(&device, member);
+    SPAN_EACH(member, span)
+    if (!map_get(&span->goes_ahead, member))
+        rewrite_op(&device, member);
     LIST_EACH (slot, span->slots)
         if (slot->is_needed)
             copy_slices(&s, rewritten(r, slot->stream), slot_place(b, span, slot));

@@ -8,9 +8,9 @@
 typedef struct {
     const Span *span;
     const char *name;
-    Value *extents[AXES];   /* of every slot */
-    Value *length, *count;  /* the elements in a slice; the slices */
-    Value *taken;           /* slices for each group, or 0 if not even one fits */
+    Value *extents[AXES];  /* of every slot */
+    Value *length, *count; /* the elements in a slice; the slices */
+    Value *taken;          /* slices for each group, or 0 if not even one fits */
 } Slicing;
 
 /* `r` knows the values from before the span. */

@@ -27,11 +27,11 @@ static bool try_span(Rewriter *r, Expansion *e, Op *first)
         if (op->code == OP_MAP && !affords_variants(e->budget, op))
             return false;
     /* A chain must not reach out of the span. */
-    SPAN_EACH (op, span)
-        map_set(e->arena, &e->chained, op, ir_bool(r->b, false));
+    SPAN_EACH(op, span)
+    map_set(e->arena, &e->chained, op, ir_bool(r->b, false));
     plan_span(r, span);
-    SPAN_EACH (op, span)
-        map_set(e->arena, &e->moved, op, op);
+    SPAN_EACH(op, span)
+    map_set(e->arena, &e->moved, op, op);
     return true;
 }
 

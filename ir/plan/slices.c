@@ -9,8 +9,8 @@
 #include "ir/transform/assumptions.h"
 
 enum {
-    MOST_STEPS = 1 << 16,      /* a launch cannot be interrupted */
-    MOST_ITEMS = 1 << 16,      /* of one map in a slice */
+    MOST_STEPS = 1 << 16,     /* a launch cannot be interrupted */
+    MOST_ITEMS = 1 << 16,     /* of one map in a slice */
     MOST_LONE_WORK = 1 << 19, /* ops of one map in a slice, which take about as long as a launch */
 };
 
@@ -40,7 +40,8 @@ static Value *test_map(Rewriter *r, const Rehearsal *rehearsal, Op *map)
     Placement placement = {b, draft->regions[0]->arguments.items, draft->operands};
     Value *items = product_of(b, draft->operands, span->axes);
     Value *holds = ir_with(b, OP_LE, items, MOST_ITEMS);
-    int most_items = span->has_inner_loops ? 0 : MOST_LONE_WORK / (1 + region_size(map->regions[0]));
+    int most_items =
+        span->has_inner_loops ? 0 : MOST_LONE_WORK / (1 + region_size(map->regions[0]));
     also(b, &holds, ir_or(b, rehearsal->fills_device, ir_with(b, OP_LE, items, most_items)));
     for (int axis = span->axes; axis < AXES; axis++)
         also(b, &holds, ir_eq(b, draft->operands[axis], slicing->extents[axis]));
@@ -108,10 +109,10 @@ static Value *test_streams(Rewriter *r, const Slicing *slicing)
 static Values results_of_span(Builder *b, const Rewriter *r, const Span *span)
 {
     Values results = {0};
-    SPAN_EACH (op, span)
-        for (int i = 0; i < op->result_count && !map_get(&span->goes_ahead, op); i++)
-            LIST_PUSH(b->arena, results,
-                      r ? rewritten(r, op->results[i]) : ir_zero(b, op->results[i]->type));
+    SPAN_EACH(op, span)
+    for (int i = 0; i < op->result_count && !map_get(&span->goes_ahead, op); i++)
+        LIST_PUSH(b->arena, results,
+                  r ? rewritten(r, op->results[i]) : ir_zero(b, op->results[i]->type));
     return results;
 }
 
@@ -128,9 +129,9 @@ static Value **try_launch(Rewriter *r, const Span *span, const char *name)
     if (schedule_option(b, "eager", 0))
         rehearsal.fills_device = ir_bool(b, true);
     Rewriter host = {b, rehearse_op, &rehearsal, .outer = r};
-    SPAN_EACH (op, span)
-        if (!map_get(&span->goes_ahead, op))
-            rewrite_op(&host, op);
+    SPAN_EACH(op, span)
+    if (!map_get(&span->goes_ahead, op))
+        rewrite_op(&host, op);
     b->location = span->loop->location;
     ir_begin_if(b, ir_get_variable(b, rehearsal.holds));
     Values streams = rewritten_all(&host, span->results.items, span->results.count);
@@ -155,19 +156,19 @@ void plan_span(Rewriter *r, const Span *span)
             "GPU: all turns of this loop are one launch that keeps each %s on the chip, if it has "
             "at most %d elements",
             span->axes == 1 ? "row" : "plane", longest_slice(span));
-    SPAN_EACH (op, span)
-        if (map_get(&span->goes_ahead, op))
-            copy_op(r, op);
+    SPAN_EACH(op, span)
+    if (map_get(&span->goes_ahead, op))
+        copy_op(r, op);
     int count = results_of_span(b, NULL, span).count;
     Value **rehearsed = try_launch(r, span, name);
 
     ir_begin_if(b, rehearsed[count]);
     ir_next_region(b, (Values){rehearsed, count, 0});
-    SPAN_EACH (op, span)
-        if (!map_get(&span->goes_ahead, op))
-            rewrite_op(r, op);
+    SPAN_EACH(op, span)
+    if (!map_get(&span->goes_ahead, op))
+        rewrite_op(r, op);
     Value **results = ir_end(b, results_of_span(b, r, span));
-    SPAN_EACH (op, span)
-        for (int i = 0; i < op->result_count && !map_get(&span->goes_ahead, op); i++)
-            replace(r, op->results[i], *results++);
+    SPAN_EACH(op, span)
+    for (int i = 0; i < op->result_count && !map_get(&span->goes_ahead, op); i++)
+        replace(r, op->results[i], *results++);
 }
