@@ -100,3 +100,12 @@ Job row_job(Builder *b, const Stages *stages, const char *suffix, int targets)
     Value *work = ir_with(b, OP_MUL, element_count(b, map->operands), region_size(map->regions[0]));
     return (Job){map->as.operation.name, suffix, targets, .work = work};
 }
+
+bool writes_before_last_stage(const Stages *stages)
+{
+    for (int i = 0; i + 1 < stages->stages.count; i++)
+        LIST_EACH (op, stages->stages.items[i].each)
+            if ((*op)->code == OP_STORE)
+                return true;
+    return false;
+}

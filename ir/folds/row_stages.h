@@ -27,11 +27,19 @@ Stages cut_into_stages(Builder *b, const Op *map, Op *const *folds);
 
 Job row_job(Builder *b, const Stages *stages, const char *suffix, int targets);
 
+enum { STREAMED_STEP_BITS = 6 };
+
+bool writes_before_last_stage(const Stages *stages);
+bool can_stream_rows(const Stages *stages);
+
 typedef struct {
     const char *name;
-    int width, each;  /* elements in a vector, of which a row has whole ones; and to a thread */
-    bool fills_warps; /* a team is at least one, so that a thread's places are constants apart */
+    int width, each;     /* elements in a vector, of which a row has whole ones; and to a thread */
+    int least_team_bits; /* from a whole warp on, a thread's places are constants apart */
     int resident_groups;
+    /* The team is a group, and each stage reads the row again in at most 2^STREAMED_STEP_BITS
+     * steps. */
+    bool streams;
 } Holding;
 
 /* GPU: a team of up to a group holds each row in registers. */

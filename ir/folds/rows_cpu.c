@@ -29,15 +29,6 @@ typedef struct {
     Values scanned; /* the buffers of this stage's scan */
 } Row;
 
-static bool writes_before_last_stage(const Stages *stages)
-{
-    for (int i = 0; i + 1 < stages->stages.count; i++)
-        LIST_EACH (op, stages->stages.items[i].each)
-            if ((*op)->code == OP_STORE)
-                return true;
-    return false;
-}
-
 static bool is_direct_load(const Row *row, const Value *value)
 {
     const Op *load = defined_by(value, OP_LOAD);

@@ -12,9 +12,9 @@ typedef struct {
     int width, rounds;
     Value *length, *lane_bits, *warp_bits, *stretch_length;
     Group group;
-    Value *stretch; /* this warp's number in its team */
-    Value *live;    /* the vectors from the stretch's start to the row's end */
-    Value **exists; /* for each round */
+    Value *rank, *stretch; /* this lane's number in its stretch; this warp's in its team */
+    Value *live;           /* the vectors from the stretch's start to the row's end */
+    Value **exists;        /* for each round */
     Rewriter row, *elements;
     Map is_done; /* ops that went ahead of their stage */
 } Team;
@@ -33,33 +33,43 @@ static bool guard_access(Rewriter *r, Op *op)
     return true;
 }
 
-static void locate_team(Team *t, const Op *map, Value *rows)
+/* Returns whether the team has a row. */
+static Value *locate_team(Team *t, const Op *map, Value *rows)
 {
     Builder *b = t->b;
-    Value *const *position = map->regions[0]->arguments.items, *at[AXES];
-    Value *thread = ir_extend(b, t->group.thread);
+    Value *at[AXES], *thread = ir_extend(b, t->group.thread);
     thread = scale_add(b, ir_extend(b, t->group.index), GROUP_THREADS, thread);
     Value *team = ir_binary(b, OP_USHR, thread, ir_add(b, t->lane_bits, t->warp_bits));
-    Value *has_row = ir_lt(b, team, rows), *rank = low_bits(b, t->group.thread, t->lane_bits);
+    Value *has_row = ir_lt(b, team, rows);
     team = ir_narrow(b, ir_min(b, team, ir_with(b, OP_SUB, rows, 1)));
     split_index(b, team, map->operands + 1, AXES - 1, at + 1);
+    t->rank = low_bits(b, t->group.thread, t->lane_bits);
     t->stretch = low_bits(b, t->group.warp, t->warp_bits);
+    Value *leads = ir_and(b, has_row, ir_with(b, OP_EQ, ir_or(b, t->rank, t->stretch), 0));
+    t->row = (Rewriter){.b = b, .hook = guard_access, .context = leads};
+    replace_all(&t->row, map->regions[0]->arguments.items + 1, at + 1, AXES - 1);
+    return has_row;
+}
+
+/* Gives the team the `length` vectors from `first` on. */
+static void take_elements(Team *t, const Op *map, Value *has_row, Value *first)
+{
+    Builder *b = t->b;
     Value *start = ir_mul(b, t->stretch, t->stretch_length);
     t->live = ir_select(b, has_row, ir_sub(b, t->length, start), ir_i32(b, 0));
-
-    Value *leads = ir_and(b, has_row, ir_with(b, OP_EQ, ir_or(b, rank, t->stretch), 0));
-    t->row = (Rewriter){.b = b, .hook = guard_access, .context = leads};
-    replace_all(&t->row, position + 1, at + 1, AXES - 1);
+    start = ir_add(b, ir_add(b, first, start), t->rank);
     t->elements = NEW_ARRAY(b->arena, Rewriter, t->rounds * t->width);
     t->exists = new_values(b, t->rounds).items;
+    t->is_done = (Map){0};
     for (int round = 0; round < t->rounds; round++) {
         Value *offset = ir_with(b, OP_MUL, power_of_two(b, t->lane_bits), round);
-        Value *vector = ir_add(b, ir_add(b, start, rank), offset);
-        t->exists[round] = ir_lt(b, offset, ir_sub(b, t->live, rank));
+        Value *vector = ir_add(b, start, offset);
+        t->exists[round] = ir_lt(b, offset, ir_sub(b, t->live, t->rank));
         for (int i = 0; i < t->width; i++) {
             Rewriter *r = &t->elements[round * t->width + i];
             *r = (Rewriter){b, guard_access, t->exists[round], .outer = &t->row};
-            replace(r, position[0], scale_add(b, vector, t->width, ir_i32(b, i)));
+            replace(r, map->regions[0]->arguments.items[0],
+                    scale_add(b, vector, t->width, ir_i32(b, i)));
         }
     }
 }
@@ -228,13 +238,52 @@ static void run_stage(Team *t, const Stage *stage, bool is_first)
     }
 }
 
+/* Goes along the row in steps of what the team holds, doing the earlier stages' work again. */
+static void stream_stage(Team *t, const Stages *stages, const Stage *stage, Value *has_row)
+{
+    Builder *b = t->b;
+    const Fold *f = &stage->fold;
+    Stage whole = *stage;
+    whole.each = (StageOps){0};
+    whole.lasting = NO_VALUES;
+    for (const Stage *earlier = stages->stages.items; earlier <= stage; earlier++)
+        LIST_EACH (op, earlier->each)
+            LIST_PUSH(b->arena, whole.each, *op);
+    LIST_EACH (op, stage->once)
+        rewrite_op(&t->row, *op);
+    int stride = t->rounds * GROUP_THREADS;
+    Value *length = t->length, *steps = divide_up_by(b, length, stride);
+    Tree tree = stage->results.count ? new_tree(f, STREAMED_STEP_BITS) : (Tree){0};
+    Value *step = loop_index(ir_begin_for(b, steps, NO_VALUES));
+    t->length = scale_add(b, step, -stride, length);
+    take_elements(t, stages->map, has_row, ir_with(b, OP_MUL, step, stride));
+    start_stage_loads(t, &whole);
+    Values *terms = run_elements(t, &whole);
+    if (stage->results.count) {
+        add_to_tree(f, tree, step, next_term(b, step, steps), reduce_row(t, f, terms));
+        group_barrier(b); /* before the next step posts its totals */
+    }
+    ir_end(b, NO_VALUES);
+    t->length = length;
+    if (stage->results.count)
+        replace_all(&t->row, stage->results.items, tree_total(f, tree).items, f->count);
+}
+
+bool can_stream_rows(const Stages *stages)
+{
+    LIST_EACH (stage, stages->stages)
+        if (stage->is_scan)
+            return false;
+    return !writes_before_last_stage(stages);
+}
+
 void hold_rows(Builder *b, const Stages *stages, Holding holding)
 {
     const Op *map = stages->map;
     Team t = {b, holding.width, .rounds = holding.each / holding.width};
     t.length = ir_with(b, OP_DIV, map->operands[0], t.width);
     Value *bits = ceil_log2(b, divide_up_by(b, t.length, t.rounds));
-    bits = clamp_between(b, bits, holding.fills_warps ? WARP_BITS : 0, GROUP_BITS);
+    bits = clamp_between(b, bits, holding.least_team_bits, GROUP_BITS);
     t.lane_bits = ir_with(b, OP_MIN, bits, WARP_BITS);
     t.warp_bits = ir_sub(b, bits, t.lane_bits);
     t.stretch_length = ir_binary(b, OP_SHL, ir_i32(b, t.rounds), t.lane_bits);
@@ -243,8 +292,14 @@ void hold_rows(Builder *b, const Stages *stages, Holding holding)
     job.resident_groups = holding.resident_groups;
     t.group =
         begin_groups(b, job, divide_up_by(b, ir_binary(b, OP_SHL, rows, bits), GROUP_THREADS));
-    locate_team(&t, map, rows);
-    LIST_EACH (stage, stages->stages)
-        run_stage(&t, stage, stage == stages->stages.items);
+    Value *has_row = locate_team(&t, map, rows);
+    if (!holding.streams)
+        take_elements(&t, map, has_row, ir_i32(b, 0));
+    LIST_EACH (stage, stages->stages) {
+        if (holding.streams)
+            stream_stage(&t, stages, stage, has_row);
+        else
+            run_stage(&t, stage, stage == stages->stages.items);
+    }
     ir_end(b, NO_VALUES);
 }

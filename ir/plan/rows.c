@@ -10,6 +10,8 @@ enum {
     MOST_EACH = 32, /* elements to a GPU thread */
     SHORT_EACH = 8, /* where more would leave a team too few lanes to coalesce */
     SHORT_TEAM = 2 * WARP_SIZE,
+    STREAMED_EACH = 16,
+    STREAMED_ROWS_FOR_A_UNIT = 2,
     MOST_KEPT_WORDS = 64,
     MOST_COPIED_OPS = 4096,
     SHORTEST_CPU_ROW = 32,
@@ -37,8 +39,10 @@ static Prepared prepare(Builder *b, const MergedRows *merged, int width)
 static void try_teams(Variants *variants, Prepared p, Holding holding)
 {
     Builder *b = variants->b;
-    int threads = holding.fills_warps ? GROUP_THREADS : SHORT_TEAM;
-    also(b, &p.holds, ir_with(b, OP_LE, p.length, (int64_t)holding.each * threads));
+    int64_t longest =
+        (int64_t)holding.each * (holding.least_team_bits ? GROUP_THREADS : SHORT_TEAM);
+    also(b, &p.holds,
+         ir_with(b, OP_LE, p.length, longest << (holding.streams ? STREAMED_STEP_BITS : 0)));
     if (holding.each < holding.width || is_integer_constant(p.holds, 0))
         return;
     begin_variant(variants, p.holds);
@@ -56,14 +60,29 @@ static int plan_gpu_rows(Variants *variants, const MergedRows *merged, Prepared 
     int width = packing_width(merged->map->regions[0]), few = affordable(each, 1, SHORT_EACH);
     /* A group that computes has no loads in flight, so a unit needs several. */
     int resident = each * words <= MOST_KEPT_WORDS / 2 ? 3 : 2;
+    Prepared packed = width > 1 ? prepare(b, merged, width) : any;
     if (width > 1) {
-        Prepared packed = prepare(b, merged, width);
         try_teams(variants, packed,
                   (Holding){"short_held", width, .each = few > width ? few : width});
-        try_teams(variants, packed, (Holding){"held", width, each, true, resident});
+        try_teams(variants, packed,
+                  (Holding){"held", width, each, WARP_BITS, .resident_groups = resident});
     }
     try_teams(variants, any, (Holding){"odd_short_held", 1, .each = few});
-    try_teams(variants, any, (Holding){"odd_held", 1, each, true, 2});
+    try_teams(variants, any, (Holding){"odd_held", 1, each, WARP_BITS, .resident_groups = 2});
+    if (can_stream_rows(&any.stages)) {
+        /* A group takes a whole row, so a few rows are better left to the members' launches. */
+        Value *units = ir_extend(b, ir_device(b, DEVICE_UNITS));
+        Value *rows = product_of(b, merged->map->operands + 1, AXES - 1);
+        Value *are_many =
+            ir_or(b, ir_le(b, ir_with(b, OP_MUL, units, STREAMED_ROWS_FOR_A_UNIT), rows),
+                  ir_bool(b, schedule_option(b, "eager", 0)));
+        Variants streamed = begin_variants(variants, are_many);
+        int step = affordable(each, 1, STREAMED_EACH);
+        if (width > 1)
+            try_teams(&streamed, packed, (Holding){"streamed", width, step, GROUP_BITS, 1, true});
+        try_teams(&streamed, any, (Holding){"odd_streamed", 1, step, GROUP_BITS, 1, true});
+        end_variant(variants, streamed.done);
+    }
     return each * GROUP_THREADS;
 }
 
@@ -90,7 +109,7 @@ static void explain_chain(Function *function, const RowChain *chain, int on_gpu,
                     (*member)->as.operation.name);
     explain(function, chain->members.items[0]->location,
             "%s are one launch that keeps each row on the chip, for rows of up to %d elements on a "
-            "GPU and %d on the CPU; other rows take the launches below",
+            "GPU and %d on the CPU; longer rows are read again, in it or in the launches below",
             text_string(&names), on_gpu, on_cpu);
     text_free(&names);
 }

@@ -13,18 +13,23 @@ class Rows(harness.TestCase):
         self.skc("build", SOURCE, env=harness.QUICK_CC)
         harness.build_fake_driver("cuda", self.folder / "libcuda.so.1")
         env = {"LD_LIBRARY_PATH": self.folder, "FAKE_IDLE": 1, "SK_PROFILE": 1}
-        for backend, length, variant in [
-            ("cpu", 1001, "buffered"),
-            ("cuda", 4096, "held"),
-            ("cuda", 4099, "odd_held"),
-            ("cuda", 64, "short_held"),
-            ("cuda", 10, "odd_short_held"),
-            ("cuda", 8196, None),
+        for backend, rows, length, variant in [
+            ("cpu", 9, 1001, "buffered"),
+            ("cuda", 9, 4096, "held"),
+            ("cuda", 9, 4099, "odd_held"),
+            ("cuda", 9, 64, "short_held"),
+            ("cuda", 9, 10, "odd_short_held"),
+            ("cuda", 300, 8196, "streamed"),
+            ("cuda", 300, 8195, "odd_streamed"),
+            ("cuda", 1, 8196, None),
         ]:
             with self.subTest(backend, length=length):
-                profile = self.command("./rows", 9, length, backend=backend, env=env).stderr
+                profile = self.command("./rows", rows, length, backend=backend, env=env).stderr
                 launches = re.findall(r"^sk_k\w+", profile, re.M)
-                found = [re.search(r"(odd_)?(short_)?held$|buffered$|$", n)[0] for n in launches]
+                found = [
+                    re.search(r"(odd_)?((short_)?held|streamed)$|buffered$|$", n)[0]
+                    for n in launches
+                ]
                 if variant:
                     self.assertEqual(found, [variant] * 4, profile)
                 else:
