@@ -193,7 +193,7 @@ typedef struct {
 typedef struct {
     const char *name; /* of the kernel, or kernels joined by "_" once fused */
     int vout_count;
-    bool is_minor; /* a map with too little to do for fast variants to repay their code */
+    bool is_minor; /* it has too little to do, or runs too seldom, for fast variants */
     const Vout *vouts;
 } StreamOperation;
 

@@ -14,10 +14,28 @@ static bool is_known_root(const Value *root)
            root->op->code != OP_INVOKE;
 }
 
+/* What a side of the branch that gives `choice` takes a hold on and yields, or NULL. */
+static Value *held_arm(const Value *choice, int side)
+{
+    const Op *hold = defined_by(choice->op->regions[side]->yields.items[choice->index], OP_SNAPSHOT);
+    const Value *root = hold && hold->operand_count == 1 ? stream_root(hold->operands[0]) : NULL;
+    return root && is_known_root(root) ? hold->operands[0] : NULL;
+}
+
+static bool is_held_choice(const Value *root)
+{
+    return defined_by(root, OP_IF) && held_arm(root, 0) && held_arm(root, 1);
+}
+
 bool may_alias(Value *a, Value *b)
 {
     a = stream_root(a);
     b = stream_root(b);
+    if (a != b && (is_held_choice(a) || is_held_choice(b))) {
+        const Value *choice = is_held_choice(a) ? a : b;
+        Value *other = choice == a ? b : a;
+        return may_alias(held_arm(choice, 0), other) || may_alias(held_arm(choice, 1), other);
+    }
     return a == b || !is_known_root(a) || !is_known_root(b);
 }
 

@@ -45,6 +45,18 @@ const Op *begin_map_over(Builder *b, const char *name, Value *const extents[AXES
     return map;
 }
 
+void begin_reduction(Builder *b, const char *name, Value *const source[AXES],
+                     Value *const target[AXES], Value *position[AXES])
+{
+    Attributes as = {0};
+    as.operation.name = name;
+    ir_begin(b, OP_REDUCE,
+             VALUES(source[0], source[1], source[2], source[3], target[0], target[1], target[2],
+                    target[3]),
+             &as);
+    ir_add_position(b, source, position);
+}
+
 void extents_of(Builder *b, Value *stream, Value *extents[AXES])
 {
     for (int axis = 0; axis < AXES; axis++)
@@ -169,7 +181,9 @@ void contribute_stream(Reversal *v, const Rewriter *r, Value *to, Value *adjoint
         else
             store_sum(v->b, "sum", part, VALUES(part, adjoint), layout);
     } else if (sum->value) {
-        Value *total = new_adjoint(v, rewritten(r, to), layout, false);
+        /* Their extents are equal, but only one may know that its last is 1. */
+        bool is_known = is_constant(ir_extent(v->b, adjoint, AXES - 1));
+        Value *total = new_adjoint(v, is_known ? adjoint : sum->value, layout, false);
         store_sum(v->b, "sum", total, VALUES(sum->value, adjoint), layout);
         *sum = (Adjoint){total, .is_private = true};
     } else {

@@ -89,10 +89,8 @@ static Value *find_winners(const Fold *f)
     Value *position[AXES];
     Value *winners =
         ir_temporary(b, ir_i32(b, AXES), f->extents + AXES, f->count * type_size(IR_I32));
-    Attributes as = {0};
-    as.operation.name = arena_format(b->function->module->arena, "%s_winners", f->name);
-    ir_begin(b, OP_REDUCE, (Values){f->extents, 2 * AXES, 0}, &as);
-    ir_add_position(b, f->extents, position);
+    begin_reduction(b, arena_format(b->function->module->arena, "%s_winners", f->name), f->extents,
+                    f->extents + AXES, position);
     Rewriter inner = rewriter_inside(f->r);
     Values yields = inline_region(&inner, f->fold->regions[0], position);
     Value *number = element_number(f, position);
@@ -148,14 +146,6 @@ static void store_components(const Fold *f, Value *adjoint, Value *const positio
     }
 }
 
-static Value *block_of(Builder *b, Value *position, Value *extent, Value *blocks)
-{
-    if (blocks == extent || is_integer_constant(blocks, 1))
-        return blocks == extent ? position : ir_i32(b, 0);
-    Value *size = ir_with(b, OP_MAX, ir_binary(b, OP_UDIV, extent, blocks), 1);
-    return ir_divide_by_uniform(b, position, size);
-}
-
 static void spread_over_blocks(const Fold *f, Value *adjoint)
 {
     Builder *b = f->b;
@@ -166,7 +156,7 @@ static void spread_over_blocks(const Fold *f, Value *adjoint)
     b->location = f->fold->location;
     begin_map_over(b, f->name, f->extents, position);
     for (int axis = 0; axis < AXES; axis++)
-        block[axis] = block_of(b, position[axis], f->extents[axis], f->extents[AXES + axis]);
+        block[axis] = ir_ternary(b, OP_RESIZE_INDEX, position[axis], f->extents[AXES + axis], f->extents[axis]);
     find_target_position(f, block, at);
     for (int i = 0; i < f->count; i++) {
         const Component *component = &f->components[i];

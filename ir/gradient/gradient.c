@@ -108,32 +108,84 @@ static bool finish_gradients(const Derivation *derivation)
     return true;
 }
 
+/* Derives the gradient from a copy of the primal, in which `shapes` hold unless they are NULL. */
+static Function *derive_version(Derivation *derivation, const Function *primal, Formals formals,
+                                const UsualShape *shapes)
+{
+    Function *own = copy_of(derivation->arena, primal), *gradient = NEW(derivation->arena, Function);
+    *gradient = (Function){.module = primal->module, .entry = primal->entry};
+    if (shapes)
+        assume_usual_shapes(own, formals, shapes);
+    take_out_shared_loops(own);
+    make_versions(own, formals, &derivation->levels);
+    derive_function(derivation, own, formals, gradient);
+    arena_destroy(own->arena);
+    return gradient;
+}
+
+typedef struct {
+    Value **actuals;
+    Values results;
+    bool is_minor;
+} Inlining;
+
 static bool pass_actuals(Rewriter *r, Op *op)
 {
-    Value **actuals = r->context;
+    Inlining *inlining = r->context;
     if (op->code == OP_ARGUMENT)
-        replace(r, op->results[0], actuals[op->as.argument.parameter]);
+        replace(r, op->results[0], inlining->actuals[op->as.argument.parameter]);
     else if (op->code == OP_RESULT)
-        actuals[op->as.argument.parameter] = rewritten(r, op->operands[0]);
+        LIST_PUSH(r->b->arena, inlining->results, rewritten(r, op->operands[0]));
+    else if (is_stream_operation(op))
+        op->as.operation.is_minor |= inlining->is_minor;
     return op->code == OP_ARGUMENT || op->code == OP_RESULT;
+}
+
+static Values inline_gradient(Builder *b, const Function *gradient, Value **actuals, bool is_minor)
+{
+    Inlining inlining = {actuals, .is_minor = is_minor};
+    inline_region(&(Rewriter){.b = b, .hook = pass_actuals, .context = &inlining}, gradient->body, NULL);
+    return inlining.results;
+}
+
+static void inline_versions(Builder *b, const Function *usual, const Function *general, Value *is_usual,
+                            Value **actuals)
+{
+    if (usual && general)
+        ir_begin_if(b, is_usual);
+    Value **results = NULL;
+    Values first = inline_gradient(b, usual ? usual : general, actuals, false);
+    if (usual && general) {
+        ir_next_region(b, first);
+        results = ir_end(b, inline_gradient(b, general, actuals, true));
+    }
+    int count = 0;
+    REGION_EACH (op, (usual ? usual : general)->body)
+        if (op->code == OP_RESULT && count < first.count)
+            actuals[op->as.argument.parameter] = (results ? results : first.items)[count++];
 }
 
 bool emit_gradient(Builder *b, Function *primal, Formals formals, PrimalLevels levels,
                    Value **actuals)
 {
     Derivation derivation = {.arena = arena_create()};
-    Function gradient = {.module = primal->module, .entry = primal->entry};
     Location location = b->location;
     prepare_levels(&derivation, levels);
     simplify(primal);
-    make_versions(primal, formals, &derivation.levels);
-    derive_function(&derivation, primal, formals, &gradient);
+    const UsualShape *shapes = find_usual_shapes(derivation.arena, primal, formals);
+    Value *is_usual =
+        shapes ? are_usual_shapes(b, shapes, (Values){actuals, formals.count, 0}) : ir_bool(b, false);
+    Function *usual = NULL, *general = NULL;
+    if (!is_integer_constant(is_usual, 0))
+        usual = derive_version(&derivation, primal, formals, shapes);
+    if (!is_integer_constant(is_usual, 1))
+        general = derive_version(&derivation, primal, formals, NULL);
     bool is_sound = !derivation.has_failed && finish_gradients(&derivation);
     if (is_sound)
-        inline_region(&(Rewriter){.b = b, .hook = pass_actuals, .context = (void *)actuals},
-                      gradient.body, NULL);
+        inline_versions(b, usual, general, is_usual, actuals);
     b->location = location;
+    arena_destroy(usual ? usual->arena : NULL);
+    arena_destroy(general ? general->arena : NULL);
     arena_destroy(derivation.arena);
-    arena_destroy(gradient.arena);
     return is_sound;
 }

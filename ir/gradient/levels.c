@@ -127,6 +127,7 @@ void prepare_levels(Derivation *derivation, PrimalLevels levels)
         level->keeps_old = NEW_ARRAY(derivation->arena, bool, level->formals.count);
         map_set(derivation->arena, &derivation->levels, level->level, level);
         simplify(level->body);
+        take_out_shared_loops(level->body);
     }
     find_overwritten(derivation, levels);
     LIST_EACH (level, levels) {

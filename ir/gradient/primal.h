@@ -5,6 +5,21 @@
 #include "ir/gradient/gradient.h"
 #include "ir/rewrite.h"
 
+/* usual_shapes.c */
+typedef struct {
+    int model; /* the formal whose extents an output's derivative usually has, or 0 */
+    int rank;  /* the others are 1 */
+} UsualShape;
+
+/* One for each formal; NULL if none is worth assuming. */
+const UsualShape *find_usual_shapes(Arena *arena, const Function *primal, Formals formals);
+Value *are_usual_shapes(Builder *b, const UsualShape *shapes, Values actuals);
+void assume_usual_shapes(Function *primal, Formals formals, const UsualShape *shapes);
+
+/* shared_loops.c */
+bool has_row_loop(Arena *arena, const Op *op);
+void take_out_shared_loops(Function *primal);
+
 /* versions.c. Afterwards a stream is written only where it is made, and never after it is read; so
  * whatever the reverse needs is still there. Reports from the device, and releases, are gone. */
 void make_versions(Function *primal, Formals formals, const Map *levels);

@@ -110,6 +110,8 @@ Place real_place(Value *adjoint, Value *const at[AXES], const ElementLayout *lay
 const Real *real_at(const ElementLayout *layout, int offset); /* or NULL */
 const Op *begin_map_over(Builder *b, const char *name, Value *const extents[AXES],
                          Value *position[AXES]);
+void begin_reduction(Builder *b, const char *name, Value *const source[AXES],
+                     Value *const target[AXES], Value *position[AXES]);
 void extents_of(Builder *b, Value *stream, Value *extents[AXES]);
 void fill_with_zeros(Builder *b, Value *adjoint, const ElementLayout *layout);
 void contribute_stream(Reversal *v, const Rewriter *r, Value *to, Value *adjoint);

@@ -83,3 +83,20 @@ Values sums_for_sites(Builder *b, const Tap *tap, Values sums)
                 LIST_PUSH(b->arena, picked, sums.items[i]);
     return picked;
 }
+
+Values share_at(const Transposition *t, const Tap *tap, Value *const position[AXES])
+{
+    Builder *b = t->v->b;
+    Values sums = new_sums(b, tap->target->layout);
+    Slice slice = begin_slice(t);
+    replace_all(&slice.r, t->draft->regions[0]->arguments.items, position, AXES);
+    finish_slice(&slice, tap, sums_for_sites(b, tap, sums).items);
+    return values_of_sums(b, sums);
+}
+
+Values values_of_sums(Builder *b, Values sums)
+{
+    LIST_EACH (sum, sums)
+        *sum = ir_get_variable(b, *sum);
+    return sums;
+}

@@ -181,9 +181,33 @@ static void add_site(Transposition *t, Targets targets, const Op *site)
     LIST_PUSH(arena, t->taps, tap);
 }
 
+/* Whether this is its gather's only tap, and covers it just as an input would. */
+static bool is_like_input(const Transposition *t, Tap *tap)
+{
+    const Op *site = tap->sites.items[0];
+    LIST_EACH (other, t->taps)
+        if (*other != tap && (*other)->target == tap->target)
+            return false;
+    if (tap->path.count > 1 || tap->target->holds_scalars || !tap->variables.count ||
+        !is_constant(site->operands[ACCESS_GUARD]) || !find_frame(site, tap->frame))
+        return false;
+    int positions = 0;
+    for (int axis = 0; axis < AXES; axis++) {
+        const Value *extent = ir_extent(t->v->b, tap->target->stream, axis);
+        bool is_fixed = is_constant(site->operands[ACCESS_X + axis]);
+        if (is_fixed ? !is_integer_constant(extent, 1) : extent != t->draft->operands[tap->frame[axis]])
+            return false;
+        positions += !is_fixed;
+    }
+    return positions == tap->variables.count;
+}
+
 void find_taps(Transposition *t, Targets targets)
 {
     REGION_WALK (op, t->draft->regions[0])
         if (op->code == OP_ATOMIC)
             add_site(t, targets, op);
+    LIST_EACH (tap, t->taps)
+        if ((*tap)->kind != TAP_ATOMIC && is_like_input(t, *tap))
+            (*tap)->kind = classify_input(t, *tap);
 }

@@ -29,6 +29,7 @@ typedef enum {
     TAP_ATOMIC,
     TAP_OWN,      /* an input, which probably has the map's shape */
     TAP_REPEATED, /* an input, which probably does not */
+    TAP_EITHER,   /* an input that may well not, beside one that repeats */
     TAP_GATHER,
     TAP_SUM, /* so many elements meet that they are better reduced */
 } TapKind;
@@ -90,7 +91,11 @@ Value *value_in_slice(Slice *slice, Value *value);
 /* Adds each site's value to its variable in `sums`, and closes what was opened since the start. */
 void finish_slice(Slice *slice, const Tap *tap, Value *const *sums);
 
+/* The values of an input's tap, for each real, at the draft's own position. */
+Values share_at(const Transposition *t, const Tap *tap, Value *const position[AXES]);
+
 Values new_sums(Builder *b, const ElementLayout *layout); /* a variable for each real */
+Values values_of_sums(Builder *b, Values sums);
 Values sums_for_sites(Builder *b, const Tap *tap, Values sums);
 
 /* solve.c. Adds what every element and turn gives whose subscripts, before their edge rules, are
@@ -103,6 +108,8 @@ Value *gather_taps(Transposition *t, Taps taps);
 
 /* totals.c */
 void sum_taps(Transposition *t, Taps taps);
+
+/* An input's adjoint, where it repeats. `full` has each element's share, or is NULL to compute it. */
 void sum_repeats(Transposition *t, const Tap *tap, Value *full, Value *target);
 
 #endif

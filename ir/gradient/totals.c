@@ -21,21 +21,8 @@ static void begin_sum(const Transposition *t, Value *const source[AXES], Value *
                       Value *position[AXES])
 {
     Builder *b = t->v->b;
-    Attributes as = {0};
-    as.operation.name =
-        arena_format(b->function->module->arena, "%s_sum", t->draft->as.operation.name);
-    ir_begin(b, OP_REDUCE,
-             VALUES(source[0], source[1], source[2], source[3], target[0], target[1], target[2],
-                    target[3]),
-             &as);
-    ir_add_position(b, source, position);
-}
-
-static Values values_of(Builder *b, Values variables)
-{
-    LIST_EACH (variable, variables)
-        *variable = ir_get_variable(b, *variable);
-    return variables;
+    const char *name = arena_format(b->function->module->arena, "%s_sum", t->draft->as.operation.name);
+    begin_reduction(b, name, source, target, position);
 }
 
 void sum_repeats(Transposition *t, const Tap *tap, Value *full, Value *target)
@@ -45,17 +32,11 @@ void sum_repeats(Transposition *t, const Tap *tap, Value *full, Value *target)
     Value *extents[AXES], *position[AXES];
     extents_of(b, target, extents);
     begin_sum(t, t->draft->operands, extents, position);
-    Values sums = new_sums(b, layout);
-    for (int i = 0; full && i < sums.count; i++)
-        ir_set_variable(
-            b, sums.items[i],
-            ir_load(b, real_place(full, position, layout, &layout->reals.items[i], ROLE_INPUT)));
-    if (!full) {
-        Slice slice = begin_slice(t);
-        replace_all(&slice.r, t->draft->regions[0]->arguments.items, position, AXES);
-        finish_slice(&slice, tap, sums_for_sites(b, tap, sums).items);
-    }
-    end_sum(b, values_of(b, sums), target, layout);
+    Values terms = full ? NO_VALUES : share_at(t, tap, position);
+    for (int i = 0; full && i < layout->reals.count; i++)
+        LIST_PUSH(b->arena, terms,
+                  ir_load(b, real_place(full, position, layout, &layout->reals.items[i], ROLE_INPUT)));
+    end_sum(b, terms, target, layout);
 }
 
 static Value *product_of_bounds(const Totals *s, Values variables, Value *product)
@@ -112,7 +93,7 @@ static void reduce_taps(Totals *s, Value **partial)
         finish_slice(&slice, *tap, next);
         next += (*tap)->sites.count;
     }
-    end_sum(b, values_of(b, sums), *partial, &s->layout);
+    end_sum(b, values_of_sums(b, sums), *partial, &s->layout);
 }
 
 /* The totals are 0 where the tap's own guard failed, but the subscripts may be out of range. */
@@ -177,15 +158,30 @@ static void place_variable(Totals *s, Value *variable, int axis)
     LIST_PUSH(s->b->arena, list[axis], variable);
 }
 
+/* Whether a loop reads along the row of a stream, and each element has a row of its own. */
+static bool walks_along_rows(const Value *index)
+{
+    REGION_WALK (op, index->region) {
+        if (op->code != OP_LOAD)
+            continue;
+        Affine along = course_of(op->operands[ACCESS_X]), across = course_of(op->operands[ACCESS_Y]);
+        if (term_of(&along, index) && across.count == 1 && across.items[0].variable &&
+            position_axis(across.items[0].variable) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void sum_alike(Transposition *t, Taps taps)
 {
     Totals s = {t, t->v->b, .taps = taps};
     Target *target = taps.items[0]->target;
     Values indices = indices_around(s.b->arena, taps.items[0]->sites.items[0]->parent);
+    bool turns_lead = indices.count && walks_along_rows(indices.items[indices.count - 1]);
     while (indices.count)
-        place_variable(&s, indices.items[--indices.count], TURN_AXIS);
+        place_variable(&s, indices.items[--indices.count], turns_lead ? 0 : TURN_AXIS);
     for (int axis = 0; axis < AXES; axis++)
-        place_variable(&s, position_in(t, axis), axis);
+        place_variable(&s, position_in(t, axis), axis + (turns_lead && axis + 1 < AXES));
     LIST_EACH (tap, taps) {
         LIST_EACH (site, (*tap)->sites) {
             int offset = target->holds_scalars ? (*site)->as.access.offset

@@ -16,7 +16,7 @@ typedef struct {
     Map taps, inputs; /* a site to its tap; a tap to its Input */
 } Stage;
 
-static Input start_input(Transposition *t, const Tap *tap)
+static Input start_input(Transposition *t, Tap *tap)
 {
     Builder *b = t->v->b;
     Target *target = tap->target;
@@ -33,6 +33,11 @@ static Input start_input(Transposition *t, const Tap *tap)
     input.full = tap->kind == TAP_OWN ? input.turned : NULL;
     if (is_integer_constant(input.is_same, 1))
         return input;
+    LIST_EACH (other, t->taps)
+        if ((*other)->kind == TAP_REPEATED)
+            tap->kind = TAP_EITHER;
+    if (tap->kind == TAP_EITHER)
+        return (Input){tap, input.turned, input.is_same, NULL};
     ir_begin_if(b, input.is_same);
     ir_next_region(b, VALUES(input.turned));
     Value *apart =
@@ -41,14 +46,30 @@ static Input start_input(Transposition *t, const Tap *tap)
     return input;
 }
 
+static void compute_input(const Transposition *t, const Input *input)
+{
+    Builder *b = t->v->b;
+    const ElementLayout *layout = input->tap->target->layout;
+    Value *position[AXES];
+    begin_map_over(b, t->draft->as.operation.name, t->draft->operands, position);
+    Values shares = share_at(t, input->tap, position);
+    for (int i = 0; i < shares.count; i++)
+        ir_store(b, real_place(input->turned, position, layout, &layout->reals.items[i], ROLE_OUTPUT),
+                 shares.items[i]);
+    ir_end(b, NO_VALUES);
+}
+
 static void finish_input(Transposition *t, const Input *input)
 {
     Builder *b = t->v->b;
-    if (!input->full)
+    if (input->tap->kind == TAP_REPEATED)
         sum_repeats(t, input->tap, NULL, input->turned);
     if (is_integer_constant(input->is_same, 1))
         return;
-    ir_begin_if(b, ir_not(b, input->is_same));
+    ir_begin_if(b, input->is_same);
+    if (input->tap->kind == TAP_EITHER)
+        compute_input(t, input);
+    ir_next_region(b, NO_VALUES);
     /* An empty reduction stores nothing. */
     ir_begin_if(b, ir_with(b, OP_EQ, element_count(b, t->draft->operands), 0));
     Value *zeros = new_adjoint(t->v, input->turned, input->tap->target->layout, true);
@@ -109,7 +130,6 @@ void transpose_map(Reversal *v, const Op *draft, Targets targets, int spare_axes
     Transposition t = {v, draft, .spare_axes = spare_axes, .bounder = {.b = v->b}};
     Stage stage = {.t = &t};
     find_taps(&t, targets);
-    choose_spills(&t);
     LIST_EACH (tap, t.taps) {
         LIST_EACH (site, (*tap)->sites)
             map_set(v->arena, &stage.taps, *site, *tap);
@@ -118,6 +138,7 @@ void transpose_map(Reversal *v, const Op *draft, Targets targets, int spare_axes
         Input input = start_input(&t, *tap);
         map_set(v->arena, &stage.inputs, *tap, arena_copy(v->arena, &input, sizeof input));
     }
+    choose_spills(&t);
     copy_op(&(Rewriter){.b = v->b, .hook = stage_op, .context = &stage}, (Op *)draft);
     v->b->location = draft->location;
     LIST_EACH (tap, t.taps)

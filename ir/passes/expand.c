@@ -55,6 +55,7 @@ static void expand_alone(Rewriter *r, Op *op)
 {
     Builder *b = r->b;
     const Op *draft = draft_op(r, op);
+    b->function->module->fallback_depth += op->as.operation.is_minor;
     if (op->code == OP_REDUCE)
         expand_reduce(b, draft);
     else if (op->code == OP_SCAN)
@@ -77,7 +78,8 @@ static bool expand_operation(Rewriter *r, Op *op)
     }
     if (!is_stream_operation(op))
         return false;
-    b->schedules_plainly = b->function->module->options->plain || !affords_variants(e->budget, op);
+    b->schedules_plainly = b->function->module->options->plain || op->as.operation.is_minor ||
+                           !affords_variants(e->budget, op);
     int64_t earlier_ops = b->op_count;
     if (!b->schedules_plainly && !map_get(&e->chained, op) && schedule_option(b, "fuse", 1))
         try_row_chain(r, e, op);
@@ -87,6 +89,7 @@ static bool expand_operation(Rewriter *r, Op *op)
     expand_alone(r, op);
     if (has_run)
         ir_end(b, NO_VALUES);
+    b->function->module->fallback_depth -= op->as.operation.is_minor;
     charge_launch(e->budget, op, b->op_count - earlier_ops);
     return true;
 }

@@ -84,7 +84,6 @@ static void plan_cases(Variants *variants, const Op *map, int switches)
 void plan_map(Builder *b, const Op *map)
 {
     Variants variants = {.b = b};
-    b->schedules_plainly |= map->as.operation.is_minor;
     if (!b->schedules_plainly && !is_integer_constant(element_count(b, map->operands), 1)) {
         variants.done = expand_scatter(b, map);
         if (region_size(map->regions[0]) <= MAX_PLANNED_OPS)

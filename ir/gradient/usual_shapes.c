@@ -1,0 +1,86 @@
+/* An output that states no shape nearly always has that of the first stream that is read at its
+ * positions. Knowing so spares the gradient its tests for repetition and its borders, which would keep
+ * a chain of reductions from fusing. So such a gradient is derived twice, and the host chooses. */
+#include "ir/analysis/variance.h"
+#include "ir/gradient/reversal.h"
+
+/* The formal that `stream` is, or 0. */
+static int formal_number(const Value *stream)
+{
+    return defined_by(stream, OP_ARGUMENT) ? stream->op->as.argument.parameter : 0;
+}
+
+static bool is_at_position(const Op *load)
+{
+    int rank = load->as.access.brackets ? load->as.access.brackets : AXES;
+    for (int axis = 0; axis < rank; axis++) {
+        const Op *op = load->operands[ACCESS_X + axis]->op;
+        if (!op || (op->code != OP_REPEAT_INDEX && op->code != OP_CLAMP_INDEX) ||
+            position_axis(op->operands[0]) != axis)
+            return false;
+    }
+    return true;
+}
+
+static void find_model(const Op *map, UsualShape *shape)
+{
+    REGION_EACH (op, map->regions[0]) {
+        int model = op->code == OP_LOAD ? formal_number(op->operands[ACCESS_STREAM]) : 0;
+        if (model && is_at_position(op) && (!shape->model || model < shape->model))
+            *shape = (UsualShape){model, op->as.access.brackets ? op->as.access.brackets : AXES};
+    }
+}
+
+const UsualShape *find_usual_shapes(Arena *arena, const Function *primal, Formals formals)
+{
+    UsualShape *shapes = NEW_ARRAY(arena, UsualShape, formals.count);
+    bool has_fold = false, has_model = false;
+    REGION_WALK (op, primal->body)
+        has_fold |= op->code == OP_REDUCE || op->code == OP_SCAN || has_row_loop(arena, op);
+    REGION_EACH (result, primal->body) {
+        int seed = result->code == OP_RESULT ? result->as.argument.parameter : 0;
+        for (const Op *op = primal->body->first; seed && op; op = op->next) {
+            const Op *width = op->code == OP_MAP ? defined_by(op->operands[0], OP_QUERY) : NULL;
+            if (width && formal_number(width->operands[0]) == seed)
+                find_model(op, &shapes[seed]);
+        }
+        has_model |= shapes[seed].model != 0;
+    }
+    return has_fold && has_model ? shapes : NULL;
+}
+
+Value *are_usual_shapes(Builder *b, const UsualShape *shapes, Values actuals)
+{
+    Value *holds = ir_bool(b, true);
+    for (int i = 0; i < actuals.count; i++) {
+        for (int axis = 0; axis < AXES && shapes[i].model; axis++) {
+            Value *usual = ir_extent(b, actuals.items[shapes[i].model], axis);
+            holds = ir_and(b, holds, ir_eq(b, usual, ir_extent(b, actuals.items[i], axis)));
+        }
+    }
+    return holds;
+}
+
+typedef struct {
+    const UsualShape *shapes;
+    Formals formals;
+} Assumption;
+
+static bool ask_model(Rewriter *r, Op *op)
+{
+    const Assumption *assumption = r->context;
+    if (op->code != OP_QUERY || op->as.query.fact != STREAM_EXTENT)
+        return false;
+    UsualShape shape = assumption->shapes[formal_number(op->operands[0])];
+    if (!shape.model)
+        return false;
+    Value *model = ir_formal(r->b, &assumption->formals.items[shape.model], shape.model);
+    replace(r, op->results[0],
+            op->as.query.axis < shape.rank ? ir_extent(r->b, model, op->as.query.axis) : ir_i32(r->b, 1));
+    return true;
+}
+
+void assume_usual_shapes(Function *primal, Formals formals, const UsualShape *shapes)
+{
+    rewrite_function(primal, ask_model, &(Assumption){shapes, formals});
+}
