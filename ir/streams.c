@@ -17,7 +17,8 @@ static bool is_known_root(const Value *root)
 /* What a side of the branch that gives `choice` takes a hold on and yields, or NULL. */
 static Value *held_arm(const Value *choice, int side)
 {
-    const Op *hold = defined_by(choice->op->regions[side]->yields.items[choice->index], OP_SNAPSHOT);
+    const Op *hold =
+        defined_by(choice->op->regions[side]->yields.items[choice->index], OP_SNAPSHOT);
     const Value *root = hold && hold->operand_count == 1 ? stream_root(hold->operands[0]) : NULL;
     return root && is_known_root(root) ? hold->operands[0] : NULL;
 }

@@ -62,7 +62,8 @@ static bool is_straight(const Op *member, const Op *op, int index)
 
 static bool suits_chain(Arena *arena, const Op *member)
 {
-    if (!works_on_rows(member) || member->as.operation.is_minor || region_size(member->regions[0]) > MAX_OPS ||
+    if (!works_on_rows(member) || member->as.operation.is_minor ||
+        region_size(member->regions[0]) > MAX_OPS ||
         member->regions[0]->yields.count > MAX_FOLDED_SCALARS)
         return false;
     for (int i = 0; i < member->region_count; i++)

@@ -69,6 +69,8 @@ static Adjoint share_of(Reversal *v, const Op *op, int i, Value *const *x, Value
     case OP_FMA: return i == 2 ? g : times(b, g, x[!i]);
     case OP_DIV:
     case OP_FAST_DIVIDE: {
+        if (is_constant(x[1]) && isnormal((float)(1 / x[1]->number)))
+            return times(b, g, ir_float(b, f->type, 1 / x[1]->number));
         Value *quotient = ir_binary(b, op->code, g.value, x[1]);
         return i ? masked(b, g, f, ir_mul(b, ir_unary(b, OP_NEG, quotient), f))
                  : masked(b, g, x[1], quotient);

@@ -156,7 +156,8 @@ static void spread_over_blocks(const Fold *f, Value *adjoint)
     b->location = f->fold->location;
     begin_map_over(b, f->name, f->extents, position);
     for (int axis = 0; axis < AXES; axis++)
-        block[axis] = ir_ternary(b, OP_RESIZE_INDEX, position[axis], f->extents[AXES + axis], f->extents[axis]);
+        block[axis] = ir_ternary(b, OP_RESIZE_INDEX, position[axis], f->extents[AXES + axis],
+                                 f->extents[axis]);
     find_target_position(f, block, at);
     for (int i = 0; i < f->count; i++) {
         const Component *component = &f->components[i];

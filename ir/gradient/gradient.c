@@ -112,7 +112,8 @@ static bool finish_gradients(const Derivation *derivation)
 static Function *derive_version(Derivation *derivation, const Function *primal, Formals formals,
                                 const UsualShape *shapes)
 {
-    Function *own = copy_of(derivation->arena, primal), *gradient = NEW(derivation->arena, Function);
+    Function *own = copy_of(derivation->arena, primal),
+             *gradient = NEW(derivation->arena, Function);
     *gradient = (Function){.module = primal->module, .entry = primal->entry};
     if (shapes)
         assume_usual_shapes(own, formals, shapes);
@@ -144,12 +145,13 @@ static bool pass_actuals(Rewriter *r, Op *op)
 static Values inline_gradient(Builder *b, const Function *gradient, Value **actuals, bool is_minor)
 {
     Inlining inlining = {actuals, .is_minor = is_minor};
-    inline_region(&(Rewriter){.b = b, .hook = pass_actuals, .context = &inlining}, gradient->body, NULL);
+    inline_region(&(Rewriter){.b = b, .hook = pass_actuals, .context = &inlining}, gradient->body,
+                  NULL);
     return inlining.results;
 }
 
-static void inline_versions(Builder *b, const Function *usual, const Function *general, Value *is_usual,
-                            Value **actuals)
+static void inline_versions(Builder *b, const Function *usual, const Function *general,
+                            Value *is_usual, Value **actuals)
 {
     if (usual && general)
         ir_begin_if(b, is_usual);
@@ -173,8 +175,8 @@ bool emit_gradient(Builder *b, Function *primal, Formals formals, PrimalLevels l
     prepare_levels(&derivation, levels);
     simplify(primal);
     const UsualShape *shapes = find_usual_shapes(derivation.arena, primal, formals);
-    Value *is_usual =
-        shapes ? are_usual_shapes(b, shapes, (Values){actuals, formals.count, 0}) : ir_bool(b, false);
+    Value *is_usual = shapes ? are_usual_shapes(b, shapes, (Values){actuals, formals.count, 0})
+                             : ir_bool(b, false);
     Function *usual = NULL, *general = NULL;
     if (!is_integer_constant(is_usual, 0))
         usual = derive_version(&derivation, primal, formals, shapes);

@@ -1,6 +1,7 @@
 /* A loop's reverse is a counted loop. It carries the sums for the values that the loop takes from
  * outside, and then either the adjoints of the carried values, going backwards; or, if the loop
  * only accumulates, the carried values themselves, going forwards. */
+#include "ir/analysis/conditions.h"
 #include "ir/gradient/reversal.h"
 
 typedef struct {
@@ -13,16 +14,36 @@ typedef struct {
     Adjoint *earlier; /* of those */
 } LoopReversal;
 
-void enter_turn(Rewriter *r, const Op *loop, Value *index, Value *const *state)
-{
-    for (int i = 0; i < loop->result_count; i++)
-        replace(r, loop_carried(loop, i), state[i]);
-    replace(r, loop_index(loop), loop->code == OP_FOR ? index : ir_bool(r->b, true));
-}
-
 static Value *initial_of(const Op *loop, int carried)
 {
     return loop->operands[carried + (loop->code == OP_FOR)];
+}
+
+/* What every turn of a `while` that is not its last adds to an int, or NULL. */
+static Value *step_of_counter(Arena *arena, const Op *loop, int carried)
+{
+    const Region *body = loop->regions[0];
+    Literals goes_on = {0};
+    add_conjuncts(arena, &goes_on, body->yields.items[0], true);
+    const Op *sum = defined_by(value_given(goes_on, body->yields.items[carried]), OP_ADD);
+    if (!sum || sum->results[0]->type != IR_I32)
+        return NULL;
+    int side = sum->operands[0] != loop_carried(loop, carried);
+    Value *step = sum->operands[!side];
+    return sum->operands[side] == loop_carried(loop, carried) && !is_defined_in(step, body) ? step
+                                                                                            : NULL;
+}
+
+void enter_turn(Rewriter *r, const Op *loop, Value *index, Value *const *state)
+{
+    Builder *b = r->b;
+    for (int i = 0; i < loop->result_count; i++) {
+        Value *step = index && loop->code == OP_WHILE ? step_of_counter(b->arena, loop, i) : NULL;
+        Value *travelled = step ? ir_mul(b, index, rewritten(r, step)) : NULL;
+        replace(r, loop_carried(loop, i),
+                step ? ir_add(b, rewritten(r, initial_of(loop, i)), travelled) : state[i]);
+    }
+    replace(r, loop_index(loop), loop->code == OP_FOR ? index : ir_bool(b, true));
 }
 
 /* Gives the index, then the carried values that start as `others`. */

@@ -80,7 +80,8 @@ void copy_elements(Builder *b, Value *to, Value *to_first, Value *from, Value *f
 /* loops.c */
 void reverse_loop(Reversal *v, const Rewriter *r, const Op *loop);
 
-/* Replaces the loop's arguments in `r`. */
+/* Replaces the loop's arguments in `r`. Given an index, a `while`'s counters follow from it, so
+ * that subscripts are affine even in a loop that breaks. */
 void enter_turn(Rewriter *r, const Op *loop, Value *index, Value *const *state);
 
 /* sums.c. Whether each active carried value is only added to, or only replaced by a choice. */

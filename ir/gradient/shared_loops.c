@@ -40,7 +40,8 @@ static bool is_simple_update(const Variance *variance, const Op *loop, int index
     for (int i = 0; op && i < op->operand_count; i++) {
         bool is_combined = op == extreme_of(loop, index) || op->code == OP_ADD ||
                            (op->code == OP_SUB && i == 0) || (op->code == OP_FMA && i == 2);
-        if (op->operands[i] == carried ? !is_combined : varies(variance, op->operands[i]) & VARIES_STATE)
+        if (op->operands[i] == carried ? !is_combined
+                                       : varies(variance, op->operands[i]) & VARIES_STATE)
             return false;
         uses += op->operands[i] == carried;
     }
@@ -55,8 +56,9 @@ static bool find_row_loop(Arena *arena, const Op *map, RowLoop *row)
     Variance variance = find_variance(arena, map);
     REGION_EACH (op, map->regions[0]) {
         int axes = axes_behind(&row->dependence, op);
-        bool suits = op->code == OP_FOR && op->result_count && axes && !(axes & (PINNED | VARIES_X)) &&
-                     is_uniform(op->operands[0]) && op->operands[0]->facts.high >= FEWEST_TURNS;
+        bool suits = op->code == OP_FOR && op->result_count && axes &&
+                     !(axes & (PINNED | VARIES_X)) && is_uniform(op->operands[0]) &&
+                     op->operands[0]->facts.high >= FEWEST_TURNS;
         for (int i = 0; suits && i < op->result_count; i++)
             suits = is_simple_update(&variance, op, i);
         row->loop = op;
@@ -94,7 +96,8 @@ static Value *combined(Builder *b, const Op *loop, int index, Value *earlier, Va
                : ir_extreme(b, extreme->code, later, earlier);
 }
 
-static void store_terms(const Rewriter *host, const RowLoop *row, Value *const extents[AXES], Values terms)
+static void store_terms(const Rewriter *host, const RowLoop *row, Value *const extents[AXES],
+                        Values terms)
 {
     Builder *b = host->b;
     const Op *map = row->dependence.map, *loop = row->loop;
@@ -112,20 +115,23 @@ static void store_terms(const Rewriter *host, const RowLoop *row, Value *const e
     for (int i = 0; i < terms.count; i++) {
         const Op *extreme = extreme_of(loop, i);
         ir_store(b, scalar_place(terms.items[i], position, ROLE_OUTPUT),
-                 extreme ? rewritten(&r, extreme->operands[extreme->operands[0] == loop_carried(loop, i)])
+                 extreme ? rewritten(
+                               &r, extreme->operands[extreme->operands[0] == loop_carried(loop, i)])
                          : sums.items[i]);
     }
     ir_end(b, NO_VALUES);
 }
 
-static Value *reduce_terms(Builder *b, const RowLoop *row, int index, Value *const extents[AXES], Value *terms)
+static Value *reduce_terms(Builder *b, const RowLoop *row, int index, Value *const extents[AXES],
+                           Value *terms)
 {
     const Value *result = row->loop->results[index];
     Value *rows[] = {ir_i32(b, 1), extents[1], extents[2], extents[3]}, *position[AXES];
     Value *totals = new_scalars(b, rows, result);
     begin_reduction(b, row->dependence.map->as.operation.name, extents, rows, position);
     ir_next_region(b, VALUES(ir_load(b, scalar_place(terms, position, ROLE_INPUT))));
-    Value *earlier = ir_add_argument(b, result->type, 0), *later = ir_add_argument(b, result->type, 0);
+    Value *earlier = ir_add_argument(b, result->type, 0),
+          *later = ir_add_argument(b, result->type, 0);
     ir_next_region(b, VALUES(combined(b, row->loop, index, earlier, later)));
     ir_add_position(b, rows, position);
     ir_store(b, scalar_place(totals, position, ROLE_OUTPUT), ir_add_argument(b, result->type, 0));
@@ -147,7 +153,8 @@ static bool load_totals(Rewriter *r, Op *op)
     for (int i = 0; i < op->result_count; i++) {
         Value *initial = rewritten(r, op->operands[i + 1]);
         Value *total = ir_load(b, scalar_place(row->totals.items[i], at, ROLE_INPUT));
-        replace(r, op->results[i], ir_select(b, has_turns, combined(b, op, i, initial, total), initial));
+        replace(r, op->results[i],
+                ir_select(b, has_turns, combined(b, op, i, initial, total), initial));
     }
     return true;
 }
@@ -192,8 +199,10 @@ void take_out_shared_loops(Function *primal)
     }
     hoist_loops(primal);
     REGION_WALK (op, primal->body) {
-        Op *made = op->code == OP_STORE ? defined_by(op->operands[ACCESS_STREAM], OP_TEMPORARY) : NULL;
+        Op *made =
+            op->code == OP_STORE ? defined_by(op->operands[ACCESS_STREAM], OP_TEMPORARY) : NULL;
         if (made && !made->as.stream.layout && is_float(op->operands[ACCESS_VALUE]->type))
-            made->as.stream.layout = scalar_layout(primal->module->arena, op->operands[ACCESS_VALUE]->type);
+            made->as.stream.layout =
+                scalar_layout(primal->module->arena, op->operands[ACCESS_VALUE]->type);
     }
 }

@@ -3,12 +3,15 @@
  * storing what crosses the cut, and repeating what follows it, costs least. */
 #include "ir/analysis/variance.h"
 #include "ir/gradient/taps.h"
+#include "ir/plan/options.h"
+#include "ir/streams.h"
 
 enum {
     STORE_COST = 64,          /* in ops, for each element */
     STORE_COST_IN_LOOP = 512, /* for each turn, which also takes far more memory */
     GUESSED_TURNS = 16,
     TAPS_FOR_A_REPEAT = 3,
+    MOST_SPILLED_TURNS = 1 << 26, /* of all elements; past this, atomics take over */
     FREE_WEIGHT = 2,
     OPAQUE_WEIGHT = 1 << 24,
     ELSEWHERE = INT32_MAX,
@@ -25,6 +28,7 @@ typedef struct {
     Arena *arena;
     IdRange ids;
     Note *notes;
+    Values *stored;
 } Cutter;
 
 static Note *note_of(const Cutter *c, const Value *value)
@@ -180,19 +184,36 @@ static IrType spilled_type(const Value *value)
     return value->type == IR_BOOL ? IR_I32 : value->type;
 }
 
+Value *room_for_spills(const Transposition *t, const Region *region)
+{
+    Values indices = indices_around(t->v->arena, region);
+    return indices.count ? map_get(&t->fits, indices.items[0]) : NULL;
+}
+
+static void note_room(Transposition *t, const Value *value)
+{
+    Builder *b = t->v->b;
+    Values indices = indices_around(b->arena, value->region);
+    if (!indices.count)
+        return;
+    Value *turns = ir_convert(b, OP_ITOF, IR_F32, element_count(b, t->draft->operands));
+    LIST_EACH (index, indices)
+        turns = ir_mul(b, turns, ir_convert(b, OP_UTOF, IR_F32, bound_of(t, *index)));
+    Value *fits = ir_le(
+        b, turns, ir_float(b, IR_F32, schedule_option(b, "spilled_turns", MOST_SPILLED_TURNS)));
+    Value *others = room_for_spills(t, value->region);
+    map_set(t->v->arena, &t->fits, indices.items[0], others ? ir_and(b, others, fits) : fits);
+}
+
 /* The turns of the loops around a value go along w. */
 static Value *new_spill(const Transposition *t, const Value *value)
 {
     Builder *b = t->v->b;
     Values indices = indices_around(b->arena, value->region);
     Value *const *extents = t->draft->operands, *slowest = extents[AXES - 1];
-    LIST_EACH (index, indices) {
-        Value *wide = ir_extend(b, slowest);
-        wide = ir_mul(b, wide, ir_convert(b, OP_UEXTEND, IR_I64, bound_of(t, *index)));
-        ir_effect(b, OP_REQUIRE, VALUES(ir_with(b, OP_LE, wide, INT32_MAX)),
-                  &(Attributes){.text = "this gradient needs loops of below 2^31 turns in all"});
-        slowest = ir_assume(b, ir_narrow(b, wide), 0, INT32_MAX);
-    }
+    LIST_EACH (index, indices)
+        slowest = ir_mul(b, slowest, bound_of(t, *index));
+    slowest = ir_max(b, slowest, ir_i32(b, 0));
     Value *stream =
         ir_temporary(b, ir_i32(b, AXES), (Value *[]){extents[0], extents[1], extents[2], slowest},
                      type_size(spilled_type(value)));
@@ -206,7 +227,7 @@ static void reach(const Cutter *c, const Value *value, int user)
         return;
     note->is_reached = true;
     if (note->is_stored)
-        map_set(c->arena, &c->t->spills, value, new_spill(c->t, value));
+        LIST_PUSH(c->arena, *c->stored, (Value *)value);
     Values operands =
         value->op && !note->is_stored ? outer_operands(c->arena, value->op) : NO_VALUES;
     LIST_EACH (operand, operands)
@@ -228,12 +249,25 @@ static void visit_roots(const Cutter *c, void visit(const Cutter *c, const Value
 
 void choose_spills(Transposition *t)
 {
-    Cutter c = {t, t->v->arena, ids_defined_in(t->draft->regions, 1), NULL};
+    Builder *b = t->v->b;
+    Values stored = {0};
+    Cutter c = {t, t->v->arena, ids_defined_in(t->draft->regions, 1), NULL, &stored};
     c.notes = NEW_ARRAY(c.arena, Note, c.ids.count);
     weigh_region(&c, t->draft->regions[0]);
     visit_roots(&c, mark_needed);
     cut_region(&c, t->draft->regions[0]);
     visit_roots(&c, reach);
+    LIST_EACH (value, stored)
+        note_room(t, *value);
+    /* With a bound of 0, a loop's spills are empty and its gathers find nothing. */
+    REGION_WALK (op, t->draft->regions[0]) {
+        Value *fits = op->code == OP_FOR ? map_get(&t->fits, loop_index(op)) : NULL;
+        if (fits)
+            map_set(c.arena, &t->bounds, loop_index(op),
+                    ir_select(b, fits, bound_of(t, loop_index(op)), ir_i32(b, 0)));
+    }
+    LIST_EACH (value, stored)
+        map_set(c.arena, &t->spills, *value, new_spill(t, *value));
 }
 
 static Place spill_place(const Transposition *t, const Rewriter *r, const Value *value)
@@ -258,6 +292,7 @@ void store_spill(const Transposition *t, const Rewriter *r, Value *value)
         return;
     Place place = spill_place(t, r, value);
     Value *stored = rewritten(r, value);
+    place.guard = room_for_spills(t, value->region);
     place.access.role = value->region == t->draft->regions[0] ? ROLE_OUTPUT : ROLE_SCATTER;
     ir_store(b, place,
              value->type == IR_BOOL ? ir_select(b, stored, ir_i32(b, 1), ir_i32(b, 0)) : stored);

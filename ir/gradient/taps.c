@@ -4,7 +4,7 @@
 #include "ir/streams.h"
 #include "ir/transform/integers.h"
 
-enum { MAX_DEPTH = 8, MOST_GUESSED_TURNS = 1024 };
+enum { MAX_DEPTH = 8, MOST_GUESSED_TURNS = 64 };
 
 static bool is_affine(const Affine *form)
 {
@@ -68,22 +68,66 @@ Values indices_around(Arena *arena, const Region *region)
     return indices;
 }
 
-static bool find_bound(Transposition *t, const Op *loop)
+typedef struct {
+    const Op *loop;
+    Value *most; /* a variable */
+} Measure;
+
+static bool note_count(Rewriter *r, Op *op)
+{
+    const Measure *measure = r->context;
+    if (op == measure->loop) {
+        Value *so_far = ir_get_variable(r->b, measure->most);
+        ir_set_variable(r->b, measure->most, ir_max(r->b, so_far, rewritten(r, op->operands[0])));
+    }
+    return op->code == OP_ATOMIC;
+}
+
+/* The most turns that any element gives a loop, which the host has to wait for. */
+static Value *measure_turns(const Transposition *t, const Op *loop)
+{
+    Builder *b = t->v->b;
+    Value *one = ir_i32(b, 1), *single[] = {one, one, one, one}, *position[AXES];
+    Place place = {ir_name(ir_temporary(b, one, single, type_size(IR_I32)), "turns"),
+                   .access = {MEMORY_I32, ROLE_OUTPUT, type_size(IR_I32)}};
+    begin_reduction(
+        b, arena_format(b->function->module->arena, "%s_turns", t->draft->as.operation.name),
+        t->draft->operands, single, position);
+    Measure measure = {loop, ir_variable(b, ir_i32(b, 0))};
+    inline_region(&(Rewriter){.b = b, .hook = note_count, .context = &measure},
+                  t->draft->regions[0], position);
+    ir_next_region(b, VALUES(ir_get_variable(b, measure.most)));
+    Value *left = ir_add_argument(b, IR_I32, 0), *right = ir_add_argument(b, IR_I32, 0);
+    ir_next_region(b, VALUES(ir_max(b, left, right)));
+    ir_add_position(b, single, position);
+    ir_store(b, place, ir_add_argument(b, IR_I32, 0));
+    ir_end(b, NO_VALUES);
+    b->location = t->draft->location;
+    place.access.role = ROLE_MEMORY;
+    return ir_assume(b, ir_read(b, place), 0, INT32_MAX);
+}
+
+static Value *find_bound(Transposition *t, const Op *loop)
 {
     Builder *b = t->v->b;
     Value *count = loop->operands[0];
-    if (loop->code != OP_FOR)
-        return false;
-    if (!is_uniform(count)) {
-        Range range = range_of(&t->bounder, count);
-        bool is_small = count->facts.low >= 0 && count->facts.high <= MOST_GUESSED_TURNS;
-        if (!range.is_known && !is_small)
-            return false;
-        Value *most = ir_with(b, OP_MIN, ir_with(b, OP_MAX, range.high, 0), INT32_MAX);
-        count = range.is_known ? ir_narrow(b, most) : ir_i32(b, count->facts.high);
-    }
-    map_set(t->v->arena, &t->bounds, loop_index(loop), count);
-    return true;
+    if (is_uniform(count))
+        return count;
+    Range range = range_of(&t->bounder, count);
+    if (range.is_known)
+        return ir_narrow(b, ir_with(b, OP_MIN, ir_with(b, OP_MAX, range.high, 0), INT32_MAX));
+    bool is_small = count->facts.low >= 0 && count->facts.high <= MOST_GUESSED_TURNS;
+    return is_small ? ir_i32(b, count->facts.high) : measure_turns(t, loop);
+}
+
+static bool narrow_to_bound(Bounder *bounder, Value *variable, Range *range)
+{
+    Value *bound = map_get(bounder->context, variable);
+    if (bound)
+        *range =
+            range_between(bounder->b, ir_i32(bounder->b, 0),
+                          ir_with(bounder->b, OP_MAX, ir_with(bounder->b, OP_SUB, bound, 1), 0));
+    return bound != NULL;
 }
 
 static bool read_subscripts(Transposition *t, Tap *tap)
@@ -104,8 +148,8 @@ static bool read_subscripts(Transposition *t, Tap *tap)
                 LIST_PUSH(t->v->arena, tap->variables, term->variable);
     }
     LIST_EACH (op, tap->path)
-        if (is_loop(*op) && !find_bound(t, *op))
-            return false;
+        if (is_loop(*op) && !map_get(&t->bounds, loop_index(*op)))
+            map_set(t->v->arena, &t->bounds, loop_index(*op), find_bound(t, *op));
     return true;
 }
 
@@ -195,7 +239,8 @@ static bool is_like_input(const Transposition *t, Tap *tap)
     for (int axis = 0; axis < AXES; axis++) {
         const Value *extent = ir_extent(t->v->b, tap->target->stream, axis);
         bool is_fixed = is_constant(site->operands[ACCESS_X + axis]);
-        if (is_fixed ? !is_integer_constant(extent, 1) : extent != t->draft->operands[tap->frame[axis]])
+        if (is_fixed ? !is_integer_constant(extent, 1)
+                     : extent != t->draft->operands[tap->frame[axis]])
             return false;
         positions += !is_fixed;
     }
@@ -204,6 +249,7 @@ static bool is_like_input(const Transposition *t, Tap *tap)
 
 void find_taps(Transposition *t, Targets targets)
 {
+    t->bounder = (Bounder){t->v->b, narrow_to_bound, .context = &t->bounds};
     REGION_WALK (op, t->draft->regions[0])
         if (op->code == OP_ATOMIC)
             add_site(t, targets, op);

@@ -56,6 +56,7 @@ typedef struct {
     Bounder bounder;
     Map bounds; /* a loop's index to a count that no element exceeds */
     Map spills; /* a value that is stored rather than computed again, to its stream */
+    Map fits;   /* an outermost loop with such values, to the host's test that there is room */
 } Transposition;
 
 /* transpose.c. Emits what stands for `draft`, and fills in the targets' parts. */
@@ -74,6 +75,9 @@ Value *integer_subscript(Builder *b, Value *subscript, Value **holds);
 /* spills.c */
 void choose_spills(Transposition *t);
 Values outer_operands(Arena *arena, const Op *op); /* also those used within its regions */
+
+/* NULL unless the region is in a loop whose taps must be atomic if this test fails. */
+Value *room_for_spills(const Transposition *t, const Region *region);
 void store_spill(const Transposition *t, const Rewriter *r, Value *value);
 Value *load_spill(const Transposition *t, const Rewriter *r, Value *value);
 
@@ -109,7 +113,8 @@ Value *gather_taps(Transposition *t, Taps taps);
 /* totals.c */
 void sum_taps(Transposition *t, Taps taps);
 
-/* An input's adjoint, where it repeats. `full` has each element's share, or is NULL to compute it. */
+/* An input's adjoint, where it repeats. `full` has each element's share, or is NULL to compute it.
+ */
 void sum_repeats(Transposition *t, const Tap *tap, Value *full, Value *target);
 
 #endif

@@ -21,7 +21,8 @@ static void begin_sum(const Transposition *t, Value *const source[AXES], Value *
                       Value *position[AXES])
 {
     Builder *b = t->v->b;
-    const char *name = arena_format(b->function->module->arena, "%s_sum", t->draft->as.operation.name);
+    const char *name =
+        arena_format(b->function->module->arena, "%s_sum", t->draft->as.operation.name);
     begin_reduction(b, name, source, target, position);
 }
 
@@ -34,8 +35,9 @@ void sum_repeats(Transposition *t, const Tap *tap, Value *full, Value *target)
     begin_sum(t, t->draft->operands, extents, position);
     Values terms = full ? NO_VALUES : share_at(t, tap, position);
     for (int i = 0; full && i < layout->reals.count; i++)
-        LIST_PUSH(b->arena, terms,
-                  ir_load(b, real_place(full, position, layout, &layout->reals.items[i], ROLE_INPUT)));
+        LIST_PUSH(
+            b->arena, terms,
+            ir_load(b, real_place(full, position, layout, &layout->reals.items[i], ROLE_INPUT)));
     end_sum(b, terms, target, layout);
 }
 
@@ -164,7 +166,8 @@ static bool walks_along_rows(const Value *index)
     REGION_WALK (op, index->region) {
         if (op->code != OP_LOAD)
             continue;
-        Affine along = course_of(op->operands[ACCESS_X]), across = course_of(op->operands[ACCESS_Y]);
+        Affine along = course_of(op->operands[ACCESS_X]),
+               across = course_of(op->operands[ACCESS_Y]);
         if (term_of(&along, index) && across.count == 1 && across.items[0].variable &&
             position_axis(across.items[0].variable) == 0)
             return true;

@@ -54,7 +54,8 @@ static void compute_input(const Transposition *t, const Input *input)
     begin_map_over(b, t->draft->as.operation.name, t->draft->operands, position);
     Values shares = share_at(t, input->tap, position);
     for (int i = 0; i < shares.count; i++)
-        ir_store(b, real_place(input->turned, position, layout, &layout->reals.items[i], ROLE_OUTPUT),
+        ir_store(b,
+                 real_place(input->turned, position, layout, &layout->reals.items[i], ROLE_OUTPUT),
                  shares.items[i]);
     ir_end(b, NO_VALUES);
 }
@@ -96,6 +97,12 @@ static void store_input(const Stage *stage, const Rewriter *r, const Input *inpu
     }
 }
 
+static bool may_be_atomic(const Transposition *t, const Tap *tap)
+{
+    const Value *fits = room_for_spills(t, tap->sites.items[0]->parent);
+    return tap->kind == TAP_ATOMIC || (fits && !is_integer_constant(fits, 1));
+}
+
 static bool stage_op(Rewriter *r, Op *op)
 {
     const Stage *stage = r->context;
@@ -106,8 +113,11 @@ static bool stage_op(Rewriter *r, Op *op)
         copy_op(r, op);
         for (int i = 0; i < op->result_count; i++)
             store_spill(stage->t, r, op->results[i]);
-    } else if (tap->kind == TAP_ATOMIC) {
+    } else if (may_be_atomic(stage->t, tap)) {
         Place place = rewritten_place(r, op);
+        if (tap->kind != TAP_ATOMIC)
+            place.guard =
+                ir_and(r->b, place.guard, ir_not(r->b, room_for_spills(stage->t, op->parent)));
         place.access.role = ROLE_SCATTER;
         ir_atomic_add(r->b, place, rewritten(r, op->operands[ACCESS_VALUE]));
     } else if (tap->kind == TAP_OWN && op == tap->sites.items[tap->sites.count - 1]) {
@@ -127,7 +137,7 @@ static Taps taps_of_kind(const Transposition *t, const Target *target, TapKind k
 
 void transpose_map(Reversal *v, const Op *draft, Targets targets, int spare_axes)
 {
-    Transposition t = {v, draft, .spare_axes = spare_axes, .bounder = {.b = v->b}};
+    Transposition t = {v, draft, .spare_axes = spare_axes};
     Stage stage = {.t = &t};
     find_taps(&t, targets);
     LIST_EACH (tap, t.taps) {
@@ -150,9 +160,10 @@ void transpose_map(Reversal *v, const Op *draft, Targets targets, int spare_axes
         Value *part = gathered.count ? gather_taps(&t, gathered) : NULL;
         if (part)
             LIST_PUSH(v->arena, target->parts, part);
-        if (taps_of_kind(&t, target, TAP_ATOMIC).count &&
-            !contains_value(target->parts, target->stream))
-            LIST_PUSH(v->arena, target->parts, target->stream);
+        LIST_EACH (tap, t.taps)
+            if ((*tap)->target == target && may_be_atomic(&t, *tap) &&
+                !contains_value(target->parts, target->stream))
+                LIST_PUSH(v->arena, target->parts, target->stream);
         sum_taps(&t, taps_of_kind(&t, target, TAP_SUM));
     }
 }

@@ -1,6 +1,7 @@
 /* An output that states no shape nearly always has that of the first stream that is read at its
- * positions. Knowing so spares the gradient its tests for repetition and its borders, which would keep
- * a chain of reductions from fusing. So such a gradient is derived twice, and the host chooses. */
+ * positions. Knowing so spares the gradient its tests for repetition and its borders, which would
+ * keep a chain of reductions from fusing. So such a gradient is derived twice, and the host
+ * chooses. */
 #include "ir/analysis/variance.h"
 #include "ir/gradient/reversal.h"
 
@@ -76,7 +77,8 @@ static bool ask_model(Rewriter *r, Op *op)
         return false;
     Value *model = ir_formal(r->b, &assumption->formals.items[shape.model], shape.model);
     replace(r, op->results[0],
-            op->as.query.axis < shape.rank ? ir_extent(r->b, model, op->as.query.axis) : ir_i32(r->b, 1));
+            op->as.query.axis < shape.rank ? ir_extent(r->b, model, op->as.query.axis)
+                                           : ir_i32(r->b, 1));
     return true;
 }
 

@@ -11,7 +11,8 @@ static const char KEYS[] =
     "fold_steps fuse hoist inline resident scan_bytes scan_one_pass scan_resident scan_row_bytes "
     "matrix matrix_arch scan_short "
     "scatter_bytes "
-    "scatter_copies scatter_groups sort_resident sort_rounds sort_votes split split_turns "
+    "scatter_copies scatter_groups sort_resident sort_rounds sort_votes spilled_turns split "
+    "split_turns "
     "unrolled_taps";
 static const char VARIANTS[] =
     "wide narrow gather single batch odd_batch large odd_large medium tall flat small search "

@@ -92,7 +92,7 @@ class Body:
         counter = f"i{self.names}"
         head = self.rng.choice(HEADS[: -1 if self.is_affine else None]).replace("#", counter)
         self.counters.append(counter)
-        jump = self.rng.choice(["", "", "continue", "" if self.is_affine else "break"])
+        jump = self.rng.choice(["", "", "continue", "break"])
         body = f"if ({self.condition()}) {jump}; " if jump else ""
         body += self.block(depth - 1)
         self.counters.pop()
