@@ -76,11 +76,13 @@ Values new_sums(Builder *b, const ElementLayout *layout)
 
 Values sums_for_sites(Builder *b, const Tap *tap, Values sums)
 {
-    Values picked = {0};
-    LIST_EACH (site, tap->sites)
+    int count = tap->sites.count;
+    Values picked = {NEW_ARRAY(b->arena, Value *, count), count, count};
+    for (int site = 0; site < count; site++)
         for (int i = 0; i < sums.count; i++)
-            if (tap->target->layout->reals.items[i].derivative_offset == (*site)->as.access.offset)
-                LIST_PUSH(b->arena, picked, sums.items[i]);
+            if (tap->target->layout->reals.items[i].derivative_offset ==
+                tap->sites.items[site]->as.access.offset)
+                picked.items[site] = sums.items[i];
     return picked;
 }
 

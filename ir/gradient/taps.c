@@ -89,7 +89,7 @@ static Value *measure_turns(const Transposition *t, const Op *loop)
     Builder *b = t->v->b;
     Value *one = ir_i32(b, 1), *single[] = {one, one, one, one}, *position[AXES];
     Place place = {ir_name(ir_temporary(b, one, single, type_size(IR_I32)), "turns"),
-                   .access = {MEMORY_I32, ROLE_OUTPUT, type_size(IR_I32)}};
+                   .access = {MEMORY_I32, ROLE_OUTPUT, .element_size = type_size(IR_I32)}};
     begin_reduction(
         b, arena_format(b->function->module->arena, "%s_turns", t->draft->as.operation.name),
         t->draft->operands, single, position);

@@ -42,6 +42,14 @@ class Gradients(harness.TestCase):
     def test_the_bits_are_the_same_everywhere(self):
         self.check(FILTER, EVERYWHERE)
 
+    def test_atomics_take_over_where_a_loop_would_store_too_much(self):
+        source = """// GRADIENT c: c=7 x=10
+kernel void horner(double c[], double x<>, out double y<>) {
+    y = 0;
+    for (int i = 0; i < extent(c).x; i++) y = y * x + c[i];
+}"""
+        self.check(source, {"-O0 --schedule=spilled_turns=69": ["cpu"]}, exact=False)
+
     def test_a_wrong_gradient_is_noticed(self):
         source = """// GRADIENT x: x=4
 kernel void hidden(double x<>, out double y<>) { y = as_double(as_long(x) + 1); }"""
