@@ -43,7 +43,7 @@ class Gradients(harness.TestCase):
         self.check(FILTER, EVERYWHERE)
 
     def test_atomics_take_over_where_a_loop_would_store_too_much(self):
-        source = """// GRADIENT c: c=7 x=10
+        source = """// GRADIENT c: c=7 x=10 y=10
 kernel void horner(double c[], double x<>, out double y<>) {
     y = 0;
     for (int i = 0; i < extent(c).x; i++) y = y * x + c[i];
