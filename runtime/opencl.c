@@ -297,16 +297,17 @@ static int largest_divisor(int number, int limit)
 static sk_status opencl_compile(sk_context *context, const sk_kernel *kernel, Program *program)
 {
     const Device *device = context->state;
-    if (kernel->uses_double && !device->double_features)
+    bool lacks_double = kernel->uses_double && !device->double_features;
+    bool lacks_atomics = kernel->uses_long_atomics && !device->has_long_atomics;
+    if (kernel->is_optional && (lacks_double || lacks_atomics))
+        return SK_OK;
+    if (lacks_double)
         return fail(SK_ERROR_NO_DEVICE, "kernel %s uses double, which %s lacks", kernel->name,
                     context->info.name);
-    if (kernel->uses_long_atomics && !device->has_long_atomics)
-        return kernel->is_optional
-                   ? SK_OK
-                   : fail(
-                         SK_ERROR_NO_DEVICE,
-                         "kernel %s updates 64-bit elements atomically, but %s lacks " LONG_ATOMICS,
-                         kernel->name, context->info.name);
+    if (lacks_atomics)
+        return fail(SK_ERROR_NO_DEVICE,
+                    "kernel %s updates 64-bit elements atomically, but %s lacks " LONG_ATOMICS,
+                    kernel->name, context->info.name);
     program->threads = largest_divisor(kernel->threads, context->facts.max_threads);
     if (!kernel->opencl || (cl_ulong)kernel->shared_bytes > device->local_bytes ||
         (kernel->is_cooperative && program->threads != kernel->threads))

@@ -126,7 +126,9 @@ static void give_slot(Search *s, Value *stream)
         LIST_PUSH(s->arena, span->slots, (Slot){.stream = stream});
     else
         s->is_valid &= !stream->op || stream->op->region_count || stream->op->code == OP_SELECT;
-    s->is_valid &= !is_declared_stored(stream);
+    /* A slot is written back, which an input that the loop merely chooses must not be. */
+    bool may_be_input = defined_by(stream_root(stream), OP_ARGUMENT) && !contains_value(s->written, stream);
+    s->is_valid &= !may_be_input && !is_declared_stored(stream);
 }
 
 static void sort_streams(Search *s)
