@@ -2,6 +2,8 @@
  * from outside, is common to them all. */
 #include "ir/cpu/widen.h"
 
+#include <stdlib.h>
+
 static Value *as_number(Builder *b, Value *value)
 {
     return value->type == IR_BOOL ? ir_select(b, value, ir_i32(b, 1), ir_i32(b, 0)) : value;
@@ -89,17 +91,23 @@ static Value *access_common_array(Widener *w, const Instance *instance, const Op
     }
     bool is_contiguous = index.step == 1;
     Value *operands[4] = {pointer, instance->mask};
-    int count = 2;
-    if (is_contiguous)
-        operands[0] = advance_pointer(b, pointer, index.value, ir_i32(b, memory_size(type)));
-    else
+    int count = 2, offset = 0;
+    if (is_contiguous) {
+        int64_t constant;
+        Value *rest = split_constant(index.value, &constant);
+        bool is_near = rest && llabs(constant) < array->op->as.array.count;
+        offset = is_near ? (int)constant * memory_size(type) : 0;
+        operands[0] =
+            advance_pointer(b, pointer, is_near ? rest : index.value, ir_i32(b, memory_size(type)));
+    } else {
         operands[count++] = scale_index(b, lane_operand(w, index), memory_size(type));
+    }
     if (op->code == OP_GET)
         return emit_lane_load(w, is_contiguous ? OP_LOAD_LANES : OP_GATHER,
-                              (Values){operands, count, 0}, type, 0, false);
+                              (Values){operands, count, 0}, type, offset, false);
     Value *value = as_vector(w, lanes_of(instance, op->operands[2]));
     operands[count++] = as_number(b, value);
-    Attributes as = memory_attributes(type, 0);
+    Attributes as = memory_attributes(type, offset);
     ir_effect(b, is_contiguous ? OP_STORE_LANES : OP_SCATTER, (Values){operands, count, 0}, &as);
     return NULL;
 }

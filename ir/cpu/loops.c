@@ -5,7 +5,7 @@
 #include "ir/plan/options.h"
 #include "ir/plan/variants.h"
 
-enum { INDEPENDENT = -1, LARGEST_LAUNCH = 4000 };
+enum { INDEPENDENT = -1, LARGEST_LAUNCH = 4000, SHORT_LOOP = 32, LARGEST_UNROLLED = 200 };
 
 void mark_independent(Op *loop)
 {
@@ -22,6 +22,17 @@ static bool can_widen(const Op *op)
     return !obstacle_to_widening(op->regions[0]);
 }
 
+/* The vectors then share their addresses. */
+static void widen_unrolled(Widener *w, const Op *loop, int vectors)
+{
+    Instance *instances = NEW_ARRAY(w->b->arena, Instance, vectors);
+    for (int i = 0; i < vectors; i++) {
+        instances[i].arguments = NEW(w->b->arena, Lanes);
+        *instances[i].arguments = (Lanes){ir_i32(w->b, (int64_t)i * w->lanes), 1, NULL};
+    }
+    widen_region(w, loop->regions[0], instances, vectors);
+}
+
 static bool widen_loop(Rewriter *r, Op *op)
 {
     if (!can_widen(op))
@@ -33,6 +44,11 @@ static bool widen_loop(Rewriter *r, Op *op)
     inline_region(&(Rewriter){.b = b, .outer = r}, op->regions[0], &turn);
     const Op *draft = ir_end_draft(b, NO_VALUES);
 
+    if (is_constant(count) && count->facts.low % w->lanes == 0 && count->facts.low <= SHORT_LOOP &&
+        count->facts.low / w->lanes * region_size(draft->regions[0]) <= LARGEST_UNROLLED) {
+        widen_unrolled(w, draft, (int)count->facts.low / w->lanes);
+        return true;
+    }
     Value *vectors = ir_divide_up(b, ir_assume(b, count, 0, 1 << 30), ir_i32(b, w->lanes));
     Value *first = ir_with(b, OP_MUL, loop_index(ir_begin_for(b, vectors, NO_VALUES)), w->lanes);
     Instance instance = {.arguments = &(Lanes){first, 1, NULL}};

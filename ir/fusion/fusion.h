@@ -4,6 +4,9 @@
 
 #include "ir/rewrite.h"
 
+/* In ops, for one element of a reader. */
+enum { MAX_RECOMPUTED = 640 };
+
 /* What the pass has spent on a function, in ops. */
 typedef struct {
     int64_t copied, searched;

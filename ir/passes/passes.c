@@ -18,6 +18,7 @@ static const Pass PASSES[] = {
     {"reports", lower_reports, false},
     {"hoist", hoist_loops, true},
     {"trees", lower_trees, false},
+    {"march", march, true},
     {"fuse", fuse, true},
     {"defer", defer_reads, true},
     {"release", release_early, false},

@@ -7,7 +7,6 @@
 /* In ops. A stencil's border, and all of a small image, recomputes without sharing; and a load in a
  * loop or at a computed place is repeated an unknown number of times. */
 enum {
-    MAX_RECOMPUTED = 640,
     MAX_IN_WINDOW = 2,  /* for each turn of a loop that shares nothing */
     MAX_IN_OPERAND = 4, /* for each tile that stages it */
     MAX_REPEATED = 10,

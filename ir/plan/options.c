@@ -9,7 +9,7 @@ static const char KEYS[] =
     "cpu_rows "
     "cpu_stretch cpu_vectors eager fewest_threads filter_bytes filter_resident fold_bytes "
     "fold_steps fuse hoist inline resident scan_bytes scan_one_pass scan_resident scan_row_bytes "
-    "matrix matrix_arch scan_short "
+    "march matrix matrix_arch scan_short "
     "scatter_bytes "
     "scatter_copies scatter_groups sort_resident sort_rounds sort_votes spilled_turns split "
     "split_turns "
@@ -17,7 +17,7 @@ static const char KEYS[] =
 static const char VARIANTS[] =
     "wide narrow gather single batch odd_batch large odd_large medium tall flat small search "
     "odd_search pairs few_pairs rows odd_rows long_rows odd_long_rows held columns odd_columns "
-    "matrix small_matrix odd_matrix odd_small_matrix";
+    "marched matrix small_matrix odd_matrix odd_small_matrix";
 static const char FIELDS[] = "width height repeats threads threads_x threads_y tile_width "
                              "interleave unroll depth cost";
 

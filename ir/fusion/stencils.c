@@ -1,0 +1,338 @@
+#include "ir/fusion/stencils.h"
+#include "ir/analysis/affine.h"
+#include "ir/analysis/variance.h"
+#include "ir/fusion/fusion.h"
+#include "ir/streams.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_STEPS = 24,
+    MAX_STREAMS = 32,
+    MAX_RADIUS = 4,
+    MAX_HALO = 16,
+    MAX_STEP_OPS = 200, /* a larger stencil is not bound by memory */
+    MAX_OPS = 800,
+    MAX_WINDOW_WORDS = 144, /* that a GPU thread holds from one row to the next */
+    MAX_TURNS = 8,
+    CELLS = 4, /* to a GPU thread */
+};
+
+/* What one map needs of the streams that are kept. */
+typedef struct {
+    int ops, places, words, radius[2];
+    bool is_near;
+} Needs;
+
+typedef struct {
+    Arena *arena;
+    StencilChain chain;
+    Values loaded; /* from memory */
+    LIST(Needs) needs;
+    int ops, words, halo[2];
+} Search;
+
+/* How far `subscript` strays from the position on `axis`; more than MAX_RADIUS if unknown. */
+static int64_t radius_of(Value *subscript, int axis)
+{
+    Affine form = course_of(subscript);
+    int64_t low = form.constant, high = form.constant;
+    bool follows = false;
+    LIST_EACH (term, form) {
+        if (!term->variable || term->factors[0])
+            return INT32_MAX;
+        if (position_axis(term->variable) == axis && term->scale == 1) {
+            follows = true;
+            continue;
+        }
+        if (!loop_counted_by(term->variable) || llabs(term->scale) > MAX_RADIUS)
+            return INT32_MAX;
+        *(term->scale < 0 ? &low : &high) += term->scale * term->variable->facts.high;
+    }
+    if (!follows && (axis == 0 || low || high))
+        return INT32_MAX;
+    return -low > high ? -low : high;
+}
+
+/* How often an element runs `op`, up to a number that is too often. */
+static int runs_of(const Op *op, const Op *map)
+{
+    int64_t runs = 1;
+    for (op = op->parent->owner; op != map && runs <= MAX_STEP_OPS; op = op->parent->owner)
+        if (op->code == OP_FOR)
+            runs *= is_constant(op->operands[0]) ? (uint32_t)op->operands[0]->facts.low : INT32_MAX;
+    return runs <= MAX_STEP_OPS ? (int)runs : MAX_STEP_OPS + 1;
+}
+
+static Needs needs_of(Arena *arena, const Op *map, Values kept)
+{
+    Needs needs = {.is_near = true};
+    Values seen = {0};
+    REGION_WALK (op, map->regions[0]) {
+        needs.ops += op_has(op, STRETCHES) ? 0 : runs_of(op, map) * op_cost(op);
+        if (op->code != OP_LOAD || !contains_value(kept, op->operands[ACCESS_STREAM]))
+            continue;
+        needs.places += op->as.access.offset ? 0 : runs_of(op, map);
+        if (!contains_value(seen, op->operands[ACCESS_STREAM])) {
+            LIST_PUSH(arena, seen, op->operands[ACCESS_STREAM]);
+            needs.words +=
+                (op->as.access.element_size + memory_size(op->as.access.type) - 1) /
+                (memory_size(op->as.access.type) < 4 ? memory_size(op->as.access.type) : 4);
+        }
+        needs.is_near &= is_integer_constant(op->operands[ACCESS_OFFSET], 0);
+        for (int axis = 0; axis < AXES; axis++) {
+            int64_t radius = radius_of(op->operands[ACCESS_X + axis], axis);
+            needs.is_near &= radius <= (axis < 2 ? MAX_RADIUS : 0);
+            if (needs.is_near && axis < 2 && radius > needs.radius[axis])
+                needs.radius[axis] = (int)radius;
+        }
+    }
+    needs.words *= 2 * needs.radius[1] * (CELLS + 2 * needs.radius[0]);
+    return needs;
+}
+
+static bool is_shifted(Needs needs)
+{
+    return needs.radius[0] || needs.radius[1];
+}
+
+/* Whether it sets all of its outputs and does nothing else, so that it may run twice or never. */
+static bool is_plain_map(Arena *arena, const Op *map)
+{
+    if (map->code != OP_MAP || map->result_count || region_size(map->regions[0]) > MAX_OPS)
+        return false;
+    Values outputs = overwritten_streams(arena, map);
+    REGION_WALK (op, map->regions[0]) {
+        bool is_plain = op->code == OP_STORE  ? contains_value(outputs, op->operands[ACCESS_STREAM])
+                        : op->code == OP_LOAD ? op->as.access.role != ROLE_OUTPUT
+                                              : op_has(op, PURE) || op->code == OP_IF ||
+                                                    op->code == OP_FOR || is_table_use(op);
+        if (!is_plain)
+            return false;
+    }
+    return outputs.count > 0;
+}
+
+static void add_new(Arena *arena, Values *all, Values more)
+{
+    LIST_EACH (value, more)
+        if (!contains_value(*all, *value))
+            LIST_PUSH(arena, *all, *value);
+}
+
+static bool fits(const Search *s, int copies)
+{
+    return copies * s->ops <= MAX_OPS && copies * s->words <= MAX_WINDOW_WORDS &&
+           copies * s->halo[0] <= MAX_HALO && copies * s->halo[1] <= MAX_HALO &&
+           s->chain.steps.count <= MAX_STEPS && s->loaded.count <= MAX_STREAMS;
+}
+
+/* Adds a step. If it returns false, the search is over. */
+static bool take_step(Search *s, Op *step)
+{
+    Arena *arena = s->arena;
+    Values kept = {0};
+    add_new(arena, &kept, s->chain.sources);
+    add_new(arena, &kept, s->chain.written);
+    if (step->code == OP_MAP) {
+        Needs needs = needs_of(arena, step, kept);
+        if (!needs.is_near || needs.ops > MAX_STEP_OPS)
+            return false;
+        LIST_PUSH(arena, s->needs, needs);
+        s->ops += needs.ops;
+        s->words += needs.words;
+        for (int axis = 0; axis < 2; axis++)
+            s->halo[axis] += needs.radius[axis];
+    }
+    Values read = loaded_streams(arena, step);
+    LIST_EACH (stream, read) {
+        if (!contains_value(s->chain.written, *stream))
+            add_new(arena, &s->loaded, VALUES(*stream));
+        else if (is_declared_stored(*stream))
+            return false;
+    }
+    add_new(arena, &s->chain.written, written_streams(arena, step));
+    LIST_PUSH(arena, s->chain.steps, step);
+    return fits(s, 1);
+}
+
+/* Substitution works back from the last map, until recomputing costs too much. */
+static int launches_left(const Search *s)
+{
+    int launches = 0, places = 0;
+    for (int i = s->needs.count - 1; i >= 0; i--) {
+        Needs needs = s->needs.items[i];
+        if (!places || places * needs.ops > MAX_RECOMPUTED) {
+            launches++;
+            places = 1;
+        }
+        places *= is_shifted(needs) ? needs.places : 1;
+    }
+    return launches;
+}
+
+static bool is_within(const Op *op, const StencilChain *chain)
+{
+    for (; op; op = op->parent->owner)
+        LIST_EACH (step, chain->steps)
+            if (op == *step)
+                return true;
+    return false;
+}
+
+/* Whether nothing reads what the chain leaves in `stream`. */
+static bool dies_with_chain(const Search *s, const Map *all_uses, Value *stream)
+{
+    const Uses *uses = map_get(all_uses, stream);
+    const Op *last = s->chain.steps.items[s->chain.steps.count - 1];
+    if (!defined_by(stream, OP_TEMPORARY) || is_declared_stored(stream) || uses->has_other_names)
+        return false;
+    if (is_within(uses->last, &s->chain))
+        return stream->region == last->parent ||
+               (is_within(uses->first, &s->chain) && !contains_value(s->loaded, stream));
+    int patience = MAX_OPS;
+    for (const Op *op = last->next; op && patience--; op = op->next)
+        if (contains_value(used_streams(s->arena, op), stream))
+            return op->code == OP_MAP && contains_value(overwritten_streams(s->arena, op), stream);
+    return false;
+}
+
+static bool can_end(const Search *s, const Map *uses, Values sinks)
+{
+    LIST_EACH (stream, s->chain.written)
+        if (contains_value(s->loaded, *stream) ||
+            !(contains_value(sinks, *stream) || dies_with_chain(s, uses, *stream)))
+            return false;
+    return true;
+}
+
+static bool shares_a_stream(const Search *s, const Op *map)
+{
+    Values read = loaded_streams(s->arena, map);
+    return any_alias(read, s->chain.written) || any_alias(read, s->chain.sources);
+}
+
+StencilChain find_stencil_chain(Arena *arena, const Map *uses, Op *first)
+{
+    Search s = {.arena = arena};
+    StencilChain found = {0};
+    if (!is_plain_map(arena, first))
+        return found;
+    Values inputs = loaded_streams(arena, first);
+    LIST_EACH (input, inputs) {
+        Needs needs = needs_of(arena, first, VALUES(*input));
+        if (needs.is_near && is_shifted(needs))
+            LIST_PUSH(arena, s.chain.sources, *input);
+    }
+    for (Op *op = first; op; op = op->next) {
+        if (op->code == OP_RELEASE || describes_streams(op))
+            continue;
+        if (!is_plain_map(arena, op) || (op != first && !shares_a_stream(&s, op)) ||
+            !take_step(&s, op))
+            break;
+        s.chain.sinks = written_streams(arena, op);
+        s.chain.launches = launches_left(&s);
+        if (s.chain.launches > 1 && (s.halo[0] || s.halo[1]) && can_end(&s, uses, s.chain.sinks))
+            found = s.chain;
+    }
+    return found;
+}
+
+/* The name that what a turn finds in `stream` had at the end of the turn before. */
+static Value *name_before(const Op *loop, Value *stream)
+{
+    for (int i = 0; i < loop->result_count; i++)
+        if (stream == loop_carried(loop, i))
+            return loop->regions[0]->yields.items[i];
+    return stream;
+}
+
+/* Whether turns differ only in that pairs of streams have changed names. */
+static bool has_like_turns(const Op *loop)
+{
+    for (int i = 0; i < loop->result_count; i++) {
+        Value *own = loop_carried(loop, i), *other = name_before(loop, own);
+        if (own->type != IR_STREAM || name_before(loop, other) != own ||
+            is_declared_stored(loop->operands[1 + i]))
+            return false;
+    }
+    REGION_WALK (op, loop->regions[0]) {
+        if (contains_value((Values){op->operands, op->operand_count, 0}, loop_index(loop)))
+            return false;
+        for (int i = 0; i < op->region_count; i++)
+            if (contains_value(op->regions[i]->yields, loop_index(loop)))
+                return false;
+    }
+    return true;
+}
+
+/* 0 if no step says. */
+static int element_size_in(const Op *loop, const Value *stream)
+{
+    REGION_WALK (op, loop->regions[0])
+        if (is_access(op) && op->operands[ACCESS_STREAM] == stream)
+            return op->as.access.element_size;
+    return 0;
+}
+
+static bool pair_sources(Arena *arena, const Op *loop, StencilChain *chain)
+{
+    LIST_EACH (source, chain->sources) {
+        Value *sink = name_before(loop, *source), *spare = NULL;
+        int size = element_size_in(loop, *source);
+        LIST_EACH (stream, chain->written)
+            if (!contains_value(chain->sources, *stream) &&
+                !contains_value(chain->spares, *stream) && element_size_in(loop, *stream) == size &&
+                (!spare || *stream == sink))
+                spare = *stream;
+        if (!size || !spare || !contains_value(chain->written, sink) ||
+            (defined_by(*source, OP_TEMPORARY) && (*source)->region == loop->regions[0]))
+            return false;
+        LIST_PUSH(arena, chain->sinks, sink);
+        LIST_PUSH(arena, chain->spares, spare);
+    }
+    for (int i = 0; i < loop->result_count; i++)
+        if (!contains_value(chain->sources, loop_carried(loop, i)) &&
+            !contains_value(chain->written, loop_carried(loop, i)))
+            return false;
+    return chain->sources.count > 0;
+}
+
+static bool take_turn(Search *s, const Op *loop)
+{
+    Values changing = written_streams(s->arena, loop);
+    for (int i = 0; i < loop->result_count; i++)
+        add_new(s->arena, &changing, VALUES(loop_carried(loop, i)));
+    REGION_EACH (op, loop->regions[0]) {
+        if (op->code == OP_RELEASE ? op->operands[0]->op && op->operands[0]->region == op->parent
+                                   : describes_streams(op) && !op_has(op, VIEW))
+            continue;
+        if (op->code == OP_COPY ? !contains_value(changing, op->operands[1])
+                                : !is_plain_map(s->arena, op))
+            return false;
+        Values read =
+            op->code == OP_COPY ? (Values){op->operands + 1, 1, 0} : loaded_streams(s->arena, op);
+        LIST_EACH (stream, read)
+            if (contains_value(changing, *stream) && !contains_value(s->chain.written, *stream))
+                add_new(s->arena, &s->chain.sources, VALUES(*stream));
+        if (!take_step(s, op))
+            return false;
+    }
+    LIST_EACH (stream, changing)
+        if (is_declared_stored(*stream))
+            return false;
+    return true;
+}
+
+StencilChain find_stencil_loop(Arena *arena, const Op *loop)
+{
+    Search s = {.arena = arena};
+    if (loop->code != OP_FOR || region_size(loop->regions[0]) > 2 * MAX_OPS ||
+        !has_like_turns(loop) || !take_turn(&s, loop) || !pair_sources(arena, loop, &s.chain) ||
+        !(s.halo[0] || s.halo[1]) || !fits(&s, 2))
+        return (StencilChain){0};
+    s.chain.swaps = loop->result_count > 0;
+    for (s.chain.most_turns = MAX_TURNS; !fits(&s, s.chain.most_turns);)
+        s.chain.most_turns--;
+    return s.chain;
+}

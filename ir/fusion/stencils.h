@@ -1,0 +1,27 @@
+/* Chains of maps that read one another's results near their own position, so that a group can run
+ * them all on a strip and keep only the latest rows of each. The search goes by what subscripts
+ * follow away from the edges; ir/fusion/march.h proves the rest, or has the host test it. */
+#ifndef IR_FUSION_STENCILS_H
+#define IR_FUSION_STENCILS_H
+
+#include "ir/rewrite.h"
+
+typedef struct {
+    LIST(Op *) steps; /* maps, and in a loop copies; none if there is no chain */
+    Values written;
+    Values sources, sinks; /* a loop's turn leaves in sinks[i] what the next finds in sources[i] */
+    /* Of a loop. */
+    Values spares; /* one for each source: like it, but holding nothing when a turn begins */
+    bool swaps;    /* so it takes two turns for the streams to have their own names again */
+    int most_turns;
+    int launches; /* that substitution would leave, by estimate */
+} StencilChain;
+
+/* The longest that begins with `first`, and whose streams but the last step's die with it. `uses`
+ * is from find_uses. */
+StencilChain find_stencil_chain(Arena *arena, const Map *uses, Op *first);
+
+/* The body of a pipeline's counted loop, if that is all one chain and every turn is the same. */
+StencilChain find_stencil_loop(Arena *arena, const Op *loop);
+
+#endif
