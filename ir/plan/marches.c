@@ -148,7 +148,7 @@ static Value *try_marching(const Plan *plan)
     March aligned = draft_march(plan->r, plan->chain, MARCH_CELLS);
     try_way(&variants, plan, &any, (Way){TARGET_CPU, "marched"});
     /* On OpenCL each shuffle is two barriers, so there it serves only to test the schedule. */
-    int last = schedule_option(b, "eager", 0) ? TARGET_OPENCL : TARGET_CUDA;
+    int last = schedule_option(b, "march_opencl", 0) ? TARGET_OPENCL : TARGET_CUDA;
     for (int target = TARGET_CUDA; target <= last; target *= 2) {
         try_way(&variants, plan, &aligned, (Way){target, "marched"});
         try_way(&variants, plan, &any, (Way){target, "odd_marched"});
