@@ -3,6 +3,7 @@
 import ctypes
 import ctypes.util
 import functools
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -54,9 +55,10 @@ def build_ispc(folder: Path, simd: str) -> None:
 
 def build_halide(folder: Path, simd: str, threads: int) -> None:
     library, packages = folder / f"halide-{simd}.so", folder / "python"
-    if library.exists():
+    scripts = [HERE / "halide_filters.py", HERE / "halide_scheduled.py"]
+    if library.exists() and all(s.stat().st_mtime < library.stat().st_mtime for s in scripts):
         return
-    if not (packages / "halide").exists():
+    if not (packages / "halide").exists() and not importlib.util.find_spec("halide"):
         print("installing Halide from PyPI", file=sys.stderr)
         run(
             sys.executable,
@@ -69,10 +71,9 @@ def build_halide(folder: Path, simd: str, threads: int) -> None:
             packages,
             "halide",
         )
-    script = HERE / "halide_filters.py"
-    run(
-        sys.executable, script, folder, HALIDE_TARGETS[simd], str(threads), PYTHONPATH=str(packages)
-    )
+    for script in scripts:
+        target = HALIDE_TARGETS[simd]
+        run(sys.executable, script, folder, target, str(threads), PYTHONPATH=str(packages))
     run("cc", "-shared", *sorted(folder.glob("halide_*.o")), "-lpthread", "-ldl", "-o", library)
 
 
@@ -121,9 +122,10 @@ def c_loop(function: str, *arguments: Any) -> Call:
     return lambda: (c_loops()[function](*words), arguments[-1])[1]
 
 
-def halide(function: str, src: Tensor, dst: Tensor) -> list[Call]:
+def halide(function: str, src: Tensor, dst: Tensor, by_hand: bool = False) -> list[Call]:
+    schedules = ["0", "1"] if by_hand else HALIDE_SCHEDULERS
     library, images = f"halide-{own_simd()}", (halide_image(src), halide_image(dst))
-    return [built_call(library, f"{function}_{s}", dst, images) for s in HALIDE_SCHEDULERS]
+    return [built_call(library, f"{function}_{s}", dst, images) for s in schedules]
 
 
 @functools.cache
@@ -163,6 +165,8 @@ class HalideBuffer(ctypes.Structure):
 
 
 def halide_image(image: Tensor) -> Any:
-    height, width = image.shape
-    axes = (c_int32 * 8)(0, width, 1, 0, 0, height, width, 0)
-    return ctypes.pointer(HalideBuffer(0, None, image.data_ptr(), 0, 2, 32, 1, 2, axes, None))
+    words = [n for pair in zip(image.shape[::-1], image.stride()[::-1]) for n in (0, *pair, 0)]
+    code, bits = 2 if image.is_floating_point() else 1, 8 * image.element_size()
+    axes = (c_int32 * len(words))(*words)
+    buffer = HalideBuffer(0, None, image.data_ptr(), 0, code, bits, 1, image.dim(), axes, None)
+    return ctypes.pointer(buffer)

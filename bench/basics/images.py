@@ -181,8 +181,16 @@ float_filter("stencils.sk:laplace", 1.08, linear([[0, 1, 0], [1, -4, 1], [0, 1, 
 float_filter("stencils.sk:binomial7", 1.45, linear(outer(BINOMIAL), "constant"))
 float_filter("stencils.sk:box", 1.45, linear(outer([1] * 7)), 3)
 float_filter("pipelines.sk:edges", 1.3, edges)
-for count in (2, 3, 4, 6, 8, 12):
+for count in (2, 3, 4, 6, 8):
     float_filter(f"chain.sk:chain -DSTAGES={count}", None, chain(count), name=f"chain{count}")
+
+
+@workload("chain.sk:chain -DSTAGES=12", cpu=(1, "Halide"))
+def chain12(b: Bench) -> Trial:
+    src = b.random(*image_shape(b))
+    if b.device != "cpu" or b.small:
+        return filtered(b, src, chain(12))
+    return filtered(b, src, chain(12), Halide=cpu_peers.halide("chain", src, src.clone(), True))
 
 
 @workload("stencils.sk:erode", gpu=(1.08 * LEEWAY, "copy"))

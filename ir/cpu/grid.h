@@ -20,7 +20,7 @@ typedef struct {
     Survey survey;          /* of the interior */
     const Stage *stage;     /* of the interior, or NULL */
     const Columns *columns; /* the same */
-    bool is_last_resort;    /* for the few calls that narrow lanes leave, so it gets no patches */
+    bool is_last_resort;    /* for the few calls that other variants leave, so it gets no patches */
 } LaneJob;
 
 /* Opens a launch with a group for each cell of a box, and gives the group's cell. */
@@ -50,6 +50,9 @@ typedef struct {
 
 /* Runs a block of up to `widest` elements a row, keeping the stage's latest rows in buffers. */
 void run_buffered(Widener *w, const Stage *stage, const Block *block, int widest);
+
+/* A draft that works out its resized inputs' subscripts; NULL if it has no such inputs. */
+Op *with_resizes_as_gathers(Builder *b, const Op *map);
 
 /* NULL unless the map has loops that walk down columns. */
 Columns *find_columns(Builder *b, const Op *map);

@@ -85,6 +85,48 @@ static void add_narrow_rows(Variants *variants, LaneJob job, const NarrowPlan *p
     }
 }
 
+static void add_rows(Variants *variants, LaneJob job, Value *holds, bool uses_avx512)
+{
+    Builder *b = variants->b;
+    int bytes = lane_bytes(b->arena, job.map->regions[0]);
+    if (is_light(job.map->regions[0])) { /* One or two lanes would not repay the masks. */
+        holds = ir_and(b, holds, ir_lt(b, ir_i32(b, 2), job.map->operands[0]));
+        uses_avx512 = false;
+    }
+    for (job.set = INSTRUCTION_SETS; job.set < INSTRUCTION_SETS + INSTRUCTION_SET_COUNT;
+         job.set++) {
+        if (job.set->bytes == 64 && !uses_avx512)
+            continue;
+        job.lanes = job.set->bytes / bytes;
+        b->location = job.map->location;
+        begin_variant(variants, ir_and(b, has_instructions(b, job.set), holds));
+        end_variant(variants, walk_rows(b, &job));
+    }
+}
+
+/* Returns the host's test. */
+static Value *start_rows(Builder *b, const Op *map, Specialised unrolled, LaneJob *job)
+{
+    Specialised special =
+        specialise(b, unrolled.draft, (Assumptions){.allows_x_repeat = true, .collapses = true});
+    *job = start_job(b, map, special.draft);
+    job->interior = partition(b, job->map, 1, true);
+    Variance variance = find_variance(b->arena, job->interior.draft);
+    job->survey = survey_operation(b->arena, job->interior.draft, &variance);
+    return ir_and(b, special.holds, unrolled.holds);
+}
+
+static void add_resized_rows(Variants *variants, const Op *map, Specialised unrolled)
+{
+    unrolled.draft = with_resizes_as_gathers(variants->b, unrolled.draft);
+    if (!unrolled.draft)
+        return;
+    LaneJob job;
+    Value *holds = start_rows(variants->b, map, unrolled, &job);
+    job.is_last_resort = true;
+    add_rows(variants, job, holds, false);
+}
+
 Value *expand_map_for_cpu(Builder *b, const Op *map)
 {
     const char *why_not = obstacle(map);
@@ -99,37 +141,22 @@ Value *expand_map_for_cpu(Builder *b, const Op *map)
     Specialised unrolled = unroll_products(b, map);
     if (product)
         add_products(&variants, map, product);
-    Specialised special =
-        specialise(b, unrolled.draft, (Assumptions){.allows_x_repeat = true, .collapses = true});
-    also(b, &special.holds, unrolled.holds);
-    LaneJob job = start_job(b, map, special.draft);
-    job.interior = partition(b, job.map, 1, true);
-    Variance variance = find_variance(b->arena, job.interior.draft);
-    job.survey = survey_operation(b->arena, job.interior.draft, &variance);
-    job.stage = schedule_option(b, "cpu_buffers", 1) ? find_stage(b, job.interior.draft) : NULL;
-    int bytes = lane_bytes(b->arena, job.map->regions[0]);
+    LaneJob job;
+    Value *holds = start_rows(b, map, unrolled, &job);
+    bool has_buffers = schedule_option(b, "cpu_buffers", 1);
+    job.stage = has_buffers ? find_stage(b, job.interior.draft) : NULL;
     const NarrowPlan *narrow = product ? NULL : plan_narrow(b, job.map, job.stage != NULL);
-    if (!narrow && !product && !job.stage && schedule_option(b, "cpu_buffers", 1))
-        job.columns = find_columns(b, job.interior.draft);
     if (narrow) {
         explain_narrow(b, &job, narrow);
-        add_narrow_rows(&variants, job, narrow, special.holds);
+        add_narrow_rows(&variants, job, narrow, holds);
         job.is_last_resort = true;
         job.stage = NULL;
     } else {
+        if (has_buffers && !product && !job.stage)
+            job.columns = find_columns(b, job.interior.draft);
         explain_choice(b, &job, product, nest);
     }
-    for (job.set = INSTRUCTION_SETS; job.set < INSTRUCTION_SETS + INSTRUCTION_SET_COUNT;
-         job.set++) {
-        job.lanes = job.set->bytes / bytes;
-        Value *applies = ir_and(b, has_instructions(b, job.set), special.holds);
-        if (is_light(job.map->regions[0])) /* One or two lanes would not repay the masks. */
-            applies = ir_and(b, applies, ir_lt(b, ir_i32(b, 2), job.map->operands[0]));
-        if (job.set->bytes == 64 && (product || narrow || is_light(job.map->regions[0])))
-            continue;
-        b->location = map->location;
-        begin_variant(&variants, applies);
-        end_variant(&variants, walk_rows(b, &job));
-    }
+    add_rows(&variants, job, holds, !product && !narrow);
+    add_resized_rows(&variants, map, unrolled);
     return variants.done;
 }
