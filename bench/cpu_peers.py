@@ -113,7 +113,7 @@ def ispc(function: str, *arguments: Any) -> list[Call]:
 @functools.cache
 def c_loops() -> ctypes.CDLL:
     command = [*CC, "-O3", "-march=native", "-fopenmp", "-shared", "-fPIC"]
-    return ctypes.CDLL(str(cached(FOLDER / own_simd(), [BENCH / "bytes/loops.c"], command)))
+    return ctypes.CDLL(str(cached(FOLDER / own_simd(), [BENCH / "bytes/loops.c"], command, "-lm")))
 
 
 def c_loop(function: str, *arguments: Any) -> Call:

@@ -1,5 +1,6 @@
 /* The kernels of kernels.sk as plain loops, for `cc -O3 -march=native`. Each takes the output's
  * height and width, then the kernel's arguments. Threads share the rows. */
+#include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -161,4 +162,12 @@ void mix_sound(int h, int w, const int16_t *restrict a, const int16_t *restrict 
                int16_t *restrict dst)
 {
     EACH(2) dst[i] = (int16_t)clamp(a[i] + b[i], INT16_MIN, INT16_MAX);
+}
+
+void gamma_curve(int h, int w, In v, float power, Out dst)
+{
+    uint8_t table[256];
+    for (int i = 0; i < 256; i++)
+        table[i] = (uint8_t)lrintf(255 * powf((float)i / 255, power));
+    curve(h, w, v, table, dst);
 }

@@ -207,14 +207,34 @@ static int convert_samples(const Conversion *c, const void *from, void *to, size
 }
 
 /* Rec. 601, in thousandths so that grey stays exact. */
+#define LUMA(pixel) (299 * (pixel)[0] + 587 * (pixel)[1] + 114 * (pixel)[2])
+
+/* What a photograph needs, in integers. */
+static int convert_rgb_to_luma(const Conversion *c, const uint8_t *restrict from, void *restrict to,
+                               size_t count)
+{
+    if (c->to->scalar == SCALAR_UCHAR) {
+        for (size_t i = 0; i < count; i++)
+            ((uint8_t *)to)[i] = (uint8_t)((unsigned)(LUMA(from + 3 * i) + 500) / 1000);
+        return 0;
+    }
+    double greys[RUN] = {0};
+    for (size_t i = 0; i < count; i++)
+        greys[i] = LUMA(from + 3 * i) / 1000.0;
+    return scale_and_store(c, greys, to, count);
+}
+
 static int convert_to_luma(const Conversion *c, const void *from, void *to, size_t count)
 {
     size_t given = (size_t)c->from->channels, wanted = (size_t)c->to->channels;
+    if (c->from->scalar == SCALAR_FIXED && given == 3 && wanted == 1 &&
+        (c->to->scalar == SCALAR_UCHAR || !is_integer(c->to->scalar)))
+        return convert_rgb_to_luma(c, from, to, count);
     double colours[RUN * MOST_CHANNELS] = {0}, greys[RUN * 2] = {0}, opaque = white_of(c->from);
     load_reals(c->from->scalar, from, colours, count * given);
     for (size_t i = 0; i < count; i++) {
         const double *pixel = colours + i * given;
-        greys[i * wanted] = (299 * pixel[0] + 587 * pixel[1] + 114 * pixel[2]) / 1000;
+        greys[i * wanted] = LUMA(pixel) / 1000;
         if (wanted == 2)
             greys[i * 2 + 1] = given == 4 ? pixel[3] : opaque;
     }
@@ -296,6 +316,18 @@ static void convert_part(void *data, size_t first, size_t end)
     atomic_fetch_or(&c->losses, losses);
 }
 
+#ifdef __x86_64__
+/* The same code, with vectors twice as wide and shuffles of bytes. */
+__attribute__((target("avx2"), flatten)) static void convert_part_widely(void *data, size_t first,
+                                                                         size_t end)
+{
+    convert_part(data, first, end);
+}
+#define QUICKEST_CONVERSION (__builtin_cpu_supports("avx2") ? convert_part_widely : convert_part)
+#else
+#define QUICKEST_CONVERSION convert_part
+#endif
+
 int convert_pixels(const Pixels *from, const Pixels *to, size_t count, int threads)
 {
     Conversion c = {from, to, .divisor = is_integer(to->scalar) ? 1 : white_of(from)};
@@ -305,7 +337,7 @@ int convert_pixels(const Pixels *from, const Pixels *to, size_t count, int threa
     if (size <= 2 && count > entries && !makes_luma(&c) && !samples_are_alike(from, to))
         make_table(&c, entries);
     size_t worthwhile = count / PIXELS_FOR_A_THREAD;
-    run_in_parts(convert_part, &c, count, worthwhile < (size_t)threads ? (int)worthwhile : threads);
+    run_in_parts(QUICKEST_CONVERSION, &c, count, worthwhile < (size_t)threads ? (int)worthwhile : threads);
     free(c.table);
     return c.losses;
 }

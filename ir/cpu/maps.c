@@ -40,12 +40,13 @@ static void explain_choice(Builder *b, const LaneJob *job, const Product *produc
 
 static void explain_narrow(Builder *b, const LaneJob *job, const NarrowPlan *plan)
 {
-    explain(b->function, job->map->location, "on the CPU, vectorised along x%s%s%s",
+    explain(b->function, job->map->location, "on the CPU, vectorised along x%s%s%s%s",
             plan->narrowest == 8    ? ", in lanes as narrow as bytes"
             : plan->narrowest == 16 ? ", in lanes as narrow as shorts"
                                     : "",
             plan->channels > 1 ? ", with the channels as one flat row" : "",
-            plan->window ? ", with running sums" : "");
+            plan->window ? ", with running sums" : "",
+ plan->tables.streams.count ? ", with a table for each function of one byte" : "");
 }
 
 static LaneJob start_job(Builder *b, const Op *map, const Op *special)
@@ -73,16 +74,21 @@ static void add_products(Variants *variants, const Op *map, const Product *produ
 static void add_narrow_rows(Variants *variants, LaneJob job, const NarrowPlan *plan, Value *holds)
 {
     Builder *b = variants->b;
+    Variants sets = begin_variants(variants, ir_and(b, holds, plan->holds));
+    fill_byte_tables(b, job.map, &plan->tables);
     for (job.set = INSTRUCTION_SETS; job.set < INSTRUCTION_SETS + INSTRUCTION_SET_COUNT;
          job.set++) {
         if (job.set->bytes == 64 && is_light(plan->interior.draft->regions[0]))
             continue;
         job.lanes = job.set->bytes / 4;
         b->location = job.map->location;
-        Value *suits = ir_and(b, holds, narrow_suits(b, &job, plan));
-        begin_variant(variants, ir_and(b, has_instructions(b, job.set), suits));
-        end_variant(variants, walk_narrow_rows(b, &job, plan));
+        Value *suits = narrow_suits(b, &job, plan);
+        begin_variant(&sets, ir_and(b, has_instructions(b, job.set), suits));
+        end_variant(&sets, walk_narrow_rows(b, &job, plan));
     }
+    end_variant(variants, sets.done);
+    LIST_EACH (table, plan->tables.streams)
+        ir_effect(b, OP_RELEASE, VALUES(*table), NULL);
 }
 
 static void add_rows(Variants *variants, LaneJob job, Value *holds, bool uses_avx512)

@@ -10,6 +10,12 @@
 
 enum { MAX_RUNNING_SUMS = 8 };
 
+/* Temporaries of 256 bytes that a draft looks things up in. */
+typedef struct {
+    Values streams;
+    const Region *entries; /* takes an index, and yields each one's entry */
+} ByteTables;
+
 typedef struct {
     Interior interior; /* its draft is in the forms that narrow lanes do best */
     Variance variance;
@@ -20,10 +26,14 @@ typedef struct {
     int x_multiple;    /* where a patch may start */
     Map row_rules;     /* each stream to an edge rule that is applied to its y, if any */
     const Op *window;  /* the loop that is to be a running sum, or NULL */
+    ByteTables tables;
 } NarrowPlan;
 
 /* `map` is specialised. NULL if narrow lanes cannot run it, or would gain nothing. */
 NarrowPlan *plan_narrow(Builder *b, const Op *map, bool has_stage);
+
+/* Emits the launch that must come before the plan's own, if any. */
+void fill_byte_tables(Builder *b, const Op *map, const ByteTables *tables);
 
 /* The scalars in a vector of the narrowest, given its lanes of 32 bits. */
 static inline int narrow_lanes(const NarrowPlan *plan, int lanes)
@@ -90,6 +100,7 @@ void store_parts(Strip *s, int vector);
 /* Each gives a new draft with the same results. */
 Op *use_stored_levels(Builder *b, const Op *map);
 Op *use_narrow_forms(Builder *b, const Op *map);
+Op *use_byte_tables(Builder *b, Op *map, ByteTables *tables);
 Op *regroup_sums(Builder *b, const Op *map);
 
 /* Narrows, in place, the ranges of what a draft's loops carry, and of all that follows from it. */

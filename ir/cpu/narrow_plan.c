@@ -7,6 +7,7 @@
 #include "ir/transform/assumptions.h"
 
 /* In vector ops. Past these, the C compiler takes too long. */
+enum { FEWEST_TABULATED = 2048 };
 enum { SMALL_STRIP = 40 }; /* up to this, a patch is two vectors wide */
 enum { LARGEST_STRIP = 1500, LARGEST_PATCH = 1600, LOOKUP_COST = 64, MAX_ROWS = 8 };
 
@@ -155,7 +156,10 @@ NarrowPlan *plan_narrow(Builder *b, const Op *map, bool has_stage)
     *plan = (NarrowPlan){.holds = ir_bool(b, true), .narrowest = 32, .x_multiple = 1};
     plan->interior = partition_columns(b, map);
     Op *draft = use_stored_levels(b, use_narrow_forms(b, plan->interior.draft));
-    draft = bound_windows(b, use_narrow_forms(b, draft), &plan->holds);
+    draft = use_byte_tables(b, use_narrow_forms(b, draft), &plan->tables);
+    if (plan->tables.streams.count) /* Filling them must repay itself. */
+        also(b, &plan->holds, ir_le(b, ir_i64(b, FEWEST_TABULATED), element_count(b, map->operands)));
+    draft = bound_windows(b, draft, &plan->holds);
     plan->interior.draft = draft = regroup_sums(b, draft);
     bound_loops(b->arena, draft);
     plan->variance = find_variance(b->arena, draft);

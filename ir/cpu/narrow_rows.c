@@ -149,7 +149,7 @@ Value *narrow_suits(Builder *b, const LaneJob *job, const NarrowPlan *plan)
     Value *sizes[AXES] = {ir_sub(b, across.hi, across.lo)};
     for (int axis = 1; axis < AXES; axis++)
         sizes[axis] = ir_sub(b, box->hi[axis], box->lo[axis]);
-    Value *suits = ir_and(b, plan->holds, has_dense_rows(b, job->map));
+    Value *suits = has_dense_rows(b, job->map);
     suits = ir_and(b, suits, ir_le(b, ir_i32(b, narrow_width(plan, job->lanes)), sizes[0]));
     suits = ir_and(b, suits, ir_le(b, ir_i32(b, plan->rows), sizes[1]));
     /* Where much is border, masked lanes are quicker than single elements. */

@@ -21,13 +21,14 @@ INTEGER_FORMS = [
     "{a} {test} {c} ? {d} : {a}", "{a} {test} {b} ? {a} - {b} : 0", "{a} {test} k ? {b} : {c}",
     "{a} < 0 ? 0 : {a} > 255 ? 255 : {a}", "{a} {test} {c} && {b} {test} {d} ? {a} : 0",
     "(uint){a} {test} (uint){b} ? 255 : 0", "(int)(uchar){a}", "(int)(char){a}", "(int)(short){a}",
-    "(int)table[{a} & 255]", "(int)table[{a} & 63]", "SMALL[{a} & 7]", "(int)({a} * t + 0.5f)",
+    "(int)table[{a} & 255]", "(int)table[{a} & 63]", "SMALL[{a} & 7]",
+    "(int)(uchar)({a} * 77777l / 1001)", "(int)({a} * t + 0.5f)",
 ]  # fmt: skip
 FIXED_FORMS = [
     "{a} + {b}", "{a} - {b}", "1 - {a}", "abs({a} - {b})", "min({a}, {b})", "max({a}, {b})",
     "{a} * {s} - {b}", "({a} + {b}) / 3", "{a} * (1.0f / 9)", "({a} + {b}) / 2", "saturate({a})",
     "{a} {test} {b} ? {a} : {b}", "{a} {test} t ? 1.0f : 0.0f", "t {test} {a} ? {b} : t",
-    "{a} {test} 0.2f ? {a} : 0.5f", "lerp({a}, {b}, t)", "{a} + 0.2f",
+    "{a} {test} 0.2f ? {a} : 0.5f", "lerp({a}, {b}, t)", "{a} + 0.2f", "pow({a}, t)",
 ]  # fmt: skip
 OPENING = """\
 #define _DEFAULT_SOURCE
