@@ -51,7 +51,9 @@ def local_laplacian(choice: int) -> tuple[Any, Any]:
     def halved(name: str, finer: Any, level: int, *more: Any) -> Any:
         g = clamped(finer, *sizes[level - 1])
         weigh = lambda taps: (taps[0] + 3 * (taps[1] + taps[2]) + taps[3]) / 8
-        down = stage(f"{name}_down", weigh([g[(x, 2 * y + j - 1, *more)] for j in range(4)]), x, y, *more)
+        down = stage(
+            f"{name}_down", weigh([g[(x, 2 * y + j - 1, *more)] for j in range(4)]), x, y, *more
+        )
         half = stage(name, weigh([down[(2 * x + i - 1, y, *more)] for i in range(4)]), x, y, *more)
         half.compute_root().reorder(x, *more, y).split(y, band, y, 8, GUARD).parallel(band)
         half.vectorize(x, LANES)
@@ -83,7 +85,9 @@ def local_laplacian(choice: int) -> tuple[Any, Any]:
         if results:
             layers = [layers[k] - doubled(stacks[level + 1], level, below + k) for k in (0, 1)]
         value = hl.lerp(*layers, place - below)
-        results.append(stage(f"result{level}", value + doubled(results[-1], level) if results else value))
+        results.append(
+            stage(f"result{level}", value + doubled(results[-1], level) if results else value)
+        )
     *coarser, dst = results
     dst.split(y, band, y, 64).parallel(band).vectorize(x, LANES)
     for each in coarser:

@@ -337,7 +337,8 @@ int convert_pixels(const Pixels *from, const Pixels *to, size_t count, int threa
     if (size <= 2 && count > entries && !makes_luma(&c) && !samples_are_alike(from, to))
         make_table(&c, entries);
     size_t worthwhile = count / PIXELS_FOR_A_THREAD;
-    run_in_parts(QUICKEST_CONVERSION, &c, count, worthwhile < (size_t)threads ? (int)worthwhile : threads);
+    run_in_parts(QUICKEST_CONVERSION, &c, count,
+                 worthwhile < (size_t)threads ? (int)worthwhile : threads);
     free(c.table);
     return c.losses;
 }

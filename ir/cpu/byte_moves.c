@@ -129,19 +129,18 @@ Value *load_field(Widener *w, const Run *run, int field_offset, MemoryType type,
                       : packed(w, OP_PACKED_SHR, bits, field, ir_i32(w->b, 8L * padding));
 }
 
-bool fill_element(const Op *const *stores, int count)
+bool fill_element(const Stored *fields, int count, int element_size)
 {
-    int size = stores[0]->as.access.element_size;
     uint32_t written = 0;
-    for (int i = 0; i < count && size <= BLOCK; i++) {
-        const Access *access = &stores[i]->as.access;
-        uint32_t bytes = ((1U << memory_size(access->type)) - 1) << access->offset;
-        if ((written & bytes) || memory_size(access->type) > 4 ||
-            !is_integer_constant(stores[i]->operands[ACCESS_OFFSET], 0))
+    for (const Stored *field = fields; field < fields + count; field++) {
+        if (element_size > BLOCK || field->size > 4 || field->offset + field->size > element_size)
+            return false;
+        uint32_t bytes = ((1U << field->size) - 1) << field->offset;
+        if (written & bytes)
             return false;
         written |= bytes;
     }
-    return size <= BLOCK && written == (1U << size) - 1;
+    return count && written == (1U << element_size) - 1;
 }
 
 /* The vector numbered `chunk` of those that hold the fields in turn. */

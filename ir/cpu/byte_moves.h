@@ -29,8 +29,8 @@ typedef struct {
     Value *parts[4];
 } Stored;
 
-/* Whether the stores, to one element, set each of its bytes once. */
-bool fill_element(const Op *const *stores, int count);
+/* Whether the fields set each byte of an element once. */
+bool fill_element(const Stored *fields, int count, int element_size);
 
 /* The run has a step of 1, and the fields fill its elements. */
 void store_fields(Widener *w, const Run *run, const Stored *fields, int count);

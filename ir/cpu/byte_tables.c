@@ -126,7 +126,8 @@ Op *use_byte_tables(Builder *b, Op *map, ByteTables *tables)
             continue;
         if (!find_origin(&t, op, &origin)) {
             origin = (Origin){.byte = op->results[0]};
-            if (!is_byte(origin.byte) || origin.byte->facts.high < BLOCK || !moves(&t.variance, origin.byte))
+            if (!is_byte(origin.byte) || origin.byte->facts.high < BLOCK ||
+                !moves(&t.variance, origin.byte))
                 continue;
         }
         map_set(b->arena, &t.origins, op->results[0], arena_copy(b->arena, &origin, sizeof origin));

@@ -5,7 +5,7 @@
 #include "ir/streams.h"
 #include "ir/transform/recompute.h"
 
-enum { FEWEST_TURNS = 17, MAX_SLOTS = 16, SLOT_SLACK = 16 };
+enum { FEWEST_TURNS = 17, LONG_WALK_BITS = 8, MAX_SLOTS = 16, SLOT_SLACK = 16 };
 
 /* A walk's body, or the code between two walks. */
 typedef struct {
@@ -186,6 +186,14 @@ Columns *find_columns(Builder *b, const Op *map)
     draft_phases(&s, map->regions[0]->first);
     b->location = map->location;
     return s.columns->owners.count <= MAX_SLOTS ? s.columns : NULL;
+}
+
+bool has_long_walks(const Columns *columns)
+{
+    LIST_EACH (phase, columns->phases)
+        if (phase->turns && !fits_bits(phase->turns->facts, LONG_WALK_BITS, false))
+            return true;
+    return false;
 }
 
 typedef struct {

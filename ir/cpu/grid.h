@@ -56,6 +56,7 @@ Op *with_resizes_as_gathers(Builder *b, const Op *map);
 
 /* NULL unless the map has loops that walk down columns. */
 Columns *find_columns(Builder *b, const Op *map);
+bool has_long_walks(const Columns *columns); /* so that memory matters more than the lanes' width */
 
 /* Runs one row of such a block, with each turn of those loops going along all of it. */
 void run_columns(Widener *w, const Columns *columns, const Block *block, int widest);

@@ -579,23 +579,24 @@ void widen_stores(Widener *w, Instance *instance)
     int offset = 0;
     Address address =
         locate(w, instance, first, lanes_of(instance, first->operands[ACCESS_X]), &offset);
+    Stored fields[MAX_STORED];
+    int count = w->stores.count <= MAX_STORED ? w->stores.count : 0;
+    for (int i = 0; i < count; i++) {
+        const Access *access = &w->stores.items[i]->as.access;
+        fields[i] = (Stored){access->offset, memory_size(access->type), 32, {0}};
+    }
     if (address.step != 1 || !is_shuffled(w, &address, first) ||
-        !fill_element(w->stores.items, w->stores.count)) {
+        !fill_element(fields, count, address.element_size)) {
         store_words(w, instance, address, offset);
         return;
     }
     bool may_be_partial = begin_if_full(w, address.mask);
-    Stored fields[MAX_STORED];
-    for (int i = 0; i < w->stores.count; i++) {
-        const Op *store = w->stores.items[i];
-        Value *value = as_vector(w, lanes_of(instance, store->operands[ACCESS_VALUE]));
-        fields[i] = (Stored){store->as.access.offset,
-                             memory_size(store->as.access.type),
-                             32,
-                             {bitcast(w->b, IR_I32, value)}};
+    for (int i = 0; i < count; i++) {
+        Lanes value = lanes_of(instance, w->stores.items[i]->operands[ACCESS_VALUE]);
+        fields[i].parts[0] = bitcast(w->b, IR_I32, as_vector(w, value));
     }
     Run run = run_at(&address, offset);
-    store_fields(w, &run, fields, w->stores.count);
+    store_fields(w, &run, fields, count);
     if (!may_be_partial)
         return;
     ir_next_region(w->b, NO_VALUES);

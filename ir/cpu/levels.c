@@ -193,9 +193,78 @@ static Value *compare_levels(Scale *s, Opcode code, Value *const x[2])
     return NULL;
 }
 
+/* Whether `x` is always just what some level loads as, given that the values in `levels` are. */
+static bool stays_level(Scale *s, Map *levels, Value *x)
+{
+    const Op *op = x->op;
+    if (is_constant(x))
+        return near_constant(s, x->number).is_exact && !signbit(x->number);
+    if (map_get(levels, x) || loaded_level(x, s->largest))
+        return true;
+    if (!op ||
+        (op->code != OP_MIN && op->code != OP_MAX && op->code != OP_SELECT && op->code != OP_FOR))
+        return false;
+    Value *first = op->operands[op->code == OP_FOR ? 1 + x->index : op->code == OP_SELECT];
+    if (!stays_level(s, levels, first))
+        return false;
+    Value *carried = op->code == OP_FOR ? loop_carried(op, x->index) : x;
+    map_set(s->b->arena, levels, carried, carried != x ? carried : NULL);
+    bool stays = stays_level(s, levels,
+                             op->code == OP_FOR ? op->regions[0]->yields.items[x->index]
+                                                : op->operands[op->operand_count - 1]);
+    map_set(s->b->arena, levels, x, stays ? x : NULL);
+    return stays;
+}
+
+static Value *as_level(Scale *s, Value *x)
+{
+    Value *level = near_level(s, x).level;
+    return level ? level : ir_to_fixed(s->b, x, s->largest);
+}
+
+static Value *as_number(const Scale *s, Value *level)
+{
+    return ir_from_fixed(s->b, ir_assume(s->b, level, 0, s->largest), s->largest);
+}
+
+/* A loop that only chooses among `fixed` values carries their levels. */
+static bool carry_levels(Rewriter *r, Scale *s, const Op *op)
+{
+    Builder *b = r->b;
+    const Region *body = op->regions[0];
+    Values initial = rewritten_all(r, op->operands + 1, op->result_count);
+    bool *is_level = NEW_ARRAY(b->arena, bool, op->result_count), has_any = false;
+    for (int i = 0; i < op->result_count; i++) {
+        Map levels = {0};
+        Value *carried = loop_carried(op, i);
+        map_set(b->arena, &levels, carried, carried);
+        is_level[i] = carried->type == IR_F32 && stays_level(s, &(Map){0}, initial.items[i]) &&
+                      stays_level(s, &levels, body->yields.items[i]);
+        initial.items[i] = is_level[i] ? as_level(s, initial.items[i]) : initial.items[i];
+        has_any |= is_level[i];
+    }
+    if (!has_any)
+        return false;
+    const Op *loop = ir_begin_for(b, rewritten(r, op->operands[0]), initial);
+    replace(r, loop_index(op), loop_index(loop));
+    for (int i = 0; i < op->result_count; i++) {
+        Value *carried = loop_carried(loop, i);
+        replace(r, loop_carried(op, i), is_level[i] ? as_number(s, carried) : carried);
+    }
+    Values next = inline_region(r, body, NULL);
+    for (int i = 0; i < op->result_count; i++)
+        next.items[i] = is_level[i] ? as_level(s, next.items[i]) : next.items[i];
+    Value **results = ir_end(b, next);
+    for (int i = 0; i < op->result_count; i++)
+        replace(r, op->results[i], is_level[i] ? as_number(s, results[i]) : results[i]);
+    return true;
+}
+
 static bool use_levels(Rewriter *r, Op *op)
 {
     Scale *scales = r->context;
+    if (op->code == OP_FOR)
+        return carry_levels(r, scales, op) || carry_levels(r, scales + 1, op);
     bool compares = op_has(op, COMPARES) && op->operands[0]->type == IR_F32;
     if (!compares && op->code != OP_AND)
         return false;

@@ -46,7 +46,7 @@ static void explain_narrow(Builder *b, const LaneJob *job, const NarrowPlan *pla
                                     : "",
             plan->channels > 1 ? ", with the channels as one flat row" : "",
             plan->window ? ", with running sums" : "",
- plan->tables.streams.count ? ", with a table for each function of one byte" : "");
+            plan->tables.streams.count ? ", with a table for each function of one byte" : "");
 }
 
 static LaneJob start_job(Builder *b, const Op *map, const Op *special)
@@ -151,15 +151,17 @@ Value *expand_map_for_cpu(Builder *b, const Op *map)
     Value *holds = start_rows(b, map, unrolled, &job);
     bool has_buffers = schedule_option(b, "cpu_buffers", 1);
     job.stage = has_buffers ? find_stage(b, job.interior.draft) : NULL;
-    const NarrowPlan *narrow = product ? NULL : plan_narrow(b, job.map, job.stage != NULL);
+    if (has_buffers && !product && !job.stage)
+        job.columns = find_columns(b, job.interior.draft);
+    bool is_settled = product || (job.columns && has_long_walks(job.columns));
+    const NarrowPlan *narrow = is_settled ? NULL : plan_narrow(b, job.map, job.stage != NULL);
     if (narrow) {
         explain_narrow(b, &job, narrow);
         add_narrow_rows(&variants, job, narrow, holds);
         job.is_last_resort = true;
         job.stage = NULL;
+        job.columns = NULL;
     } else {
-        if (has_buffers && !product && !job.stage)
-            job.columns = find_columns(b, job.interior.draft);
         explain_choice(b, &job, product, nest);
     }
     add_rows(&variants, job, holds, !product && !narrow);

@@ -16,6 +16,15 @@ typedef struct {
     const Region *entries; /* takes an index, and yields each one's entry */
 } ByteTables;
 
+/* Stores that together fill `size` bytes for each element, from `start` bytes after the first's. */
+typedef struct {
+    const Op *stores[MAX_STORED];
+    Stored fields[MAX_STORED];
+    int count, start, size;
+} StoredRun;
+
+typedef LIST(StoredRun) StoredRuns;
+
 typedef struct {
     Interior interior; /* its draft is in the forms that narrow lanes do best */
     Variance variance;
@@ -27,6 +36,7 @@ typedef struct {
     Map row_rules;     /* each stream to an edge rule that is applied to its y, if any */
     const Op *window;  /* the loop that is to be a running sum, or NULL */
     ByteTables tables;
+    StoredRuns stored;
 } NarrowPlan;
 
 /* `map` is specialised. NULL if narrow lanes cannot run it, or would gain nothing. */
@@ -95,6 +105,12 @@ Value *lookup_index(const Variance *variance, const Op *op);
 
 int loaded_bits(const Strip *s, const Op *op, int wanted);
 Value *load_part(Strip *s, const Op *op, int bits, int part);
+
+/* The elements of an access for the numbered vector. In a flat row they are scalars. */
+Run run_of(Strip *s, const Op *access, int vector);
+
+/* Returns whether all the plan's stores are in such runs. */
+bool find_stored_runs(Arena *arena, NarrowPlan *plan);
 void store_parts(Strip *s, int vector);
 
 /* Each gives a new draft with the same results. */

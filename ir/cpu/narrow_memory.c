@@ -1,4 +1,4 @@
-/* The loads, look-ups and stores of narrow lanes. */
+/* The loads and look-ups of narrow lanes. */
 #include "ir/analysis/affine.h"
 #include "ir/cpu/narrow.h"
 #include "sk_abi.h"
@@ -79,9 +79,7 @@ static Value *row_of(Strip *s, const Op *access)
     return pointer;
 }
 
-/* The elements of an access. They are those of the numbered vector, and in a flat row are scalars.
- */
-static Run run_of(Strip *s, const Op *access, int vector)
+Run run_of(Strip *s, const Op *access, int vector)
 {
     Builder *b = s->w->b;
     int size = access->as.access.element_size;
@@ -165,45 +163,4 @@ Value *load_part(Strip *s, const Op *op, int bits, int part)
     prefetch_run(s, &run);
     return load_field(s->w, &run, op->as.access.offset, op->as.access.type, bits, part % count,
                       op->code == OP_LOAD);
-}
-
-static Stored field_of(Strip *s, const Op *store, int vector)
-{
-    int size = memory_size(store->as.access.type), count = part_count(s, 8 * size);
-    Stored field = {store->as.access.offset, size, 8 * size, {0}};
-    for (int i = 0; i < count; i++)
-        field.parts[i] =
-            as_words(s, part_of(s, store->operands[ACCESS_VALUE], field.bits, vector * count + i));
-    return field;
-}
-
-typedef struct {
-    const Op *first;
-    Stored fields[MAX_STORED];
-    int count;
-} Element;
-
-/* An output may be an input too, so nothing is stored until all has been loaded. */
-void store_parts(Strip *s, int vector)
-{
-    Builder *b = s->w->b;
-    LIST(Element) elements = {0};
-    REGION_EACH (op, s->plan->interior.draft->regions[0]) {
-        if (op->code != OP_STORE)
-            continue;
-        Element *element = NULL;
-        LIST_EACH (known, elements)
-            if (known->first->operands[ACCESS_STREAM] == op->operands[ACCESS_STREAM])
-                element = known;
-        if (!element) {
-            LIST_PUSH(b->arena, elements, (Element){.first = op});
-            element = &elements.items[elements.count - 1];
-        }
-        b->location = op->location;
-        element->fields[element->count++] = field_of(s, op, vector);
-    }
-    LIST_EACH (element, elements) {
-        Run run = run_of(s, element->first, vector);
-        store_fields(s->w, &run, element->fields, element->count);
-    }
 }

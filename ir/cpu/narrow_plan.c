@@ -75,20 +75,9 @@ static bool check_load(Check *c, const Op *op)
 
 static bool check_store(Check *c, const Op *op)
 {
-    const Region *body = c->map->regions[0];
-    Value *stream = op->operands[ACCESS_STREAM];
-    if (op->parent != body || op->as.access.role != ROLE_OUTPUT || !is_plain_access(c, op) ||
-        op->operands[ACCESS_X] != body->arguments.items[0])
-        return false;
     note_scalar(c, memory_size(op->as.access.type));
-    if (contains_value(c->stored, stream))
-        return true;
-    LIST_PUSH(c->b->arena, c->stored, stream);
-    LIST(const Op *) fields = {0};
-    REGION_EACH (other, body)
-        if (other->code == OP_STORE && other->operands[ACCESS_STREAM] == stream)
-            LIST_PUSH(c->b->arena, fields, other);
-    return fill_element(fields.items, fields.count);
+    LIST_PUSH(c->b->arena, c->stored, op->operands[ACCESS_STREAM]);
+    return op->parent == c->map->regions[0] && is_plain_access(c, op);
 }
 
 /* An edge rule is left only on a look-up's index, where the host's test makes it needless. */
@@ -158,7 +147,8 @@ NarrowPlan *plan_narrow(Builder *b, const Op *map, bool has_stage)
     Op *draft = use_stored_levels(b, use_narrow_forms(b, plan->interior.draft));
     draft = use_byte_tables(b, use_narrow_forms(b, draft), &plan->tables);
     if (plan->tables.streams.count) /* Filling them must repay itself. */
-        also(b, &plan->holds, ir_le(b, ir_i64(b, FEWEST_TABULATED), element_count(b, map->operands)));
+        also(b, &plan->holds,
+             ir_le(b, ir_i64(b, FEWEST_TABULATED), element_count(b, map->operands)));
     draft = bound_windows(b, draft, &plan->holds);
     plan->interior.draft = draft = regroup_sums(b, draft);
     bound_loops(b->arena, draft);
@@ -190,5 +180,5 @@ NarrowPlan *plan_narrow(Builder *b, const Op *map, bool has_stage)
     plan->window =
         window && window->result_count * plan->channels <= MAX_RUNNING_SUMS ? window : NULL;
     b->location = map->location;
-    return plan;
+    return find_stored_runs(b->arena, plan) ? plan : NULL;
 }
