@@ -49,6 +49,7 @@ static const Form FORMS[] = {
     {OP_USHR, IN_ALL, OF_ANY, "$0 >> $1"},
     {OP_POPCOUNT, IN_OPENCL, OF_ANY, "($I)popcount($0)"},
     {OP_POPCOUNT, IN_C, OF_ANY, "($I)__builtin_popcountll($0)"},
+    {OP_POPCOUNT, IN_LANES, OF_I32, "@popcount($0)"},
     {OP_CLZ, IN_OPENCL, OF_ANY, "($I)clz($0)"},
     {OP_CLZ, IN_C, OF_ANY, "@clz($0)"},
 

@@ -88,6 +88,9 @@ const Helper LANE_HELPERS[] = {
     {"max_or_second", IN_X86, OF_ANY, 0, "$A", "$A a, $A b", X86_2("vmax$p")},
     {"min_or_second", IN_NEON, OF_ANY, 0, "$A", "$A a, $A b", "return @blend(a < b, a, b);"},
     {"max_or_second", IN_NEON, OF_ANY, 0, "$A", "$A a, $A b", "return @blend(a > b, a, b);"},
+    {"popcount", IN_LANES, OF_I32, 0, "$A", "$A a",
+     "a -= a >> 1 & 0x55555555;\na = (a & 0x33333333) + (a >> 2 & 0x33333333);\n"
+     "return ((a + (a >> 4)) & 0x0f0f0f0f) * 0x01010101 >> 24;"},
     {"mulhi", IN_X86, OF_I32, 0, "$A", "$A a, $A b", HIGH_PRODUCT("vpmuldq")},
     {"umulhi", IN_X86, OF_I32, 0, "$A", "$A a, $A b", HIGH_PRODUCT("vpmuludq")},
 

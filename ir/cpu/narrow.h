@@ -27,6 +27,7 @@ typedef LIST(StoredRun) StoredRuns;
 
 typedef struct {
     Interior interior; /* its draft is in the forms that narrow lanes do best */
+    const Op *border;  /* the map, for the rest */
     Variance variance;
     Value *holds;      /* the host's test */
     int narrowest;     /* the bits of the smallest scalar that moves along x */
@@ -115,6 +116,7 @@ void store_parts(Strip *s, int vector);
 
 /* Each gives a new draft with the same results. */
 Op *use_stored_levels(Builder *b, const Op *map);
+Op *use_whole_numbers(Builder *b, const Op *map);
 Op *use_narrow_forms(Builder *b, const Op *map);
 Op *use_byte_tables(Builder *b, Op *map, ByteTables *tables);
 Op *regroup_sums(Builder *b, const Op *map);

@@ -136,6 +136,12 @@ static int choose_rows(Builder *b, const Check *c, int cost)
     return rows >= 1 && rows <= MAX_LANES ? rows : 1;
 }
 
+static Op *in_integers(Builder *b, const Op *map)
+{
+    Op *draft = use_stored_levels(b, use_narrow_forms(b, map));
+    return use_narrow_forms(b, use_whole_numbers(b, draft));
+}
+
 NarrowPlan *plan_narrow(Builder *b, const Op *map, bool has_stage)
 {
     if (!may_gain(b->arena, map) || region_size(map->regions[0]) > 2 * LARGEST_STRIP ||
@@ -144,8 +150,7 @@ NarrowPlan *plan_narrow(Builder *b, const Op *map, bool has_stage)
     NarrowPlan *plan = NEW(b->arena, NarrowPlan);
     *plan = (NarrowPlan){.holds = ir_bool(b, true), .narrowest = 32, .x_multiple = 1};
     plan->interior = partition_columns(b, map);
-    Op *draft = use_stored_levels(b, use_narrow_forms(b, plan->interior.draft));
-    draft = use_byte_tables(b, use_narrow_forms(b, draft), &plan->tables);
+    Op *draft = use_byte_tables(b, in_integers(b, plan->interior.draft), &plan->tables);
     if (plan->tables.streams.count) /* Filling them must repay itself. */
         also(b, &plan->holds,
              ir_le(b, ir_i64(b, FEWEST_TABULATED), element_count(b, map->operands)));
@@ -179,6 +184,7 @@ NarrowPlan *plan_narrow(Builder *b, const Op *map, bool has_stage)
         window = is_integer_constant(window->operands[1 + i], 0) ? window : NULL;
     plan->window =
         window && window->result_count * plan->channels <= MAX_RUNNING_SUMS ? window : NULL;
+    plan->border = use_whole_numbers(b, use_stored_levels(b, map));
     b->location = map->location;
     return find_stored_runs(b->arena, plan) ? plan : NULL;
 }

@@ -212,6 +212,6 @@ Value *walk_narrow_rows(Builder *b, const LaneJob *job, const NarrowPlan *plan)
         ir_end(b, NO_VALUES);
     end_streaming(b, streams);
     Value *may_slide = plan->window ? has_few_border_columns(b, job, plan) : NULL;
-    run_border(b, job->map, may_slide, cell, pieces, is_inside);
+    run_border(b, plan->border, may_slide, cell, pieces, is_inside);
     return end_lane_launch(w);
 }

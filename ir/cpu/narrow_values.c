@@ -128,6 +128,15 @@ static const Op *high_product(const Op *shift)
                                                     : NULL;
 }
 
+/* The bits that the shift keeps, if it ends a conversion to `char` or `short`; else 0. */
+static int sign_extended_bits(const Strip *s, const Op *shift)
+{
+    const Op *raise = shift->code == OP_SHR ? defined_by(shift->operands[0], OP_SHL) : NULL;
+    int64_t bits = 32 - constant_of(shift->operands[1]);
+    bool extends = raise && raise->operands[1] == shift->operands[1] && (bits == 8 || bits == 16);
+    return extends && bits >= s->plan->narrowest ? (int)bits : 0;
+}
+
 static bool has_short_count(const Strip *s, const Op *shift)
 {
     const Value *count = shift->operands[1];
@@ -137,6 +146,8 @@ static bool has_short_count(const Strip *s, const Op *shift)
 static int right_shift_bits(const Strip *s, const Op *op)
 {
     int64_t rounding;
+    if (sign_extended_bits(s, op))
+        return sign_extended_bits(s, op);
     for (int bits = s->plan->narrowest; bits < 32; bits *= 2)
         if (averaged(op, bits, &rounding))
             return bits;
@@ -356,6 +367,8 @@ static Value *shift_right(Strip *s, Value *x, Opcode code, Value *count)
 static Value *narrow_right_shift(Strip *s, const Op *op, int bits, int part)
 {
     Builder *b = s->w->b;
+    if (sign_extended_bits(s, op))
+        return part_of(s, op->operands[0]->op->operands[0], bits, part);
     int64_t rounding;
     const Op *sum = averaged(op, bits, &rounding), *product = high_product(op);
     if (sum) {

@@ -22,7 +22,8 @@ INTEGER_FORMS = [
     "{a} < 0 ? 0 : {a} > 255 ? 255 : {a}", "{a} {test} {c} && {b} {test} {d} ? {a} : 0",
     "(uint){a} {test} (uint){b} ? 255 : 0", "(int)(uchar){a}", "(int)(char){a}", "(int)(short){a}",
     "(int)table[{a} & 255]", "(int)table[{a} & 63]", "SMALL[{a} & 7]",
-    "(int)(uchar)({a} * 77777l / 1001)", "(int)({a} * t + 0.5f)",
+    "(int)(uchar)({a} * 77777l / 1001)", "(int)({a} * 0.25f - {b} * {s}.5f + 0.5f)",
+    "(int)(uint)min(abs(0.125f * {a}) + {b}, 255.0f)", "popcount({a})", "(int)({a} * t + 0.5f)",
 ]  # fmt: skip
 FIXED_FORMS = [
     "{a} + {b}", "{a} - {b}", "1 - {a}", "abs({a} - {b})", "min({a}, {b})", "max({a}, {b})",
