@@ -56,6 +56,10 @@ class Benchmark(harness.TestCase):
         saved = json.loads((self.folder / "now.json").read_text())
         self.assertEqual(list(saved), ["lens_512", "lens_512-odd"])
 
+    def test_a_row_may_go_through_autograd(self):
+        lines = self.lines(BENCH / "run.py", *"train_lens --sizes small".split())
+        self.assertEqual(lines["train_lens-small"], "right  grid_sample right")
+
     def test_each_fault_is_reported_and_the_next_row_goes_on(self):
         self.write("maps.sk", (BENCH / "basics/maps.sk").read_text())
         script = self.write("faulty.py", FAULTY_WORKLOADS)

@@ -98,6 +98,7 @@ ARGUMENTS = {
     "over_rows": lambda: [reals(3, 4)],
     "plain_for": lambda: [reals(3, 7)],
     "reduce_for": lambda: [reals(3, 7)],
+    "fast_for": lambda: [reals(3, 7)],
     "multiply": lambda: [reals(2, 3)],
     "compose": lambda: [reals(7, 2)],
     "reductions": lambda: [reals(4, 6)],
