@@ -55,7 +55,6 @@ static void expand_alone(Rewriter *r, Op *op)
 {
     Builder *b = r->b;
     const Op *draft = draft_op(r, op);
-    b->function->module->fallback_depth += op->as.operation.is_minor;
     if (op->code == OP_REDUCE)
         expand_reduce(b, draft);
     else if (op->code == OP_SCAN)
@@ -86,10 +85,11 @@ static bool expand_operation(Rewriter *r, Op *op)
     Value *has_run = map_get(&e->chained, op);
     if (has_run)
         ir_begin_if(b, ir_not(b, has_run));
+    b->function->module->fallback_depth += op->as.operation.is_minor;
     expand_alone(r, op);
+    b->function->module->fallback_depth -= op->as.operation.is_minor;
     if (has_run)
         ir_end(b, NO_VALUES);
-    b->function->module->fallback_depth -= op->as.operation.is_minor;
     charge_launch(e->budget, op, b->op_count - earlier_ops);
     return true;
 }
