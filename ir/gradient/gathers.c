@@ -77,7 +77,7 @@ static void measure_border(Gather *g)
     Value *has_spare = ir_bool(b, false);
     for (int axis = 0; axis < AXES; axis++) {
         measure_axis(g, axis);
-        if (g->t->spare_axes >> axis & 1)
+        if (g->t->spare.unsure >> axis & 1)
             has_spare = ir_or(b, has_spare, ir_lt(b, ir_i32(b, 1), g->t->draft->operands[axis]));
     }
     g->low[0] = ir_select(b, has_spare, g->extents[0], g->low[0]);
@@ -184,7 +184,7 @@ static void gather_folded(const Gather *g, const Tap *model, Value *const positi
     Value *at[AXES], *spare[AXES], *is_new = ir_bool(b, false);
     for (int axis = AXES - 1; axis >= 0; axis--) {
         Opcode rule = model->at[axis].rule;
-        spare[axis] = g->t->spare_axes >> axis & 1
+        spare[axis] = g->t->spare.unsure >> axis & 1
                           ? loop_index(ir_begin_for(b, g->t->draft->operands[axis], NO_VALUES))
                           : ir_i32(b, 0);
         at[axis] =

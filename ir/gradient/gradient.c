@@ -22,6 +22,21 @@ static bool use_destination(Rewriter *r, Op *op)
     return true;
 }
 
+/* Adds the temporaries that `adjoint` may be, looking into branches. False if it may be another. */
+static bool find_temporaries(Reversal *v, const Map *destinations, Value *adjoint, Values *found)
+{
+    const Op *branch = defined_by(adjoint, OP_IF);
+    for (int side = 0; branch && side < 2; side++) {
+        Value *yield = branch->regions[side]->yields.items[adjoint->index];
+        if (yield->region != branch->regions[side] ||
+            !find_temporaries(v, destinations, yield, found))
+            return false;
+    }
+    if (!branch)
+        LIST_PUSH(v->arena, *found, adjoint);
+    return branch || (defined_by(adjoint, OP_TEMPORARY) && !map_get(destinations, adjoint));
+}
+
 static void deliver(Reversal *v, const Formal *formal, Value *adjoint, Map *destinations)
 {
     Value *output = v->arguments[formal->derivative];
@@ -30,14 +45,16 @@ static void deliver(Reversal *v, const Formal *formal, Value *adjoint, Map *dest
         return;
     }
     adjoint = adjoint ? adjoint : new_adjoint(v, output, formal->layout, true);
-    if (!defined_by(adjoint, OP_TEMPORARY) || !formal->layout->is_all_real ||
-        map_get(destinations, adjoint)) {
+    Values temporaries = {0};
+    if (!formal->layout->is_all_real || !find_temporaries(v, destinations, adjoint, &temporaries)) {
         ir_effect(v->b, OP_COPY, VALUES(output, adjoint), NULL);
         return;
     }
-    Destination destination = {output, formal->layout, map_get(&v->zeroed, adjoint) != NULL};
-    map_set(v->arena, destinations, adjoint,
-            arena_copy(v->arena, &destination, sizeof destination));
+    LIST_EACH (temporary, temporaries) {
+        Destination destination = {output, formal->layout, map_get(&v->zeroed, *temporary) != NULL};
+        map_set(v->arena, destinations, *temporary,
+                arena_copy(v->arena, &destination, sizeof destination));
+    }
 }
 
 static void reverse_function(Reversal *v, const Function *primal, Function *gradient)

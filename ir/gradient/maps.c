@@ -141,6 +141,19 @@ static int find_spare_axes(const Op *map)
     return VARIES_POSITION & (VARIES_POSITION << (32 - __builtin_clz((unsigned)followed)));
 }
 
+/* The axes on which the map has the extent of a gather that lacks a bracket for it. */
+static int find_unit_axes(const Rewriter *r, const Op *map)
+{
+    int axes = 0;
+    REGION_WALK (op, map->regions[0])
+        for (int axis = op->code == OP_LOAD ? op->as.access.brackets : 0; axis && axis < AXES;
+             axis++)
+            if (ir_extent(r->b, rewritten(r, op->operands[ACCESS_STREAM]), axis) ==
+                rewritten(r, map->operands[axis]))
+                axes |= 1 << axis;
+    return axes;
+}
+
 static Op *draft_reverse(Reversal *v, const Rewriter *r, const Op *map, Values scalars,
                          const Target *totals)
 {
@@ -202,7 +215,8 @@ void reverse_map(Reversal *v, const Rewriter *r, const Op *map)
     ir_effect(
         b, OP_REQUIRE, VALUES(reversal.holds),
         &(Attributes){.text = "a gradient needs float subscripts that are exact, below 2^24"});
-    transpose_map(v, draft, targets, find_spare_axes(map));
+    int spare = find_spare_axes(map);
+    transpose_map(v, draft, targets, (SpareAxes){spare, spare & ~find_unit_axes(r, map)});
     for (int i = 0; i < streams.count; i++)
         LIST_EACH (part, targets.items[i]->parts)
             contribute_stream(v, r, streams.items[i], *part);

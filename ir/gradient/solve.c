@@ -230,7 +230,7 @@ void gather_tap(const Transposition *t, const Tap *tap, Value *const at[AXES],
     Solver s = {begin_slice(t), b, .pending = ir_bool(b, true)};
     for (int axis = 0; axis < AXES; axis++) {
         Value *position = position_in(t, axis), *extent = bound_of(t, position);
-        if (!(t->spare_axes >> axis & 1) && extent->facts.high > 1)
+        if (!(t->spare.all >> axis & 1) && extent->facts.high > 1)
             continue;
         replace(&s.slice.r, position, spare[axis]);
         demand(&s, ir_lt(b, spare[axis], extent));

@@ -187,7 +187,7 @@ static TapKind classify(Transposition *t, Tap *tap)
         follows_loop |= position_axis(*variable) < 0;
         followed |= position_axis(*variable) < 0 ? 0 : 1 << position_axis(*variable);
     }
-    bool is_sum = !followed || ((axes & ~followed & ~t->spare_axes) && !follows_loop);
+    bool is_sum = !followed || ((axes & ~followed & ~t->spare.all) && !follows_loop);
     return is_sum && tap->variables.count <= AXES ? TAP_SUM : TAP_GATHER;
 }
 

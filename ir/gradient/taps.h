@@ -47,12 +47,17 @@ typedef struct {
 
 typedef LIST(Tap *) Taps;
 
+/* Bits for the map's axes past all that its gathers follow. Their extents are usually 1. */
+typedef struct {
+    int all;
+    int unsure; /* the call's checks do not see to that */
+} SpareAxes;
+
 typedef struct {
     Reversal *v;
     const Op *draft;
     Taps taps;
-    int spare_axes; /* bits for those past all that the gathers follow; their extents are usually 1
-                     */
+    SpareAxes spare;
     Bounder bounder;
     Map bounds; /* a loop's index to a count that no element exceeds */
     Map spills; /* a value that is stored rather than computed again, to its stream */
@@ -60,7 +65,7 @@ typedef struct {
 } Transposition;
 
 /* transpose.c. Emits what stands for `draft`, and fills in the targets' parts. */
-void transpose_map(Reversal *v, const Op *draft, Targets targets, int spare_axes);
+void transpose_map(Reversal *v, const Op *draft, Targets targets, SpareAxes spare);
 
 /* taps.c */
 void find_taps(Transposition *t, Targets targets);

@@ -151,7 +151,7 @@ static void spread_totals(const Totals *s, Value *partial)
         }
     }
     Target *target = s->taps.items[0]->target;
-    transpose_map(s->t->v, ir_end_draft(b, NO_VALUES), (Targets){&target, 1, 0}, 0);
+    transpose_map(s->t->v, ir_end_draft(b, NO_VALUES), (Targets){&target, 1, 0}, (SpareAxes){0});
 }
 
 static void place_variable(Totals *s, Value *variable, int axis)

@@ -135,9 +135,9 @@ static Taps taps_of_kind(const Transposition *t, const Target *target, TapKind k
     return found;
 }
 
-void transpose_map(Reversal *v, const Op *draft, Targets targets, int spare_axes)
+void transpose_map(Reversal *v, const Op *draft, Targets targets, SpareAxes spare)
 {
-    Transposition t = {v, draft, .spare_axes = spare_axes};
+    Transposition t = {v, draft, .spare = spare};
     Stage stage = {.t = &t};
     find_taps(&t, targets);
     LIST_EACH (tap, t.taps) {

@@ -134,6 +134,24 @@ static void bind_output(Lowering *l, const Symbol *output, Stream shape)
     binding_of(l, output)->stream = shape;
 }
 
+static void bind_stated_output(Lowering *l, const Interface *in, const Symbol *output,
+                               Stream stated)
+{
+    int formal = formal_for(in, output);
+    if (formal) {
+        Stream seed = stream_of(l, formal_value(l, in, formal));
+        Values shown = {0};
+        LIST_PUSH(l->scratch, shown, seed.handle);
+        const char *wanted = is_constant(stated.rank) ? show_extents(l, &stated, &shown) : "";
+        const char *declared = parameter_text(l->scratch, l->frame->routine, output);
+        require_that(l, are_equal_shapes(l->b, &seed, &stated), shown,
+                     "%s: 'd_%s' has shape %%S, but must have that of '%s'%s",
+                     in->frame->routine->name, output->name, literal_format(l->scratch, declared),
+                     wanted);
+    }
+    bind_output(l, output, stated);
+}
+
 static void bind_primal(Lowering *l, const Interface *in)
 {
     const Routine *routine = l->frame->routine;
@@ -158,8 +176,9 @@ static void bind_primal(Lowering *l, const Interface *in)
     }
     LIST_EACH (item, routine->parameters) {
         Exprs stated = stated_extents(routine, *item);
-        if (!is_value(*item) && !formal_for(in, *item) && stated.count)
-            bind_output(l, *item, lower_shape(l, stated, true));
+        if (((*item)->role == PARAMETER_OUTPUT || (*item)->role == PARAMETER_SCATTER) &&
+            stated.count)
+            bind_stated_output(l, in, *item, lower_shape(l, stated, true));
     }
     hold_vouts(l, routine);
     l->b->location = routine->location;

@@ -56,7 +56,7 @@ kernel void hidden(double x<>, out double y<>) { y = as_double(as_long(x) + 1); 
         self.assertEqual(len(differences.find_faults(source, self.folder, PLAIN)), 1)
 
     def test_skc_run(self):
-        source = """kernel void square(float g[][], float k, out float y<>) { y = k * g[0][1] * g[0][1]; }
+        source = """kernel void square(float g[][], float k, out float y<2>) { y = k * g[0][1] * g[0][1]; }
 using slope = gradient(square, g, k);"""
         np.save(self.folder / "g.npy", np.float32([[1, 2, 3]]))
         np.save(self.folder / "seed.npy", np.float32([1, 2]))
@@ -64,3 +64,9 @@ using slope = gradient(square, g, k);"""
         result = self.skc("run", "-O0", self.write("square.sk", source), *arguments, backend="cpu")
         self.assertRegex(result.stdout, r"\b12\b")
         self.assertEqual(np.load(self.folder / "out.npy").tolist(), [[0, 60, 0]])
+
+        arguments[3] = "d_y=g.npy"
+        result = self.skc("run", "-O0", "square.sk", *arguments, backend="cpu", status=1)
+        self.assertIn(
+            "'d_y' has shape <1, 3>, but must have that of 'out float y<2>'", result.stderr
+        )
