@@ -46,14 +46,14 @@ class MatrixUnits(harness.TestCase):
         profile = self.command(built, *words, backend=backend, env=env, status=status).stderr
         return re.findall(rf"^sk_k\d*_{name}_(\w+)", profile, re.M)
 
-    def check_all(self, built, backend, names, suffix="", **env):
+    def check_all(self, built, backend, names, **env):
         for name in names:
             for variant, cases in CASES.items():
                 with self.subTest(name, variant=variant):
                     ran = self.variants(built, name, cases, backend, **env)
                     is_wide = not variant.startswith("odd_")
                     odd = "odd_" if name == "filtered" and is_wide else ""
-                    self.assertEqual(ran, [odd + variant + suffix])
+                    self.assertEqual(ran, [odd + variant])
 
     @harness.needs_backend("opencl")
     def test_results_on_opencl(self):
