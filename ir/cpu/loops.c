@@ -5,7 +5,7 @@
 #include "ir/plan/options.h"
 #include "ir/plan/variants.h"
 
-enum { INDEPENDENT = -1, LARGEST_LAUNCH = 4000, SHORT_LOOP = 32, LARGEST_UNROLLED = 200 };
+enum { INDEPENDENT = -1, LARGEST_LAUNCH = 4000, SHORT_LOOP = 32, LARGEST_UNROLLED = 320 };
 
 void mark_independent(Op *loop)
 {
@@ -25,12 +25,10 @@ static bool can_widen(const Op *op)
 /* The vectors then share their addresses. */
 static void widen_unrolled(Widener *w, const Op *loop, int vectors)
 {
-    Instance *instances = NEW_ARRAY(w->b->arena, Instance, vectors);
     for (int i = 0; i < vectors; i++) {
-        instances[i].arguments = NEW(w->b->arena, Lanes);
-        *instances[i].arguments = (Lanes){ir_i32(w->b, (int64_t)i * w->lanes), 1, NULL};
+        Instance instance = {.arguments = &(Lanes){ir_i32(w->b, (int64_t)i * w->lanes), 1, NULL}};
+        widen_region(w, loop->regions[0], &instance, 1);
     }
-    widen_region(w, loop->regions[0], instances, vectors);
 }
 
 static bool widen_loop(Rewriter *r, Op *op)

@@ -2,8 +2,10 @@
 #include "ir/cpu/cpu.h"
 #include "ir/folds/grid.h"
 #include "ir/streams.h"
+#include "ir/transform/assumptions.h"
 
 enum {
+    ROWS = 2, /* to a step; they share what they read */
     STRETCH = 32,       /* cells in a loop that needs no masks */
     LINE = 16,          /* cells that start on a cache line */
     ROWS_FOR_A_LAG = 8, /* a shorter strip would spend too long filling its rings */
@@ -20,6 +22,7 @@ typedef struct {
     /* The row in hand. */
     Value *turn, *x, *y, *position[AXES];
     const MarchStage *stage;
+    Map known; /* an index to the last read there, while the rows of a step are being done */
 } Strip;
 
 static Value *ring_of(const Strip *s, const RingField *field)
@@ -38,9 +41,14 @@ static Value *index_of(const Strip *s, const RingField *field, Value *x, Value *
 
 static Value *read_ring(void *context, const RingField *field, Distance x, Distance y)
 {
-    const Strip *s = context;
+    Strip *s = context;
     Value *index = index_of(s, field, s->x, ir_add(s->b, s->y, y.value));
-    return ir_get(s->b, ring_of(s, field), ir_add(s->b, index, x.value));
+    index = ir_add(s->b, index, x.value);
+    Value *value = map_get(&s->known, index);
+    if (!value || !value->region->is_open || value->op->operands[0] != ring_of(s, field))
+        value = ir_get(s->b, ring_of(s, field), index);
+    map_set(s->b->arena, &s->known, index, value);
+    return value;
 }
 
 static void write_ring(const Strip *s, const RingField *field, Value *value)
@@ -77,8 +85,22 @@ static void store_cell(Strip *s, bool is_interior)
                  values.items[i]);
 }
 
+/* A stretch of some rows, and the box in which they may take lanes. */
+typedef struct {
+    CellWork *work;
+    Value *y, *halo; /* the cells on each side of the strip */
+    Value *const *lo, *const *hi;
+} Rows;
+
+static void go_to_row(Strip *s, Value *y, bool is_inside)
+{
+    s->y = y;
+    s->position[1] = s->march->wraps && !is_inside ? position_in_cell(s->b, s->march, y, 1)
+                                                   : as_subscript(s->b, y, 1);
+}
+
 /* Stretches start on cache lines, but for the first and last, which overlap their neighbours. */
-static void run_interior(Strip *s, CellWork *work, Value *start, Value *count)
+static void run_interior(Strip *s, const Rows *rows, Value *start, Value *count)
 {
     Builder *b = s->b;
     Value *skew = ir_with(b, OP_AND, ir_sub(b, start, s->left), LINE - 1);
@@ -92,45 +114,55 @@ static void run_interior(Strip *s, CellWork *work, Value *start, Value *count)
     Op *lanes = ir_begin_for(b, ir_i32(b, STRETCH), NO_VALUES);
     mark_independent(lanes);
     s->x = s->position[0] = ir_add(b, first, loop_index(lanes));
-    work(s, true);
+    for (int row = 0; row < ROWS; row++) {
+        go_to_row(s, ir_with(b, OP_ADD, rows->y, row), true);
+        rows->work(s, true);
+    }
     ir_end(b, NO_VALUES);
     ir_end(b, NO_VALUES);
 }
 
-/* Does row `y`, with `halo` more cells on each side of the strip. Those in the box get lanes. */
-static void run_row(Strip *s, CellWork *work, Value *y, Value *halo, Value *const lo[AXES],
-                    Value *const hi[AXES])
+/* Leaves out cells beyond the domain, unless they stand for those on its other side, and rows from
+ * `end` on, if that is given. */
+static void run_rows(Strip *s, Rows rows, Value *end)
 {
     Builder *b = s->b;
     const March *m = s->march;
-    Value *from = ir_sub(b, s->left, halo), *to = ir_add(b, s->right, halo);
+    Value *from = ir_sub(b, s->left, rows.halo), *to = ir_add(b, s->right, rows.halo);
     if (!m->wraps) {
         from = ir_with(b, OP_MAX, from, 0);
         to = ir_min(b, to, m->extents[0]);
+        end = end ? end : m->extents[1];
     }
-    ir_begin_if(b, m->wraps ? ir_bool(b, true) : ir_binary(b, OP_ULT, y, m->extents[1]));
-    s->y = y;
-    s->position[1] = m->wraps ? position_in_cell(b, m, y, 1) : as_subscript(b, y, 1);
-    Value *start = ir_max(b, from, lo[0]), *count = ir_sub(b, ir_min(b, to, hi[0]), start);
+    Value *start = ir_max(b, from, rows.lo[0]);
+    Value *count = ir_sub(b, ir_min(b, to, rows.hi[0]), start);
     Value *has_lanes = is_above(b, count, STRETCH - 1);
     for (int axis = 1; axis < AXES; axis++) {
-        has_lanes = ir_and(b, has_lanes, ir_le(b, lo[axis], s->position[axis]));
-        has_lanes = ir_and(b, has_lanes, ir_lt(b, s->position[axis], hi[axis]));
+        Value *first = axis == 1 ? rows.y : s->position[axis];
+        Value *last = ir_with(b, OP_ADD, first, axis == 1 ? ROWS - 1 : 0);
+        also(b, &has_lanes, ir_le(b, rows.lo[axis], first));
+        also(b, &has_lanes, ir_lt(b, last, rows.hi[axis]));
+        if (axis == 1 && end)
+            also(b, &has_lanes, ir_lt(b, last, end));
     }
     count = ir_select(b, has_lanes, count, ir_i32(b, 0));
-    run_interior(s, work, start, count);
+    run_interior(s, &rows, start, count);
 
-    Op *others = ir_begin_for(b, ir_sub(b, ir_sub(b, to, from), count), NO_VALUES);
-    Value *x = ir_add(b, from, loop_index(others));
+    Value *others = ir_sub(b, ir_sub(b, to, from), count);
+    ir_begin_if(b, is_above(b, others, 0));
+    Value *y = ir_add(b, rows.y, loop_index(ir_begin_for(b, ir_i32(b, ROWS), NO_VALUES)));
+    ir_begin_if(b, end ? ir_binary(b, OP_ULT, y, end) : ir_bool(b, true));
+    go_to_row(s, y, false);
+    Value *x = ir_add(b, from, loop_index(ir_begin_for(b, others, NO_VALUES)));
     s->x = ir_add(b, x, ir_select(b, ir_lt(b, x, start), ir_i32(b, 0), count));
     s->position[0] = m->wraps ? position_in_cell(b, m, s->x, 0) : as_subscript(b, s->x, 1);
-    work(s, false);
-    ir_end(b, NO_VALUES);
-    ir_end(b, NO_VALUES);
+    rows.work(s, false);
+    for (int depth = 0; depth < 4; depth++)
+        ir_end(b, NO_VALUES);
 }
 
-/* A stage that is `lag` behind is first needed at step 2 * lag. */
-static void take_step(Strip *s, Value *step, Value *top)
+/* A stage that is `lag` behind is first needed once 2 * lag rows have gone by. */
+static void take_step(Strip *s, Value *step, Value *top, Value *bottom)
 {
     Builder *b = s->b;
     const March *m = s->march;
@@ -140,21 +172,21 @@ static void take_step(Strip *s, Value *step, Value *top)
     Value *front = ir_add(b, ir_sub(b, top, all_lag), step);
     s->turn = zero;
     if (m->sources.count)
-        run_row(s, load_cell, front, all_halo, origin, m->extents);
+        run_rows(s, (Rows){load_cell, front, all_halo, origin, m->extents}, NULL);
     s->turn = loop_index(ir_begin_for(b, s->leg->turns, NO_VALUES));
     LIST_EACH (stage, m->stages) {
         Value *lag = scale_add(b, s->turn, m->lag, ir_i32(b, stage->lag));
         Value *halo = ir_sub(b, all_halo, scale_add(b, s->turn, m->halo, ir_i32(b, stage->halo)));
         s->stage = stage;
         ir_begin_if(b, ir_le(b, ir_with(b, OP_MUL, lag, 2), step));
-        run_row(s, compute_cell, ir_sub(b, front, lag), halo, stage->interior.lo,
-                stage->interior.hi);
+        run_rows(s, (Rows){compute_cell, ir_sub(b, front, lag), halo, stage->interior.lo,
+                stage->interior.hi}, NULL);
         ir_end(b, NO_VALUES);
     }
     ir_end(b, NO_VALUES);
     s->turn = ir_with(b, OP_SUB, s->leg->turns, 1);
     ir_begin_if(b, ir_le(b, ir_with(b, OP_MUL, all_lag, 2), step));
-    run_row(s, store_cell, ir_sub(b, front, all_lag), zero, origin, m->extents);
+    run_rows(s, (Rows){store_cell, ir_sub(b, front, all_lag), zero, origin, m->extents}, bottom);
     ir_end(b, NO_VALUES);
 }
 
@@ -166,7 +198,7 @@ static void declare_rings(Strip *s, int width)
     s->rings = NEW_ARRAY(s->b->arena, Value *, m->fields.count);
     s->depth = 1;
     LIST_EACH (field, m->fields)
-        while (s->depth < (*field)->depth)
+        while (s->depth < (*field)->depth + ROWS - 1)
             s->depth *= 2;
     int rings = s->leg->most_turns + (s->leg->most_turns > 1);
     LIST_EACH (field, m->fields)
@@ -206,8 +238,9 @@ void march_on_cpu(Builder *b, const March *m, const Leg *leg, int width)
     s.right = ir_min(b, ir_add(b, s.left, columns), m->extents[0]);
     Value *top = ir_mul(b, cell[1], rows);
     Value *height = ir_min(b, rows, ir_sub(b, m->extents[1], top));
-    Op *steps = ir_begin_for(b, scale_add(b, leg->turns, 2 * (int64_t)m->lag, height), NO_VALUES);
-    take_step(&s, loop_index(steps), top);
+    Value *steps = divide_up_by(b, scale_add(b, leg->turns, 2 * (int64_t)m->lag, height), ROWS);
+    Value *step = ir_with(b, OP_MUL, loop_index(ir_begin_for(b, steps, NO_VALUES)), ROWS);
+    take_step(&s, step, top, ir_add(b, top, height));
     ir_end(b, NO_VALUES);
     end_items(b);
 }
