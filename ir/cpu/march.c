@@ -5,7 +5,7 @@
 #include "ir/transform/assumptions.h"
 
 enum {
-    ROWS = 2, /* to a step; they share what they read */
+    ROWS = 2,           /* to a step; they share what they read */
     STRETCH = 32,       /* cells in a loop that needs no masks */
     LINE = 16,          /* cells that start on a cache line */
     ROWS_FOR_A_LAG = 8, /* a shorter strip would spend too long filling its rings */
@@ -179,8 +179,10 @@ static void take_step(Strip *s, Value *step, Value *top, Value *bottom)
         Value *halo = ir_sub(b, all_halo, scale_add(b, s->turn, m->halo, ir_i32(b, stage->halo)));
         s->stage = stage;
         ir_begin_if(b, ir_le(b, ir_with(b, OP_MUL, lag, 2), step));
-        run_rows(s, (Rows){compute_cell, ir_sub(b, front, lag), halo, stage->interior.lo,
-                stage->interior.hi}, NULL);
+        run_rows(s,
+                 (Rows){compute_cell, ir_sub(b, front, lag), halo, stage->interior.lo,
+                        stage->interior.hi},
+                 NULL);
         ir_end(b, NO_VALUES);
     }
     ir_end(b, NO_VALUES);

@@ -10,6 +10,7 @@ enum { FARTHEST = 4, WIDEST_ACCESS = 16 };
 typedef struct {
     int64_t low, high;
     bool is_known, wraps;
+    bool is_wrapped; /* just now, so that it is in range */
 } Reach;
 
 static int most(int64_t a, int64_t b)
@@ -44,6 +45,12 @@ static Reach reach_of(Tests *tests, const Op *map, Value *subscript, int axis)
     }
     if (op && op->code == OP_ASSUME)
         return reach_of(tests, map, op->operands[0], axis);
+    int64_t shift;
+    if (op && is_periodic(subscript, axis, &shift)) {
+        Value *fits = ir_with(b, OP_ULT, ir_with(b, OP_SUB, extent, FARTHEST), 1 << 29);
+        also(b, &fits, ir_eq(b, op->operands[1], extent));
+        return (Reach){shift, shift, !tests->holds || assume(tests, fits), true, true};
+    }
     if (!op || op->operand_count != 2)
         return (Reach){0};
     int side = op_has(op, COMMUTES) && is_uniform(op->operands[0]);
@@ -52,21 +59,22 @@ static Reach reach_of(Tests *tests, const Op *map, Value *subscript, int axis)
     if (!reach.is_known)
         return reach;
     if (op->code == OP_ADD && is_constant(other)) {
+        reach.is_wrapped = false;
         reach.low += other->facts.low;
         reach.high += other->facts.low;
         reach.is_known = -reach.low <= FARTHEST && reach.high <= FARTHEST;
         return reach;
     }
     Value *test = spares_domain(b, op, other, extent);
-    if (!test || (reach.wraps && op->code != OP_WRAP_INDEX) ||
+    if (!test || (reach.wraps && !reach.is_wrapped && op->code != OP_WRAP_INDEX) ||
         (tests->holds && !assume(tests, test)))
         return (Reach){0};
     int radius = most(-reach.low, reach.high);
-    if (op->code == OP_WRAP_INDEX)
-        return (Reach){reach.low, reach.high, true, true};
+    if (op->code == OP_WRAP_INDEX || reach.is_wrapped)
+        return (Reach){reach.low, reach.high, true, true, true};
     if (op->code == OP_MIRROR_INDEX)
-        return (Reach){-radius, radius, true, false};
-    return (Reach){-most(-reach.low, 0), most(reach.high, 0), true, false};
+        return (Reach){-radius, radius, .is_known = true};
+    return (Reach){-most(-reach.low, 0), most(reach.high, 0), .is_known = true};
 }
 
 /* What a stream holds at some point of the chain. */
@@ -225,7 +233,7 @@ static void add_stage(Drafter *d, const Op *draft)
         field->halo = stage.halo;
         LIST_PUSH(b->arena, stage.writes, (BoundField){stream, 0, field});
     }
-    stage.interior = partition(b, stage.map, d->x_multiple, false);
+    stage.interior = partition(b, stage.map, d->x_multiple, true);
     d->has_failed |= !is_interior_near(b, &stage);
     LIST_PUSH(b->arena, d->march.stages, stage);
 }
@@ -393,7 +401,8 @@ static Value *unwrapped(Rewriter *r, Value *subscript, int axis)
     if (!reach_of(&none, run->map, subscript, axis).wraps)
         return rewritten(r, subscript);
     const Op *op = subscript->op;
-    Value *inner = unwrapped(r, op->operands[0], axis);
+    Value *inner =
+        unwrapped(r, op->operands[op_has(op, COMMUTES) && is_uniform(op->operands[0])], axis);
     return op->code == OP_ADD ? ir_add(r->b, inner, op->operands[1]) : inner;
 }
 

@@ -32,10 +32,29 @@ typedef struct {
     int ops, words, halo[2];
 } Search;
 
+bool is_periodic(const Value *subscript, int axis, int64_t *shift)
+{
+    const Op *op = subscript->op;
+    if (!op || (op->code != OP_REM && op->code != OP_UREM) || !is_uniform(op->operands[1]))
+        return false;
+    Affine form = affine_of(op->operands[0]), period = affine_of(op->operands[1]), rest = form;
+    bool adds_period = form.count > 1;
+    if (adds_period && !add_affine(&rest, &period, -1))
+        return false;
+    *shift = rest.constant;
+    return rest.count == 1 && rest.items[0].variable && rest.items[0].scale == 1 &&
+           position_axis(rest.items[0].variable) == axis && !rest.items[0].factors[0] &&
+           (adds_period || *shift >= 0) && llabs(*shift) <= MAX_RADIUS;
+}
+
 /* How far `subscript` strays from the position on `axis`; more than MAX_RADIUS if unknown. */
 static int64_t radius_of(Value *subscript, int axis)
 {
     Affine form = course_of(subscript);
+    int64_t shift;
+    if (form.count == 1 && !form.constant && form.items[0].variable &&
+        is_periodic(form.items[0].variable, axis, &shift))
+        return llabs(shift);
     int64_t low = form.constant, high = form.constant;
     bool follows = false;
     LIST_EACH (term, form) {
@@ -206,6 +225,17 @@ static bool can_end(const Search *s, const Map *uses, Values sinks)
     return true;
 }
 
+static bool has_outer_temporaries(const Search *s)
+{
+    Values outer = {0};
+    add_new(s->arena, &outer, s->loaded);
+    add_new(s->arena, &outer, s->chain.sinks);
+    LIST_EACH (stream, outer)
+        if (defined_by(*stream, OP_TEMPORARY))
+            return true;
+    return false;
+}
+
 static bool shares_a_stream(const Search *s, const Op *map)
 {
     Values read = loaded_streams(s->arena, map);
@@ -232,6 +262,7 @@ StencilChain find_stencil_chain(Arena *arena, const Map *uses, Op *first)
             break;
         s.chain.sinks = written_streams(arena, op);
         s.chain.launches = launches_left(&s);
+        s.chain.may_fuse_further = has_outer_temporaries(&s);
         if (s.chain.launches > 1 && (s.halo[0] || s.halo[1]) && can_end(&s, uses, s.chain.sinks))
             found = s.chain;
     }

@@ -10,11 +10,13 @@ typedef struct {
     LIST(Op *) steps; /* maps, and in a loop copies; none if there is no chain */
     Values written;
     Values sources, sinks; /* a loop's turn leaves in sinks[i] what the next finds in sources[i] */
-    /* Of a loop. */
-    Values spares; /* one for each source: like it, but holding nothing when a turn begins */
-    bool swaps;    /* so it takes two turns for the streams to have their own names again */
+    /* Of a straight chain. */
+    int launches;          /* that substitution would leave, by estimate */
+    bool may_fuse_further; /* with what comes before or after */
+    /* Of a loop. A source's spare is like it, but holds nothing when a turn begins. */
+    Values spares;
+    bool swaps; /* so it takes two turns for the streams to have their own names again */
     int most_turns;
-    int launches; /* that substitution would leave, by estimate */
 } StencilChain;
 
 /* The longest that begins with `first`, and whose streams but the last step's die with it. `uses`
@@ -23,5 +25,8 @@ StencilChain find_stencil_chain(Arena *arena, const Map *uses, Op *first);
 
 /* The body of a pipeline's counted loop, if that is all one chain and every turn is the same. */
 StencilChain find_stencil_loop(Arena *arena, const Op *loop);
+
+/* Whether it is (position + shift) % n, perhaps with n added to keep that from being negative. */
+bool is_periodic(const Value *subscript, int axis, int64_t *shift);
 
 #endif

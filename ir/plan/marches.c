@@ -12,18 +12,22 @@
 
 enum {
     FEWEST_LAUNCHES = 3, /* that a march replaces */
+    FEWEST_CPU_LAUNCHES = 2,
     FEWEST_TURNS = 4,
+    LARGEST_CPU_WINDOW = 15,
+    MOST_CPU_OPS = 64,
     MOST_ADDED_OPS = 60000, /* to one function */
     CPU_WIDTH = 4096,
     CPU_RING_WORDS = 1 << 17,
     GPU_HEIGHT = 64,
     GPU_UNROLL = 3,
     OPENCL_TURNS = 3,
-    NARROWEST = 96,
     /* In elements. */
+    CPU_SIDE = 128,
+    GPU_SIDE = 512,
     FEWEST_ON_CPU = 1 << 16,
     FEWEST_FOR_CPU_LOOP = 1 << 22, /* fewer stay in the cache from turn to turn */
-    FEWEST_ON_GPU = 1 << 22, /* fewer make too few warps */
+    FEWEST_ON_GPU = 1 << 22,       /* fewer make too few warps */
 };
 
 typedef struct {
@@ -52,7 +56,7 @@ static void launch_leg(Builder *b, const March *m, const Leg *leg, Way way)
         int words = 0, width = CPU_WIDTH;
         LIST_EACH (field, m->fields)
             words += (*field)->feeds ? 0 : (*field)->depth * leg->most_turns;
-        while (width > NARROWEST && width * words > CPU_RING_WORDS)
+        while (width > CPU_SIDE && width * words > CPU_RING_WORDS)
             width /= 2;
         override_size(b, "marched", "width", &width, 32, 1 << 14);
         march_on_cpu(b, m, leg, width);
@@ -95,18 +99,40 @@ static void launch_turns(const Plan *plan, const March *m, Way way)
     ir_end(b, swapped);
 }
 
-/* Whether the domain is large, and mostly interior. */
-static Value *is_worthwhile(Builder *b, const March *m, int fewest)
+/* Ordinary launches are better at bytes and shorts, and on the CPU at sharing a large window. */
+static bool suits_target(const Plan *plan, const March *m, int target)
 {
-    Value *sizes[AXES], *all = element_count(b, m->extents);
+    Builder *b = plan->r->b;
+    int fewest = target == TARGET_CPU ? FEWEST_CPU_LAUNCHES : FEWEST_LAUNCHES;
+    if (!plan->turns && plan->chain->launches < schedule_option(b, "march", fewest))
+        return false;
+    if (schedule_option(b, "eager", 0))
+        return true;
+    LIST_EACH (field, m->fields)
+        if (memory_size((*field)->access.type) < 4 ||
+            (target == TARGET_CPU &&
+             (*field)->depth * (2 * (*field)->reach + 1) > LARGEST_CPU_WINDOW))
+            return false;
+    /* A loop recomputes nothing as it is, so it gains only where memory sets the pace. */
+    return target != TARGET_CPU || !plan->turns || m->ops <= MOST_CPU_OPS * m->stages.count;
+}
+
+/* Whether the domain is large, and mostly interior. */
+static Value *is_worthwhile(const Plan *plan, const March *m, int target)
+{
+    Builder *b = plan->r->b;
     if (schedule_option(b, "eager", 0))
         return ir_bool(b, true);
+    int on_cpu = plan->turns ? FEWEST_FOR_CPU_LOOP : FEWEST_ON_CPU;
+    Value *sizes[AXES], *all = element_count(b, m->extents);
     for (int axis = 0; axis < AXES; axis++)
         sizes[axis] = ir_with(b, OP_MAX, ir_sub(b, m->hi[axis], m->lo[axis]), 0);
     Value *border = ir_sub(b, all, element_count(b, sizes));
     Value *holds = ir_le(b, ir_with(b, OP_MUL, border, 16), all);
-    also(b, &holds, is_above(b, all, fewest - 1));
-    also(b, &holds, is_above(b, m->extents[0], NARROWEST - 1));
+    also(b, &holds, is_above(b, all, (target == TARGET_CPU ? on_cpu : FEWEST_ON_GPU) - 1));
+    for (int axis = 0; axis < 2; axis++)
+        also(b, &holds,
+             is_above(b, m->extents[axis], (target == TARGET_CPU ? CPU_SIDE : GPU_SIDE) - 1));
     return holds;
 }
 
@@ -121,11 +147,10 @@ static Value *is_target(Builder *b, int target)
 static void try_way(Variants *variants, const Plan *plan, const March *m, Way way)
 {
     Builder *b = variants->b;
-    if (is_integer_constant(m->holds, 0))
+    if (is_integer_constant(m->holds, 0) || !suits_target(plan, m, way.target))
         return;
     Value *holds = ir_and(b, is_target(b, way.target), m->holds);
-    int on_cpu = plan->turns ? FEWEST_FOR_CPU_LOOP : FEWEST_ON_CPU;
-    also(b, &holds, is_worthwhile(b, m, way.target == TARGET_CPU ? on_cpu : FEWEST_ON_GPU));
+    also(b, &holds, is_worthwhile(plan, m, way.target));
     begin_variant(variants, holds);
     if (plan->turns) {
         launch_turns(plan, m, way);
@@ -164,7 +189,6 @@ static void march_loop(Rewriter *r, Op *loop, const StencilChain *chain)
     Value *turns = ir_with(b, OP_SUB, ir_with(b, OP_UMIN, count, 1 << 30), 1);
     turns = chain->swaps ? ir_with(b, OP_AND, turns, ~1) : turns;
     Rewriter turn = {.b = b, .outer = r};
-    Plan plan = {&turn, chain, turns};
     ir_begin_if(b, is_above(b, turns, schedule_option(b, "eager", 0) ? 1 : FEWEST_TURNS - 1));
     Value *are_alike = ir_bool(b, true);
     for (int i = 0; i < loop->result_count; i++) {
@@ -179,7 +203,7 @@ static void march_loop(Rewriter *r, Op *loop, const StencilChain *chain)
         if (describes_streams(op))
             copy_op(&turn, op);
     ir_begin_if(b, are_alike);
-    Value *ran = try_marching(&plan);
+    Value *ran = try_marching(&(Plan){&turn, chain, turns});
     if (!is_integer_constant(ran, 0))
         explain(b->function, loop->location,
                 "on large streams, up to %d turns of this loop are one launch that keeps their "
@@ -267,7 +291,8 @@ static void find_chains(Marches *marches, const Region *region, int fewest_launc
     REGION_EACH (op, region) {
         StencilChain chain = op->code == OP_FOR ? find_stencil_loop(arena, op)
                                                 : find_stencil_chain(arena, &marches->uses, op);
-        if (chain.steps.count && (op->code == OP_FOR || chain.launches >= fewest_launches)) {
+        if (chain.steps.count &&
+            (op->code == OP_FOR || !chain.may_fuse_further || chain.launches >= fewest_launches)) {
             map_set(arena, &marches->chains, op, arena_copy(arena, &chain, sizeof chain));
             op = op->code == OP_FOR ? op : chain.steps.items[chain.steps.count - 1];
         } else if (op->code == OP_IF || is_loop(op)) {
