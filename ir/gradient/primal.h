@@ -7,7 +7,7 @@
 
 /* usual_shapes.c */
 typedef struct {
-    int model; /* the formal whose extents an output's derivative usually has, or 0 */
+    int model; /* the formal whose extents this one usually has, which may be itself; or 0 */
     int rank;  /* the others are 1 */
 } UsualShape;
 

@@ -32,12 +32,41 @@ static void find_model(const Op *map, UsualShape *shape)
     }
 }
 
+static bool is_untransposed(const Op *load, int rank)
+{
+    for (int axis = 0; axis < rank; axis++)
+        if (position_axis(load->operands[ACCESS_X + axis]) != axis)
+            return false;
+    return true;
+}
+
+/* A map of fixed rank refuses an input of a higher one. */
+static bool find_ranks(const Op *map, UsualShape *shapes)
+{
+    int rank = AXES;
+    bool has_found = false;
+    while (rank > 1 && is_integer_constant(map->operands[rank - 1], 1))
+        rank--;
+    REGION_EACH (op, map->regions[0]) {
+        int input = op->code == OP_LOAD ? formal_number(op->operands[ACCESS_STREAM]) : 0;
+        const Op *width = defined_by(map->operands[0], OP_QUERY);
+        if (!input || rank == AXES || op->as.access.brackets || !width ||
+            formal_number(width->operands[0]) != input || !is_untransposed(op, rank))
+            continue;
+        shapes[input] = (UsualShape){input, rank};
+        has_found = true;
+    }
+    return has_found;
+}
+
 const UsualShape *find_usual_shapes(Arena *arena, const Function *primal, Formals formals)
 {
     UsualShape *shapes = NEW_ARRAY(arena, UsualShape, formals.count);
     bool has_fold = false, has_model = false;
     REGION_WALK (op, primal->body)
         has_fold |= op->code == OP_REDUCE || op->code == OP_SCAN || has_row_loop(arena, op);
+    REGION_EACH (op, primal->body)
+        has_model |= op->code == OP_MAP && find_ranks(op, shapes);
     REGION_EACH (result, primal->body) {
         int seed = result->code == OP_RESULT ? result->as.argument.parameter : 0;
         for (const Op *op = primal->body->first; seed && op; op = op->next) {
@@ -45,6 +74,9 @@ const UsualShape *find_usual_shapes(Arena *arena, const Function *primal, Formal
             if (width && formal_number(width->operands[0]) == seed)
                 find_model(op, &shapes[seed]);
         }
+        const UsualShape *model = &shapes[shapes[seed].model];
+        if (model->model && model->rank < shapes[seed].rank)
+            shapes[seed].rank = model->rank;
         has_model |= shapes[seed].model != 0;
     }
     return has_fold && has_model ? shapes : NULL;
@@ -56,6 +88,8 @@ Value *are_usual_shapes(Builder *b, const UsualShape *shapes, Values actuals)
     for (int i = 0; i < actuals.count; i++) {
         for (int axis = 0; axis < AXES && shapes[i].model; axis++) {
             Value *usual = ir_extent(b, actuals.items[shapes[i].model], axis);
+            if (axis >= shapes[i].rank)
+                holds = ir_and(b, holds, ir_with(b, OP_EQ, usual, 1));
             holds = ir_and(b, holds, ir_eq(b, usual, ir_extent(b, actuals.items[i], axis)));
         }
     }
