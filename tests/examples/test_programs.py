@@ -64,8 +64,10 @@ class Programs(harness.TestCase):
         self.draws_the_same_everywhere("local_laplacian")
 
     def test_fit_lens(self):
-        pictures = self.run_everywhere("fit_lens", 67)
-        self.assertEqual(pictures[0].shape, (67, 134))
+        source = harness.EXAMPLES / "fit_lens.sk"
+        self.skc("build", "-Werror", source, "-o", "fit", env=harness.QUICK_CC)
+        self.assertIn("checked", self.command("./fit", 67, backend="cpu").stdout)
+        self.assertEqual(Image.open(self.folder / "fit_lens.pgm").size, (134, 67))
 
     def test_sparse(self):
         self.run_everywhere("sparse", 1234)
