@@ -181,7 +181,7 @@ Value *walk_narrow_rows(Builder *b, const LaneJob *job, const NarrowPlan *plan)
     Value *streams = job->survey.row_span == 1 ? should_stream(b, job) : NULL;
     Value *counts[AXES] = {cuts[0].count, cuts[1].count, extents[2], extents[3]}, *cell[AXES];
 
-    Widener *w = begin_cells(b, job, "packed", counts, cell);
+    Widener *w = begin_cells(b, job, "strips", counts, cell);
     w->streams_past_cache = streams;
     if (plan->rows > 1) /* Many rows at once keep memory busy enough. */
         w->prefetch_bytes = 0;
