@@ -184,21 +184,38 @@ static Value *shuffle_fields(Widener *w, const Run *run, const Stored *fields, i
     return merged;
 }
 
+/* The vector numbered `index` in memory, where each block's `count` chunks come in turn. */
+static Value *join_blocks(Widener *w, Value *const *chunks, int count, int index)
+{
+    Value *sources[MAX_BLOCKS];
+    int words[MAX_LANES], first = index * block_count(w);
+    for (int k = 0; k < block_count(w); k++)
+        sources[k] = chunks[(first + k) % count];
+    for (int l = 0; l < w->lanes; l++)
+        words[l] = l / 4 % count * w->lanes + (first + l / 4) / count * 4 + l % 4;
+    return pick_words(w, sources, least(count, block_count(w)), words);
+}
+
 void store_fields(Widener *w, const Run *run, const Stored *fields, int count)
 {
-    int span = run->per_block * run->element_size;
-    for (int chunk = 0; chunk * BLOCK < span; chunk++) {
-        Value *bytes = can_zip(fields, count) ? zip_fields(w, fields, 1, count, chunk)
-                                              : shuffle_fields(w, run, fields, count, chunk);
-        bytes = as_vector(w, (Lanes){.value = bytes});
+    int span = run->per_block * run->element_size, chunk_count = (span + BLOCK - 1) / BLOCK;
+    Value *chunks[BLOCK];
+    for (int i = 0; i < chunk_count; i++) {
+        Value *bytes = can_zip(fields, count) ? zip_fields(w, fields, 1, count, i)
+                                              : shuffle_fields(w, run, fields, count, i);
+        chunks[i] = as_vector(w, (Lanes){.value = bytes});
+    }
+    for (int i = 0; i < chunk_count; i++) {
+        if (span % BLOCK == 0) {
+            store_vector(w, run->pointer, ir_bool(w->b, true),
+                         join_blocks(w, chunks, chunk_count, i),
+                         memory_attributes(MEMORY_I32, run->offset + 4 * i * w->lanes));
+            continue;
+        }
         Attributes as = {0};
-        as.blocks.size = least(BLOCK, span - chunk * BLOCK);
+        as.blocks.size = least(BLOCK, span - i * BLOCK);
         for (int k = 0; k < block_count(w); k++)
-            as.blocks.at[k] = run->offset + k * span + chunk * BLOCK;
-        if (is_one_vector(w, &as))
-            store_vector(w, run->pointer, ir_bool(w->b, true), bytes,
-                         memory_attributes(MEMORY_I32, as.blocks.at[0]));
-        else
-            ir_effect(w->b, OP_STORE_BLOCKS, VALUES(run->pointer, bytes), &as);
+            as.blocks.at[k] = run->offset + k * span + i * BLOCK;
+        ir_effect(w->b, OP_STORE_BLOCKS, VALUES(run->pointer, chunks[i]), &as);
     }
 }

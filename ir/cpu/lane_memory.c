@@ -172,8 +172,7 @@ static Value *permute(Widener *w, Value *first, Value *second, const Attributes 
     return ir_op(w->b, OP_PERMUTE, first->type, VALUES(first, second), indices);
 }
 
-/* Lane l is word sources[l] of the vectors laid end to end. */
-static Value *pick_words(Widener *w, Value *const *vectors, int count, const int *sources)
+Value *pick_words(Widener *w, Value *const *vectors, int count, const int *sources)
 {
     Value *picked = vectors[0];
     for (int k = 1; k < count; k++) {

@@ -122,6 +122,9 @@ Value *share_lane_load(Widener *w, Opcode code, Values operands, const Attribute
 /* Fetches ahead of `pointer` + `offset`, unless that or a later line is on its way. */
 void prefetch_line(Widener *w, Value *pointer, int offset);
 
+/* Lane l is word sources[l] of the vectors laid end to end. */
+Value *pick_words(Widener *w, Value *const *vectors, int count, const int *sources);
+
 void store_vector(Widener *w, Value *pointer, Value *mask, Value *value, Attributes as);
 
 /* Lane l is scalar 4 * l + `field` from `pointer`. All four of a live lane's must be readable. */
