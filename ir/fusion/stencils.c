@@ -288,8 +288,12 @@ static bool has_like_turns(const Op *loop)
             return false;
     }
     REGION_WALK (op, loop->regions[0]) {
-        if (contains_value((Values){op->operands, op->operand_count, 0}, loop_index(loop)))
+        Values operands = {op->operands, op->operand_count, 0};
+        if (contains_value(operands, loop_index(loop)))
             return false;
+        for (int i = 0; i < loop->result_count && !describes_streams(op); i++)
+            if (contains_value(operands, loop->operands[1 + i]))
+                return false;
         for (int i = 0; i < op->region_count; i++)
             if (contains_value(op->regions[i]->yields, loop_index(loop)))
                 return false;
@@ -355,13 +359,38 @@ static bool take_turn(Search *s, const Op *loop)
     return true;
 }
 
-StencilChain find_stencil_loop(Arena *arena, const Op *loop)
+/* Whether nothing after the loop can reach, by any name, a stream that its turns write. */
+static bool dies_with_loop(Arena *arena, const Map *all_uses, const Op *loop, Value *stream)
+{
+    for (int i = 0; i < loop->result_count; i++) {
+        if (stream != loop_carried(loop, i))
+            continue;
+        if (map_get(all_uses, loop->results[i]))
+            return false;
+        stream = loop->operands[1 + i];
+    }
+    if (!defined_by(stream, OP_TEMPORARY) || stream->region != loop->parent)
+        return defined_by(stream, OP_TEMPORARY) && stream->region == loop->regions[0];
+    const Op *last = ((const Uses *)map_get(all_uses, stream))->last;
+    if (last != loop && !region_contains(loop->regions[0], last->parent))
+        return false;
+    for (const Op *op = stream->op->next; op != loop; op = op->next)
+        if (op->code != OP_MAP && op->code != OP_COPY &&
+            contains_value(used_streams(arena, op), stream))
+            return false;
+    return true;
+}
+
+StencilChain find_stencil_loop(Arena *arena, const Map *uses, const Op *loop)
 {
     Search s = {.arena = arena};
     if (loop->code != OP_FOR || region_size(loop->regions[0]) > 2 * MAX_OPS ||
         !has_like_turns(loop) || !take_turn(&s, loop) || !pair_sources(arena, loop, &s.chain) ||
         !(s.halo[0] || s.halo[1]) || !fits(&s, 2))
         return (StencilChain){0};
+    LIST_EACH (stream, s.chain.written)
+        s.chain.leaves_more |= !contains_value(s.chain.sources, *stream) &&
+                               !dies_with_loop(arena, uses, loop, *stream);
     s.chain.swaps = loop->result_count > 0;
     for (s.chain.most_turns = MAX_TURNS; !fits(&s, s.chain.most_turns);)
         s.chain.most_turns--;

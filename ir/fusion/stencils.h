@@ -15,7 +15,8 @@ typedef struct {
     bool may_fuse_further; /* with what comes before or after */
     /* Of a loop. A source's spare is like it, but holds nothing when a turn begins. */
     Values spares;
-    bool swaps; /* so it takes two turns for the streams to have their own names again */
+    bool swaps;       /* so it takes two turns for the streams to have their own names again */
+    bool leaves_more; /* than its sources, for later code to read */
     int most_turns;
 } StencilChain;
 
@@ -24,7 +25,7 @@ typedef struct {
 StencilChain find_stencil_chain(Arena *arena, const Map *uses, Op *first);
 
 /* The body of a pipeline's counted loop, if that is all one chain and every turn is the same. */
-StencilChain find_stencil_loop(Arena *arena, const Op *loop);
+StencilChain find_stencil_loop(Arena *arena, const Map *uses, const Op *loop);
 
 /* Whether it is (position + shift) % n, perhaps with n added to keep that from being negative. */
 bool is_periodic(const Value *subscript, int axis, int64_t *shift);

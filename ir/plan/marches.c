@@ -181,12 +181,13 @@ static Value *try_marching(const Plan *plan)
     return variants.done;
 }
 
-/* The loop itself takes the last turn or two, and so leaves every stream as it would have. */
+/* The loop itself takes an odd swap, and the last turn if more than its state is read afterwards.
+ * So every stream ends as it would have. */
 static void march_loop(Rewriter *r, Op *loop, const StencilChain *chain)
 {
     Builder *b = r->b;
     Value *count = rewritten(r, loop->operands[0]);
-    Value *turns = ir_with(b, OP_SUB, ir_with(b, OP_UMIN, count, 1 << 30), 1);
+    Value *turns = ir_with(b, OP_SUB, ir_with(b, OP_UMIN, count, 1 << 30), chain->leaves_more);
     turns = chain->swaps ? ir_with(b, OP_AND, turns, ~1) : turns;
     Rewriter turn = {.b = b, .outer = r};
     ir_begin_if(b, is_above(b, turns, schedule_option(b, "eager", 0) ? 1 : FEWEST_TURNS - 1));
@@ -207,7 +208,7 @@ static void march_loop(Rewriter *r, Op *loop, const StencilChain *chain)
     if (!is_integer_constant(ran, 0))
         explain(b->function, loop->location,
                 "on large streams, up to %d turns of this loop are one launch that keeps their "
-                "latest rows on the chip; the last turn or two take the launches below",
+                "latest rows on the chip; other turns take the launches below",
                 chain->most_turns);
     ir_next_region(b, VALUES(ir_select(b, ran, turns, ir_i32(b, 0))));
     Value *taken = ir_end(b, VALUES(ir_i32(b, 0)))[0];
@@ -289,7 +290,7 @@ static void find_chains(Marches *marches, const Region *region, int fewest_launc
 {
     Arena *arena = marches->arena;
     REGION_EACH (op, region) {
-        StencilChain chain = op->code == OP_FOR ? find_stencil_loop(arena, op)
+        StencilChain chain = op->code == OP_FOR ? find_stencil_loop(arena, &marches->uses, op)
                                                 : find_stencil_chain(arena, &marches->uses, op);
         if (chain.steps.count &&
             (op->code == OP_FOR || !chain.may_fuse_further || chain.launches >= fewest_launches)) {

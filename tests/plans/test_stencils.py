@@ -25,8 +25,9 @@ class Stencils(harness.TestCase):
         self.skc("build", SOURCE, "--schedule=eager=1,marched_width=128", env=harness.QUICK_CC)
         self.assertEqual(self.marches(*SIZES, SK_THREADS=2)[0], plain)
 
-        # Of 17 turns, 16 march: 8, 2 and 6 at a time, in an even number of launches.
-        counts = {"relax": 2, "slopes": 8, "smooth": 1, "age": 4}
+        # Up to 8, 2 and 6 of the 17 turns at a time, in an even number of launches. The two loops
+        # whose spare streams are read afterwards keep their last turn.
+        counts = {"relax": 2, "slopes": 10, "smooth": 1, "age": 4}
         wanted = {f"{name}_marched": count for name, count in counts.items()}
         self.assertEqual(self.marches(9, 64, 17)[1], wanted)
         harness.build_fake_driver("cuda", self.folder / "libcuda.so.1")
