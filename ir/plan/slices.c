@@ -55,6 +55,26 @@ static Value *test_map(Rewriter *r, const Rehearsal *rehearsal, Op *map)
     return holds;
 }
 
+/* A rehearsal cannot be interrupted, so its loops end once it has failed. */
+static void rehearse_loop(Rewriter *r, const Rehearsal *rehearsal, const Op *op)
+{
+    Builder *b = r->b;
+    Values operands = rewritten_all(r, op->operands, op->operand_count);
+    Op *loop = NULL;
+    if (op->code == OP_FOR) {
+        require(b, rehearsal, ir_with(b, OP_ULE, operands.items[0], MOST_STEPS));
+        Value *count =
+            ir_select(b, ir_get_variable(b, rehearsal->holds), operands.items[0], ir_i32(b, 0));
+        loop = ir_begin_for(b, count, (Values){operands.items + 1, operands.count - 1, 0});
+    } else {
+        loop = ir_begin_while(b, operands);
+    }
+    Values yields = inline_region(r, op->regions[0], loop->regions[0]->arguments.items);
+    if (op->code == OP_WHILE)
+        yields.items[0] = ir_and(b, yields.items[0], ir_get_variable(b, rehearsal->holds));
+    replace_all(r, op->results, ir_end(b, yields), op->result_count);
+}
+
 static bool rehearse_op(Rewriter *r, Op *op)
 {
     Builder *b = r->b;
@@ -73,6 +93,14 @@ static bool rehearse_op(Rewriter *r, Op *op)
         for (int i = 1; i < op->operand_count; i++)
             require(b, rehearsal, are_apart(b, stream, rewritten(r, op->operands[i])));
         replace(r, op->results[0], stream);
+    } else if (is_loop(op)) {
+        rehearse_loop(r, rehearsal, op);
+    } else if (op->code ==
+               OP_REQUIRE) { /* after a loop that was cut short, it could fail wrongly */
+        ir_begin_if(b, ir_get_variable(b, rehearsal->holds));
+        copy_op(r, op);
+        ir_next_region(b, NO_VALUES);
+        ir_end(b, NO_VALUES);
     } else {
         return op->code == OP_RELEASE && defined_by(op->operands[0], OP_SNAPSHOT);
     }
