@@ -74,8 +74,21 @@ static int measure_region(Subroutine *callee, const Region *region)
     return (int)cost;
 }
 
+int array_bytes_in(const Region *region)
+{
+    int64_t bytes = 0;
+    REGION_WALK (op, region) {
+        if (op->code == OP_ARRAY && op->as.array.space == SPACE_PRIVATE)
+            bytes += (int64_t)op->as.array.count * type_size(op->as.array.type);
+        if (op->code == OP_CALL || (op->code == OP_APPLY && op->as.call.result == 0))
+            bytes += op->as.call.callee->array_bytes;
+    }
+    return bytes < 1 << 30 ? (int)bytes : 1 << 30;
+}
+
 void measure_subroutine(Subroutine *callee)
 {
+    callee->array_bytes = array_bytes_in(callee->function->body);
     callee->is_pure = true;
     callee->cost = measure_region(callee, callee->function->body);
     callee->is_pure &= callee->cost <= MAX_PURE_COST;

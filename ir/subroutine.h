@@ -19,6 +19,7 @@ struct Subroutine {
     Function *function;
     IrTypes parameters, results;
     int cost;                      /* the ops that one call runs, roughly */
+    int array_bytes;               /* see array_bytes_in */
     bool is_pure;                  /* it ends soon, whatever its arguments */
     bool has_64_bits, uses_double; /* in it, or in what it calls */
     Subroutines forms;             /* that linking has made of it */
@@ -31,6 +32,9 @@ Subroutine *subroutine_create(Module *module, Entry *entry, const char *name);
 /* For the callee being built: these add its next parameter and its next result. */
 Value *ir_parameter(Builder *b, IrType type);
 void ir_return(Builder *b, Value *value);
+
+/* Of the private arrays, as if every call were inlined; at most 2^30. */
+int array_bytes_in(const Region *region);
 
 /* Works out the cost and the flags, once the body is final. */
 void measure_subroutine(Subroutine *callee);

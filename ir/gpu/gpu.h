@@ -10,6 +10,9 @@
 /* The plain translation, for any shape, view or resize, on every device. */
 void expand_plainly(Builder *b, const Op *map);
 
+/* Whether its local arrays are so large that only the plain translation can hold them. */
+bool needs_small_groups(const Op *map);
+
 /* Each thread computes `width` x `height` neighbouring elements, `repeats` times along its row at
  * steps of a warp's width. */
 typedef struct {

@@ -2,10 +2,12 @@
 #include "ir/gpu/gpu.h"
 #include "ir/gpu/tiling.h"
 #include "ir/streams.h"
+#include "ir/subroutine.h"
 
 enum {
     LOG_THREADS = 8,
     LOG_TILE_WIDTH = 5,
+    MOST_GROUP_ARRAY_BYTES = 4 << 20, /* OpenCL on a CPU keeps a group's arrays on one stack */
     LOG_CPU_TILE = 12,
     LOG_COSTLY_CPU_TILE = 6,
     GUESSED_TURNS = 64,
@@ -56,12 +58,28 @@ static Op *begin_plain_launch(Builder *b, const Op *map, Launch launch, const Ti
     return ir_begin_launch(b, launch, groups, work, overwritten_streams(b->arena, map));
 }
 
+static int log_group_size(const Op *map)
+{
+    int64_t bytes = array_bytes_in(map->regions[0]);
+    int log_threads = LOG_THREADS;
+    while (log_threads > 0 && bytes << log_threads > MOST_GROUP_ARRAY_BYTES)
+        log_threads--;
+    return log_threads;
+}
+
+bool needs_small_groups(const Op *map)
+{
+    return log_group_size(map) < LOG_THREADS;
+}
+
 static void expand_for_gpu(Builder *b, const Op *map)
 {
-    Tiling tiling = plan_tiling(b, map->operands, LOG_THREADS, LOG_TILE_WIDTH);
+    int log_threads = log_group_size(map);
+    Tiling tiling = plan_tiling(b, map->operands, log_threads,
+                                log_threads < LOG_TILE_WIDTH ? log_threads : LOG_TILE_WIDTH);
     Launch launch = {.name = variant_name(b, map, "general"),
                      .targets = TARGET_GPU,
-                     .threads = 1 << LOG_THREADS};
+                     .threads = 1 << log_threads};
     Op *op = begin_plain_launch(b, map, launch, &tiling);
     Value *position[AXES];
     ir_begin_if(b, thread_cell(b, &tiling, launch_group(op), launch_thread(op), position));

@@ -84,7 +84,8 @@ static void plan_cases(Variants *variants, const Op *map, int switches)
 void plan_map(Builder *b, const Op *map)
 {
     Variants variants = {.b = b};
-    if (!b->schedules_plainly && !is_integer_constant(element_count(b, map->operands), 1)) {
+    if (!b->schedules_plainly && !is_integer_constant(element_count(b, map->operands), 1) &&
+        !needs_small_groups(map)) {
         variants.done = expand_scatter(b, map);
         if (region_size(map->regions[0]) <= MAX_PLANNED_OPS)
             plan_cases(&variants, map, MAX_SWITCHES);

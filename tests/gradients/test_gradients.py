@@ -42,6 +42,20 @@ class Gradients(harness.TestCase):
     def test_the_bits_are_the_same_everywhere(self):
         self.check(FILTER, EVERYWHERE)
 
+    def test_helpers_that_stay_functions(self):
+        source = (CASES / "loops.sk").read_text()
+        source = source[source.index("kernel double2 twist") : source.index("// Every element")]
+        self.check(source, {"-O0 --schedule=inline=0": ["cpu"]})
+
+    def test_large_arrays_fit_every_device(self):
+        source = """// GRADIENT x: x=2 n=5
+kernel void table(double x<>, int n, out double y<>) {
+    double v[2000];
+    for (int i = 0; i < n; i++) v[i + 1] = (v[i] + 1) * x;
+    y = v[n];
+}"""
+        self.check(source, {"-O0": harness.backends()})
+
     def test_atomics_take_over_where_a_loop_would_store_too_much(self):
         source = """// GRADIENT c: c=7 x=10 y=10
 kernel void horner(double c[], double x<>, out double y<>) {
