@@ -75,6 +75,22 @@ static void rehearse_loop(Rewriter *r, const Rehearsal *rehearsal, const Op *op)
     replace_all(r, op->results, ir_end(b, yields), op->result_count);
 }
 
+/* After a loop that was cut short, a check or a declaration could fail the call wrongly. */
+static void rehearse_fallible(Rewriter *r, const Rehearsal *rehearsal, const Op *op)
+{
+    Builder *b = r->b;
+    Value *holds = ir_get_variable(b, rehearsal->holds);
+    Values operands = rewritten_all(r, op->operands, op->operand_count);
+    if (op->code == OP_REQUIRE) {
+        operands.items[0] = ir_or(b, operands.items[0], ir_not(b, holds));
+        ir_effect(b, OP_REQUIRE, operands, &op->as);
+        return;
+    }
+    for (int axis = 0; axis < AXES; axis++)
+        operands.items[1 + axis] = ir_select(b, holds, operands.items[1 + axis], ir_i32(b, 1));
+    replace(r, op->results[0], ir_op(b, op->code, IR_STREAM, operands, &op->as));
+}
+
 static bool rehearse_op(Rewriter *r, Op *op)
 {
     Builder *b = r->b;
@@ -95,12 +111,8 @@ static bool rehearse_op(Rewriter *r, Op *op)
         replace(r, op->results[0], stream);
     } else if (is_loop(op)) {
         rehearse_loop(r, rehearsal, op);
-    } else if (op->code ==
-               OP_REQUIRE) { /* after a loop that was cut short, it could fail wrongly */
-        ir_begin_if(b, ir_get_variable(b, rehearsal->holds));
-        copy_op(r, op);
-        ir_next_region(b, NO_VALUES);
-        ir_end(b, NO_VALUES);
+    } else if (op->code == OP_REQUIRE || op->code == OP_TEMPORARY || op->code == OP_ITERATOR) {
+        rehearse_fallible(r, rehearsal, op);
     } else {
         return op->code == OP_RELEASE && defined_by(op->operands[0], OP_SNAPSHOT);
     }
