@@ -2,7 +2,13 @@
 #include "ir/folds/grid.h"
 #include "ir/streams.h"
 
-enum { CELLS = MARCH_CELLS, STRIP = CELLS * WARP_SIZE, WARPS_FOR_A_UNIT = 16, FEWEST_ROWS = 16 };
+enum {
+    CELLS = MARCH_CELLS,
+    STRIP = CELLS * WARP_SIZE,
+    WARPS_FOR_A_UNIT = 16,
+    FEWEST_ROWS = 16,
+    FEWEST_RESIDENT = 8, /* so that the assembler takes more registers rather than spill */
+};
 
 typedef struct {
     Builder *b;
@@ -225,7 +231,8 @@ void march_on_gpu(Builder *b, const March *m, const Leg *leg, Marching schedule)
     Launch as = {.name =
                      arena_format(b->function->module->arena, "%s_%s", m->name, schedule.variant),
                  .targets = schedule.targets,
-                 .threads = WARP_SIZE};
+                 .threads = WARP_SIZE,
+                 .resident_groups = FEWEST_RESIDENT};
     Value *groups = checked_count(b, product_of(b, counts, AXES), m->name, "groups");
     Value *work = ir_with(b, OP_MUL, element_count(b, m->extents), m->ops * leg->most_turns);
     Op *launch = ir_begin_launch(b, as, groups, work, leg->to);
