@@ -74,6 +74,9 @@ Stages cut_into_stages(Builder *b, const Op *map, Op *const *folds)
             LIST_PUSH(b->arena, *ops, op);
             if (does_vary)
                 note_results(&c, op);
+            c.stages.element_ops += does_vary ? op_cost(op) : 0;
+            for (int i = 0; i < op->region_count && does_vary; i++)
+                c.stages.element_ops += region_size(op->regions[i]);
             if (does_vary && now == 0 && op->code == OP_LOAD)
                 loaded_words += words_of(op->results[0]);
             continue;

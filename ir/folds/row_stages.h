@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     const Op *map;
     LIST(Stage) stages;
+    int element_ops;
     int kept_words; /* the most that an element holds at once, from memory or between stages */
 } Stages;
 

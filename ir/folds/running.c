@@ -173,10 +173,27 @@ static Values walk_batch(const Fold *f, const Walker *walker, Value *x, Value *l
     return total;
 }
 
+/* Sums of integers need no tree, and no test for the first term. */
+static Values walk_exactly(const Fold *f, const Walker *walker, Value *start, Value *length,
+                           Prefix first)
+{
+    Builder *b = f->b;
+    Values before = select_tuple(f, first.exists, first.tuple, f->identity);
+    const Op *loop = ir_begin_for(b, length, f->identity);
+    Value *x = as_subscript(b, ir_add(b, start, loop_index(loop)), 1);
+    Values term = walker->take(walker->context, x, ir_bool(b, true));
+    Values total = combine(f, results_of(f, loop->regions[0]->arguments.items + 1), term);
+    if (walker->give)
+        walker->give(walker->context, x, combine(f, before, total));
+    return results_of(f, ir_end(b, total));
+}
+
 Values scan_by_walking(const Fold *f, const Walker *walker, Value *start, Value *length, int bits,
                        Prefix first)
 {
     Builder *b = f->b;
+    if (f->is_exact && f->identity.count)
+        return walk_exactly(f, walker, start, length, first);
     int batch = walker->batch;
     Tree tree = new_tree(f, bits - log2_of(batch));
     Value *steps = divide_up_by(b, length, batch);

@@ -13,7 +13,9 @@ enum {
     STREAMED_EACH = 16,
     STREAMED_ROWS_FOR_A_UNIT = 2,
     MOST_KEPT_WORDS = 64,
-    MOST_COPIED_OPS = 4096,
+    MOST_COPIED_OPS = 2048,
+    /* Past this, arithmetic sets the pace: wide accesses gain nothing, and repeating work loses. */
+    MOST_LIGHT_OPS = 128,
     SHORTEST_CPU_ROW = 32,
     LONGEST_CPU_ROW = 1 << 16,
     LONGEST_LONE_ROW = 1 << 13, /* that a CPU thread takes while others have none */
@@ -55,9 +57,11 @@ static int plan_gpu_rows(Variants *variants, const MergedRows *merged, Prepared 
 {
     Builder *b = variants->b;
     int words = any.stages.kept_words, each = affordable(MOST_EACH, words, MOST_KEPT_WORDS);
-    each = affordable(each, region_size(any.stages.map->regions[0]), MOST_COPIED_OPS);
+    each = affordable(each, any.stages.element_ops, MOST_COPIED_OPS);
     override_size(b, "held", "width", &each, 1, MOST_EACH);
-    int width = packing_width(merged->map->regions[0]), few = affordable(each, 1, SHORT_EACH);
+    bool is_light = any.stages.element_ops <= MOST_LIGHT_OPS;
+    int width = is_light ? packing_width(merged->map->regions[0]) : 1;
+    int few = affordable(each, 1, SHORT_EACH);
     /* A group that computes has no loads in flight, so a unit needs several. */
     int resident = each * words <= MOST_KEPT_WORDS / 2 ? 3 : 2;
     Prepared packed = width > 1 ? prepare(b, merged, width) : any;
@@ -69,7 +73,7 @@ static int plan_gpu_rows(Variants *variants, const MergedRows *merged, Prepared 
     }
     try_teams(variants, any, (Holding){"odd_short_held", 1, .each = few});
     try_teams(variants, any, (Holding){"odd_held", 1, each, WARP_BITS, .resident_groups = 2});
-    if (can_stream_rows(&any.stages)) {
+    if (is_light && can_stream_rows(&any.stages)) {
         /* A group takes a whole row, so a few rows are better left to the members' launches. */
         Value *units = ir_extend(b, ir_device(b, DEVICE_UNITS));
         Value *rows = product_of(b, merged->map->operands + 1, AXES - 1);
