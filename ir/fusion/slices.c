@@ -127,7 +127,8 @@ static void give_slot(Search *s, Value *stream)
     else
         s->is_valid &= !stream->op || stream->op->region_count || stream->op->code == OP_SELECT;
     /* A slot is written back, which an input that the loop merely chooses must not be. */
-    bool may_be_input = defined_by(stream_root(stream), OP_ARGUMENT) && !contains_value(s->written, stream);
+    bool may_be_input =
+        defined_by(stream_root(stream), OP_ARGUMENT) && !contains_value(s->written, stream);
     s->is_valid &= !may_be_input && !is_declared_stored(stream);
 }
 
