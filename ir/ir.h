@@ -243,6 +243,7 @@ typedef union {
         int height, width;
     } matrix; /* MATRIX_PRODUCT */
     DeviceFact device;
+    bool is_band;     /* DOMAIN: whole rows, of a stream that is used band after band */
     Opcode update;    /* ARRAY_ATOMIC */
     const char *text; /* REQUIRE, PRINT, ASSERT; RESHAPE: where it is, to begin a message */
     const void *data; /* CLOSE_LOG, BYTES */

@@ -85,7 +85,12 @@ Value *should_stream(Builder *b, const LaneJob *job)
         return NULL;
     Value *is_apart = outputs_are_apart(b, job->map);
     Value *least = ir_i64(b, schedule_option(b, "cpu_cached_bytes", CACHED_BYTES) / bytes);
-    return ir_and(b, is_apart, ir_lt(b, least, element_count(b, job->map->operands)));
+    Value *const *extents = job->map->operands, *height = extents[1];
+    const Op *view = defined_by(job->overwritten.items[0], OP_DOMAIN);
+    if (view && view->as.is_band)
+        height = ir_extent(b, view->operands[0], 1);
+    Value *count = element_count(b, (Value *[]){extents[0], height, extents[2], extents[3]});
+    return ir_and(b, is_apart, ir_lt(b, least, count));
 }
 
 void end_streaming(Builder *b, Value *streams_past_cache)

@@ -369,10 +369,10 @@ static Values filter_by_looking_back(Builder *b, const Op *map)
     Value *grid[] = {pieces, map->operands[1], map->operands[2], map->operands[3]};
     Value *tiles = ir_narrow(b, product_of(b, grid, AXES));
     Pyramid p = new_pyramid(&sums, ir_i64(b, 1), tiles, true);
-    Values streams = {0};
+    Values streams = new_values(b, sums.count);
     Values room = measure_room(&sums, &held, grid, tiles);
     for (int i = 0; i < sums.count; i++)
-        LIST_PUSH(b->arena, streams, new_row(b, room.items[i], vout_size(map, i)));
+        streams.items[i] = new_row(b, room.items[i], vout_size(map, i));
     Value *lengths_row = new_row(b, ir_i32(b, 1), sums.size);
     Job job = filter_job(b, map, "filter", TARGET_CUDA, streams);
     LIST_PUSH(b->arena, job.filled, lengths_row);

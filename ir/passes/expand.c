@@ -51,6 +51,46 @@ static void try_row_chain(Rewriter *r, Expansion *e, Op *first)
         map_set(e->arena, &e->chained, *member, ran);
 }
 
+/* Chains along rows and spans gain more than bands do. */
+static bool keeps_out_of_bands(void *context, Op *op)
+{
+    Expansion *e = context;
+    return map_get(&e->chained, op) || map_get(&e->spans, op) || !affords_variants(e->budget, op) ||
+           find_row_chain(e->arena, &e->uses, op).members.count;
+}
+
+static bool try_bands(Rewriter *r, Expansion *e, Op *first)
+{
+    Builder *b = r->b;
+    if (b->other_targets || !schedule_option(b, "bands", 1))
+        return false;
+    BandChain chain = find_band_chain(e->arena, &e->uses, first, keeps_out_of_bands, e);
+    if (!chain.members.count)
+        return false;
+    Op *end = chain.members.items[chain.members.count - 1].op->next;
+    for (Op *op = first; op != end; op = op->next)
+        if (describes_streams(op))
+            copy_op(r, op);
+    int64_t earlier_ops = b->op_count;
+    ir_begin_if(b, ir_device(b, DEVICE_IS_CPU));
+    b->other_targets = TARGET_GPU;
+    plan_bands(r, &chain);
+    charge_launch(e->budget, first, b->op_count - earlier_ops);
+    for (Op *op = first; op != end; op = op->next)
+        if (op->code == OP_RELEASE)
+            copy_op(r, op);
+    ir_next_region(b, NO_VALUES);
+    b->other_targets = TARGET_CPU;
+    for (Op *op = first; op != end; op = op->next) {
+        if (!describes_streams(op))
+            rewrite_op(r, op);
+        map_set(e->arena, &e->moved, op, op);
+    }
+    b->other_targets = 0;
+    ir_end(b, NO_VALUES);
+    return true;
+}
+
 static void expand_alone(Rewriter *r, Op *op)
 {
     Builder *b = r->b;
@@ -80,8 +120,11 @@ static bool expand_operation(Rewriter *r, Op *op)
     b->schedules_plainly = b->function->module->options->plain || op->as.operation.is_minor ||
                            !affords_variants(e->budget, op);
     int64_t earlier_ops = b->op_count;
-    if (!b->schedules_plainly && !map_get(&e->chained, op) && schedule_option(b, "fuse", 1))
+    if (!b->schedules_plainly && !map_get(&e->chained, op) && schedule_option(b, "fuse", 1)) {
+        if (try_bands(r, e, op))
+            return true;
         try_row_chain(r, e, op);
+    }
     Value *has_run = map_get(&e->chained, op);
     if (has_run)
         ir_begin_if(b, ir_not(b, has_run));

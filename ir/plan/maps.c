@@ -21,8 +21,12 @@ static void plan_devices(Variants *variants, const Op *map)
 {
     Builder *b = variants->b;
     b->location = map->location;
-    begin_variant(variants, ir_device(b, DEVICE_IS_CPU));
-    end_variant(variants, expand_map_for_cpu(b, map));
+    if (!(b->other_targets & TARGET_CPU)) {
+        begin_variant(variants, ir_device(b, DEVICE_IS_CPU));
+        end_variant(variants, expand_map_for_cpu(b, map));
+    }
+    if (b->other_targets & TARGET_GPU)
+        return;
     Variants gpu = begin_variants(variants, ir_not(b, ir_device(b, DEVICE_IS_CPU)));
     Nest nest = {0};
     if ((plan_gpu_tiles(&gpu, map, &nest) || plan_gpu_patches(&gpu, map)) && nest.map)

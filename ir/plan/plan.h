@@ -3,6 +3,7 @@
 #define IR_PLAN_PLAN_H
 
 #include "ir/analysis/nest.h"
+#include "ir/fusion/bands.h"
 #include "ir/fusion/rows.h"
 #include "ir/fusion/slices.h"
 #include "ir/plan/variants.h"
@@ -18,6 +19,9 @@ Value *plan_rows(Rewriter *r, const RowChain *chain);
 
 /* Emits a span: its one launch, and where that does not run, its members by `r`'s hook. */
 void plan_span(Rewriter *r, const Span *span);
+
+/* Emits the CPU's launches of a whole chain. */
+void plan_bands(Rewriter *r, const BandChain *chain);
 
 /* For --explain: an entry's launches, temporaries and the bytes that they move. */
 void explain_traffic(Function *function);

@@ -202,7 +202,7 @@ static void plan_splits(Builder *b, const Op *map, int *splits_left)
 {
     Planner p = {.b = b};
     Value *applies = *splits_left ? find_split(&p, map) : ir_bool(b, false);
-    if (is_integer_constant(applies, 0)) {
+    if (!p.split.loop || is_integer_constant(applies, 0)) {
         plan_map(b, map);
         return;
     }
