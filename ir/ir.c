@@ -98,6 +98,14 @@ bool is_loop(const Op *op)
     return op->code == OP_FOR || op->code == OP_WHILE;
 }
 
+bool is_in_loop(const Op *op)
+{
+    for (op = op->parent->owner; op && !is_stream_operation(op); op = op->parent->owner)
+        if (is_loop(op))
+            return true;
+    return false;
+}
+
 bool is_call(const Op *op)
 {
     return op->code == OP_APPLY || op->code == OP_CALL;

@@ -318,6 +318,7 @@ Op *walk_next(const Op *op, const Region *root);
 bool is_stream_operation(const Op *op); /* MAP, REDUCE, SCAN */
 bool is_access(const Op *op);           /* LOAD, READ, STORE, ATOMIC */
 bool is_loop(const Op *op);
+bool is_in_loop(const Op *op);            /* within its stream operation, if it has one */
 bool is_call(const Op *op);               /* APPLY, CALL */
 bool is_table_use(const Op *op);          /* a constant table, or a read of one */
 const Op *enclosing_launch(const Op *op); /* NULL in host code */

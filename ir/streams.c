@@ -109,14 +109,25 @@ bool is_own_element(const Op *operation, const Op *access)
     return true;
 }
 
-static bool is_overwritten(const Op *map, const Value *stream)
+static bool is_accessed_in(const Region *region, const Value *stream)
 {
+    REGION_WALK (op, region)
+        if (is_access(op) && op->operands[ACCESS_STREAM] == stream)
+            return true;
+    return false;
+}
+
+static bool is_overwritten(const Op *operation, const Value *stream)
+{
+    const Region *body = operation->regions[operation->code == OP_SCAN ? 2 : 0];
+    if (body != operation->regions[0] && is_accessed_in(operation->regions[0], stream))
+        return false;
     int bytes = 0, element_size = -1, end = 0;
-    REGION_WALK (op, map->regions[0]) {
+    REGION_WALK (op, body) {
         if (!is_access(op) || op->operands[ACCESS_STREAM] != stream)
             continue;
         const Access *access = &op->as.access;
-        if (op->code != OP_STORE || access->role != ROLE_OUTPUT || op->parent != map->regions[0] ||
+        if (op->code != OP_STORE || access->role != ROLE_OUTPUT || op->parent != body ||
             access->offset < end || !is_constant(op->operands[ACCESS_GUARD]) ||
             !is_constant(op->operands[ACCESS_OFFSET]))
             return false;
@@ -127,11 +138,11 @@ static bool is_overwritten(const Op *map, const Value *stream)
     return bytes == element_size;
 }
 
-Values overwritten_streams(Arena *arena, const Op *map)
+Values overwritten_streams(Arena *arena, const Op *operation)
 {
-    Values written = written_streams(arena, map), overwritten = {0};
+    Values written = written_streams(arena, operation), overwritten = {0};
     LIST_EACH (stream, written)
-        if (is_overwritten(map, *stream))
+        if (is_overwritten(operation, *stream))
             LIST_PUSH(arena, overwritten, *stream);
     return overwritten;
 }

@@ -29,8 +29,8 @@ bool is_input_index(const Value *value);
 bool is_own_position(const Op *operation, const Value *subscript, int axis);
 bool is_own_element(const Op *operation, const Op *access);
 
-/* The outputs that a map sets entirely, without reading them. */
-Values overwritten_streams(Arena *arena, const Op *map);
+/* The outputs that a map or scan sets entirely, without reading them. */
+Values overwritten_streams(Arena *arena, const Op *operation);
 
 bool contains_value(Values values, const Value *value);
 

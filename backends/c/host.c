@@ -89,13 +89,6 @@ const char *host_expression(Printer *p, const Op *op)
     }
 }
 
-static bool is_in_loop(const Op *op)
-{
-    while (op && !is_loop(op))
-        op = op->parent->owner;
-    return op != NULL;
-}
-
 /* `arguments` is empty or starts with a comma. */
 static void print_call(Printer *p, const Op *op, const char *function, const char *arguments)
 {

@@ -11,6 +11,9 @@ Value *expand_map_for_cpu(Builder *b, const Op *map);
 /* Promises that no turn of a counted loop in a CPU launch reads or writes what another writes. */
 void mark_independent(Op *loop);
 
+/* The same for a loop that is seldom short. It gets a copy without masks, for all but its end. */
+void mark_long_and_independent(Op *loop);
+
 /* The pass that vectorises such loops, where their accesses are specialised. */
 void widen_loops(Function *function);
 

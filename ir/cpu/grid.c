@@ -20,6 +20,7 @@ Widener *begin_cells(Builder *b, const LaneJob *job, const char *variant, Value 
     Widener *w = begin_lane_launch(b, variant_name(b, job->map, variant), job->set, job->lanes,
                                    groups, job->work, job->overwritten);
     w->condition = fits;
+    w->reaches_far = job->reaches_far;
     Value *rest = launch_group(w->launch);
     for (int axis = 0; axis < AXES; axis++) {
         Value *at = axis < AXES - 1 ? ir_binary(b, OP_UREM, rest, counts[axis]) : rest;

@@ -21,6 +21,7 @@ typedef struct {
     const Stage *stage;     /* of the interior, or NULL */
     const Columns *columns; /* the same */
     bool is_last_resort;    /* for the few calls that other variants leave, so it gets no patches */
+    bool reaches_far;       /* see Widener */
 } LaneJob;
 
 /* Opens a launch with a group for each cell of a box, and gives the group's cell. */
@@ -61,8 +62,8 @@ bool has_long_walks(const Columns *columns); /* so that memory matters more than
 /* Runs one row of such a block, with each turn of those loops going along all of it. */
 void run_columns(Widener *w, const Columns *columns, const Block *block, int widest);
 
-/* Each returns a bool: whether it ran. */
-Value *walk_rows(Builder *b, const LaneJob *job);
+/* Each returns a bool: whether it ran. The first may set what Widener calls `needs_small_streams`. */
+Value *walk_rows(Builder *b, const LaneJob *job, bool *needs_small_streams);
 Value *walk_narrow_rows(Builder *b, const LaneJob *job, const NarrowPlan *plan);
 
 Value *narrow_suits(Builder *b, const LaneJob *job, const NarrowPlan *plan); /* a host bool */

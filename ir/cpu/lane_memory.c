@@ -484,27 +484,43 @@ static Value *load(Widener *w, const Instance *instance, const Op *op)
     return ir_end(b, VALUES(value))[0];
 }
 
-/* There is no SIMD atomic, so the lanes take turns. */
-static Value *update_lane_by_lane(Widener *w, const Instance *instance, const Op *op)
+/* There is no SIMD atomic, and a gather's offsets have 32 bits. */
+static Value *access_lane_by_lane(Widener *w, const Instance *instance, const Op *op)
 {
     Builder *b = w->b;
-    Value *operands[ACCESS_VALUE + 1];
-    for (int i = 0; i <= ACCESS_VALUE; i++)
+    Value *operands[ACCESS_VALUE + 1] = {0};
+    for (int i = 0; i < op->operand_count; i++)
         operands[i] = lane_operand(w, lanes_of(instance, op->operands[i]));
     operands[ACCESS_GUARD] = both_masks(w, instance->mask, operands[ACCESS_GUARD]);
     IrType type = op->results[0]->type;
     Value *zeros = as_vector(w, (Lanes){.value = ir_zero(b, type)});
     Op *loop = ir_begin_for(b, ir_i32(b, w->lanes), VALUES(zeros));
-    for (int i = 0; i <= ACCESS_VALUE; i++)
+    for (int i = 0; i < op->operand_count; i++)
         operands[i] = extract_lane(w, operands[i], loop_index(loop));
-    Value *old = ir_op(b, op->code, type, (Values){operands, ACCESS_VALUE + 1, 0}, &op->as);
+    Value *old = ir_op(b, op->code, type, (Values){operands, op->operand_count, 0}, &op->as);
     Value *is_its_turn = ir_eq(b, w->lane_index, loop_index(loop));
     return ir_end(b, VALUES(ir_select(b, is_its_turn, old, loop_carried(loop, 0))))[0];
 }
 
+/* Whether lanes may be far apart in a large stream: in different rows, or anywhere in its only one. */
+static bool is_scattered(const Instance *instance, const Op *op)
+{
+    bool has_one_row = true;
+    for (int i = ACCESS_Y; i <= ACCESS_W; i++) {
+        if (!lanes_agree(lanes_of(instance, op->operands[i])))
+            return true;
+        has_one_row &= is_integer_constant(op->operands[i], 0);
+    }
+    Lanes x = lanes_of(instance, op->operands[ACCESS_X]);
+    return has_one_row && x.value->lanes && !x.least;
+}
+
 void widen_load(Widener *w, Instance *instance, const Op *op)
 {
-    Value *value = (op->code == OP_ATOMIC ? update_lane_by_lane : load)(w, instance, op);
+    bool may_be_far = op->code != OP_ATOMIC && is_scattered(instance, op);
+    w->needs_small_streams |= may_be_far;
+    bool takes_turns = op->code == OP_ATOMIC || (may_be_far && w->reaches_far);
+    Value *value = (takes_turns ? access_lane_by_lane : load)(w, instance, op);
     bind_lanes(w, instance, op->results[0], (Lanes){.value = value});
 }
 

@@ -5,16 +5,22 @@
 #include "ir/plan/options.h"
 #include "ir/plan/variants.h"
 
-enum { INDEPENDENT = -1, LARGEST_LAUNCH = 4000, SHORT_LOOP = 32, LARGEST_UNROLLED = 320 };
+enum { INDEPENDENT = -1, LONG_AND_INDEPENDENT = -2 };
+enum { LARGEST_LAUNCH = 4000, SHORT_LOOP = 32, LARGEST_UNROLLED = 320 };
 
 void mark_independent(Op *loop)
 {
     loop->as.unroll = INDEPENDENT;
 }
 
+void mark_long_and_independent(Op *loop)
+{
+    loop->as.unroll = LONG_AND_INDEPENDENT;
+}
+
 static bool can_widen(const Op *op)
 {
-    if (op->code != OP_FOR || op->as.unroll != INDEPENDENT || op->result_count)
+    if (op->code != OP_FOR || op->as.unroll >= 0 || op->result_count)
         return false;
     REGION_WALK (inner, op->regions[0])
         if (is_access(inner) && !inner->as.access.small_strides)
@@ -29,6 +35,18 @@ static void widen_unrolled(Widener *w, const Op *loop, int vectors)
         Instance instance = {.arguments = &(Lanes){ir_i32(w->b, (int64_t)i * w->lanes), 1, NULL}};
         widen_region(w, loop->regions[0], &instance, 1);
     }
+}
+
+static void widen_vectors(Widener *w, const Op *loop, Value *start, Value *count, bool is_masked)
+{
+    Builder *b = w->b;
+    Value *vectors = ir_divide_up(b, ir_assume(b, count, 0, 1 << 30), ir_i32(b, w->lanes));
+    Value *first = ir_with(b, OP_MUL, loop_index(ir_begin_for(b, vectors, NO_VALUES)), w->lanes);
+    Instance instance = {.arguments = &(Lanes){ir_add(b, start, first), 1, NULL}};
+    if (is_masked)
+        instance.mask = lanes_below(w, ir_sub(b, count, first));
+    widen_region(w, loop->regions[0], &instance, 1);
+    ir_end(b, NO_VALUES);
 }
 
 static bool widen_loop(Rewriter *r, Op *op)
@@ -47,13 +65,14 @@ static bool widen_loop(Rewriter *r, Op *op)
         widen_unrolled(w, draft, (int)count->facts.low / w->lanes);
         return true;
     }
-    Value *vectors = ir_divide_up(b, ir_assume(b, count, 0, 1 << 30), ir_i32(b, w->lanes));
-    Value *first = ir_with(b, OP_MUL, loop_index(ir_begin_for(b, vectors, NO_VALUES)), w->lanes);
-    Instance instance = {.arguments = &(Lanes){first, 1, NULL}};
-    if (!is_constant(count) || count->facts.low % w->lanes)
-        instance.mask = lanes_below(w, ir_sub(b, count, first));
-    widen_region(w, draft->regions[0], &instance, 1);
-    ir_end(b, NO_VALUES);
+    Value *start = ir_i32(b, 0);
+    if (op->as.unroll == LONG_AND_INDEPENDENT) {
+        Value *whole = ir_with(b, OP_AND, count, -w->lanes);
+        widen_vectors(w, draft, start, whole, false);
+        start = whole;
+        count = ir_with(b, OP_AND, count, w->lanes - 1);
+    }
+    widen_vectors(w, draft, start, count, !is_constant(count) || count->facts.low % w->lanes);
     return true;
 }
 

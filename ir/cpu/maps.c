@@ -13,8 +13,6 @@ enum { LARGEST_BODY = 6000 };
 
 static const char *obstacle(const Op *map)
 {
-    if (map->as.operation.vout_count)
-        return "it pushes";
     if (region_size(map->regions[0]) > LARGEST_BODY)
         return "it is too large";
     return obstacle_to_widening(map->regions[0]);
@@ -91,8 +89,10 @@ static void add_narrow_rows(Variants *variants, LaneJob job, const NarrowPlan *p
         ir_effect(b, OP_RELEASE, VALUES(*table), NULL);
 }
 
-static void add_rows(Variants *variants, LaneJob job, Value *holds, bool uses_avx512)
+/* Returns whether they leave calls with a gather of 2 GiB or more. */
+static bool add_rows(Variants *variants, LaneJob job, Value *holds, bool uses_avx512)
 {
+    bool needs_small_streams = false;
     Builder *b = variants->b;
     int bytes = lane_bytes(b->arena, job.map->regions[0]);
     if (is_light(job.map->regions[0])) { /* One or two lanes would not repay the masks. */
@@ -106,8 +106,9 @@ static void add_rows(Variants *variants, LaneJob job, Value *holds, bool uses_av
         job.lanes = job.set->bytes / bytes;
         b->location = job.map->location;
         begin_variant(variants, ir_and(b, has_instructions(b, job.set), holds));
-        end_variant(variants, walk_rows(b, &job));
+        end_variant(variants, walk_rows(b, &job, &needs_small_streams));
     }
+    return needs_small_streams;
 }
 
 /* Returns the host's test. */
@@ -164,7 +165,14 @@ Value *expand_map_for_cpu(Builder *b, const Op *map)
     } else {
         explain_choice(b, &job, product, nest);
     }
-    add_rows(&variants, job, holds, !product && !narrow);
+    /* In a light body the gather is all the work, which scalar code does as well. */
+    if (add_rows(&variants, job, holds, !product && !narrow) && !product &&
+        !is_light(job.map->regions[0])) {
+        job.is_last_resort = job.reaches_far = true;
+        job.stage = NULL;
+        job.columns = NULL;
+        add_rows(&variants, job, holds, false);
+    }
     add_resized_rows(&variants, map, unrolled);
     return variants.done;
 }

@@ -35,6 +35,18 @@ static int count_streams(Arena *arena, const Region *body)
     return streams.count;
 }
 
+/* Each turn of such a loop waits for the one before, so it takes many instances to fill a core.
+ * Gives the values that it carries, or 0 if the body has other loops. */
+static int carried_by_window(const LaneJob *job)
+{
+    int carried = 0;
+    REGION_WALK (op, job->interior.draft->regions[0])
+        if (is_loop(op) && op->result_count > carried)
+            carried = op->result_count;
+    bool has_rows = job->survey.rank > 1 && job->map->operands[1]->facts.high > 1;
+    return has_rows && !job->survey.divergent_loop && !job->columns ? carried : 0;
+}
+
 static void choose_patch(Builder *b, Walk *walk)
 {
     const Region *body = walk->job->interior.draft->regions[0];
@@ -47,6 +59,12 @@ static void choose_patch(Builder *b, Walk *walk)
     /* Two vectors keep more units busy, and with AVX2 fill a cache line. */
     int vectors = size <= SMALL_BODY && !has_array ? 2 : 1;
     int rows = height == 1 || has_array || has_loop ? 1 : height < 5 ? 2 : 4;
+    int carried = has_array ? 0 : carried_by_window(walk->job);
+    if (carried) {
+        vectors = carried > 1 ? 1 : vectors;
+        rows = carried < 4 ? 4 : carried < 7 ? 2 : 1;
+        vectors = rows == 1 && size <= SMALL_BODY ? 2 : vectors;
+    }
     while (rows > 1 && rows * vectors * size > LARGEST_PATCH)
         rows /= 2;
     if (walk->job->stage) {
@@ -182,7 +200,7 @@ static Value *choose_stretch(Builder *b, const LaneJob *job, int width)
                      LONGEST_STRETCH);
 }
 
-Value *walk_rows(Builder *b, const LaneJob *job)
+Value *walk_rows(Builder *b, const LaneJob *job, bool *needs_small_streams)
 {
     Walk walk = {.job = job, .extents = job->map->operands};
     choose_patch(b, &walk);
@@ -203,7 +221,7 @@ Value *walk_rows(Builder *b, const LaneJob *job)
     counts[0] = ir_divide_up(b, walk.extents[0], stretch);
     counts[1] = ir_divide_up(b, steps, band);
 
-    Widener *w = begin_cells(b, job, "rows", counts, position);
+    Widener *w = begin_cells(b, job, job->reaches_far ? "far_rows" : "rows", counts, position);
     if (rows > 1) /* Many rows at once keep memory busy enough. */
         w->prefetch_bytes = 0;
     position[0] = within(b, ir_mul(b, position[0], stretch), walk.extents[0]);
@@ -215,5 +233,6 @@ Value *walk_rows(Builder *b, const LaneJob *job)
     run_rest(w, &walk, position, rows, end, &done);
     ir_end(b, NO_VALUES);
     end_streaming(b, walk.streams_past_cache);
+    *needs_small_streams |= w->needs_small_streams;
     return end_lane_launch(w);
 }

@@ -38,7 +38,6 @@ const char *obstacle_to_widening(const Region *region)
             if (array_elements > MAX_ARRAY_ELEMENTS)
                 return "its local arrays are too large to have one for each lane";
             break;
-        case OP_PUSH: return "it pushes";
         case OP_LOAD:
         case OP_READ:
         case OP_STORE:

@@ -8,10 +8,7 @@
 #include "ir/gpu/tiling.h"
 #include "ir/rewrite.h"
 
-enum {
-    STRETCH = 64, /* elements in a loop that needs no masks */
-    SCAN_BATCH = 16,
-};
+enum { SCAN_BATCH = 16 };
 
 typedef struct {
     Value *value;
@@ -77,26 +74,16 @@ static Values run_element(void *context, Value *x)
     return rewritten_all(&r, stage->terms.items, stage->terms.count);
 }
 
-static void run_stretch(Row *row, Value *start, Value *count)
+static void run_elements(Row *row, Value *length)
 {
     Builder *b = row->own.b;
-    Op *loop = ir_begin_for(b, count, NO_VALUES);
-    mark_independent(loop);
-    Value *x = as_subscript(b, ir_add(b, start, loop_index(loop)), 1);
+    Op *loop = ir_begin_for(b, length, NO_VALUES);
+    mark_long_and_independent(loop);
+    Value *x = as_subscript(b, loop_index(loop), 1);
     Values terms = run_element(row, x);
     if (terms.count)
         set_tuple(&row->stage->fold, row->scanned, x, terms);
     ir_end(b, NO_VALUES);
-}
-
-static void run_elements(Row *row, Value *length)
-{
-    Builder *b = row->own.b;
-    Value *steps = ir_with(b, OP_UDIV, length, STRETCH);
-    Value *step = loop_index(ir_begin_for(b, steps, NO_VALUES));
-    run_stretch(row, ir_with(b, OP_MUL, step, STRETCH), ir_i32(b, STRETCH));
-    ir_end(b, NO_VALUES);
-    run_stretch(row, ir_with(b, OP_MUL, steps, STRETCH), ir_with(b, OP_UREM, length, STRETCH));
 }
 
 static Values take_term(void *context, Value *x, Value *exists)
@@ -136,7 +123,7 @@ static void run_stage(Row *row, const Stage *stage, Value *length)
         run_elements(row, length);
     if (stage->is_scan) {
         int batch = batch_of(f.size, 8 * SCAN_BATCH, 3 * region_size(f.combine), SCAN_BATCH);
-        Walker walker = {take_term, give_result, row, batch};
+        Walker walker = {take_term, give_result, row, batch, .finishes = true};
         scan_by_walking(&f, &walker, ir_i32(b, 0), length, log2_of(row->longest), no_prefix(&f));
     }
 }

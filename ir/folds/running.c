@@ -148,13 +148,14 @@ static void finish_element(void *context, Value *x, Values result)
 Walker row_walker(const Fold *f, Value *const row[AXES], bool finishes, int batch)
 {
     Row *context = arena_copy(f->b->arena, &(Row){f, row}, sizeof *context);
-    return (Walker){take_element, finishes ? finish_element : NULL, context, batch};
+    return (Walker){take_element, finish_element, context, batch, finishes, NULL};
 }
 
-/* `left` terms exist from `x` on; NULL stands for a whole batch. */
 static Values walk_batch(const Fold *f, const Walker *walker, Value *x, Value *left, Prefix first)
 {
     Builder *b = f->b;
+    if (walker->scan_batch)
+        return walker->scan_batch(walker->context, x, left, first);
     Values *terms = NEW_ARRAY(b->arena, Values, walker->batch);
     Value **exists = new_values(b, walker->batch).items, **at = new_values(b, walker->batch).items;
     for (int i = 0; i < walker->batch; i++) {
@@ -162,7 +163,7 @@ static Values walk_batch(const Fold *f, const Walker *walker, Value *x, Value *l
         at[i] = as_subscript(b, ir_select(b, exists[i], ir_with(b, OP_ADD, x, i), x), 1);
         terms[i] = walker->take(walker->context, at[i], exists[i]);
     }
-    if (!walker->give)
+    if (!walker->finishes)
         return combine_tree(f, terms, exists, walker->batch);
     Values total = scan_run(f, terms, exists, walker->batch, first);
     for (int i = 0; i < walker->batch; i++) {
@@ -173,42 +174,40 @@ static Values walk_batch(const Fold *f, const Walker *walker, Value *x, Value *l
     return total;
 }
 
-/* Sums of integers need no tree, and no test for the first term. */
-static Values walk_exactly(const Fold *f, const Walker *walker, Value *start, Value *length,
-                           Prefix first)
+/* The step from `x`, of which `left` terms exist; there may be too few if `may_be_cut`. */
+static Values walk_step(const Fold *f, const Walker *walker, Value *x, Value *left, bool may_be_cut,
+                        Prefix prefix)
 {
-    Builder *b = f->b;
-    Values before = select_tuple(f, first.exists, first.tuple, f->identity);
-    const Op *loop = ir_begin_for(b, length, f->identity);
-    Value *x = as_subscript(b, ir_add(b, start, loop_index(loop)), 1);
-    Values term = walker->take(walker->context, x, ir_bool(b, true));
-    Values total = combine(f, results_of(f, loop->regions[0]->arguments.items + 1), term);
-    if (walker->give)
-        walker->give(walker->context, x, combine(f, before, total));
-    return results_of(f, ir_end(b, total));
+    if (!may_be_cut)
+        return walk_batch(f, walker, x, NULL, prefix);
+    ir_begin_if(f->b, ir_with(f->b, OP_LT, left, walker->batch));
+    ir_next_region(f->b, walk_batch(f, walker, x, left, prefix));
+    return results_of(f, ir_end(f->b, walk_batch(f, walker, x, NULL, prefix)));
 }
 
 Values scan_by_walking(const Fold *f, const Walker *walker, Value *start, Value *length, int bits,
                        Prefix first)
 {
     Builder *b = f->b;
-    if (f->is_exact && f->identity.count)
-        return walk_exactly(f, walker, start, length, first);
-    int batch = walker->batch;
-    Tree tree = new_tree(f, bits - log2_of(batch));
-    Value *steps = divide_up_by(b, length, batch);
-    Op *loop = ir_begin_for(b, steps, NO_VALUES);
-    loop->as.unroll = 1;
+    /* Sums of integers need no tree, and no test for the first term. */
+    bool needs_tree = !f->is_exact || !f->identity.count;
+    Walker own = *walker;
+    own.batch = needs_tree || own.scan_batch ? own.batch : 1;
+    Tree tree = needs_tree ? new_tree(f, bits - log2_of(own.batch)) : (Tree){0};
+    if (!needs_tree)
+        first = (Prefix){ir_bool(b, true), select_tuple(f, first.exists, first.tuple, f->identity)};
+    Value *steps = divide_up_by(b, length, own.batch);
+    Op *loop = ir_begin_for(b, steps, needs_tree ? NO_VALUES : f->identity);
+    loop->as.unroll = needs_tree;
     Value *step = loop_index(loop);
-    Prefix prefix = walker->give ? prefix_in_tree(f, tree, step, first) : first;
-    Value *x = scale_add(b, step, batch, start), *left = scale_add(b, step, -batch, length);
-    bool may_be_cut = length->facts.zero_bits < log2_of(batch);
-    if (may_be_cut) {
-        ir_begin_if(b, ir_with(b, OP_LT, left, batch));
-        ir_next_region(b, walk_batch(f, walker, x, left, prefix));
-    }
-    Values total = walk_batch(f, walker, x, NULL, prefix);
-    total = may_be_cut ? results_of(f, ir_end(b, total)) : total;
+    Values sum = results_of(f, loop->regions[0]->arguments.items + 1);
+    if (own.finishes)
+        first = needs_tree ? prefix_in_tree(f, tree, step, first)
+                           : extend_prefix(f, first, first.exists, sum);
+    Value *x = scale_add(b, step, own.batch, start), *left = scale_add(b, step, -own.batch, length);
+    Values total = walk_step(f, &own, x, left, length->facts.zero_bits < log2_of(own.batch), first);
+    if (!needs_tree)
+        return results_of(f, ir_end(b, combine(f, sum, total)));
     add_to_tree(f, tree, step, next_term(b, step, steps), total);
     ir_end(b, NO_VALUES);
     return tree_total(f, tree);

@@ -53,9 +53,13 @@ Values scan_lane_run(const Fold *f, LaneRun *run, Prefix first);
 /* One thread's walk along a row. */
 typedef struct {
     Values (*take)(void *context, Value *x, Value *exists); /* `x` is in range even so */
-    void (*give)(void *context, Value *x, Values result);   /* or NULL, to find only the total */
+    void (*give)(void *context, Value *x, Values result);
     void *context;
-    int batch; /* terms at each step, a power of two */
+    int batch;     /* terms at each step, a power of two */
+    bool finishes; /* otherwise only the total is wanted */
+    /* If set, it does a whole step in place of those two, and gives its subtree. `left` terms exist
+     * from `x` on; NULL stands for a whole batch. The total of a step that is cut short is void. */
+    Values (*scan_batch)(void *context, Value *x, Value *left, Prefix first);
 } Walker;
 
 /* Takes the fold's elements from the row at y, z and w of `row`, and perhaps finishes them. */

@@ -1,7 +1,9 @@
 /* Atomic updates of a small stream contend. So each group updates a private table in shared memory,
  * and applies that table to the stream when it has done its many elements. A GPU's lanes are spread
  * over as many copies of the table as fit, which keeps them in different banks. */
+#include "ir/analysis/variance.h"
 #include "ir/atomics.h"
+#include "ir/cpu/cpu.h"
 #include "ir/folds/element.h"
 #include "ir/folds/folds.h"
 #include "ir/folds/grid.h"
@@ -15,7 +17,10 @@ enum {
     MOST_TABLES = 4,
     ELEMENTS_PER_WORD = 16, /* with fewer, clearing and adding the tables is not repaid */
     SHORTEST_ROW = 256,
-    CPU_TILE = 4096,
+    CPU_TILE = 2048,
+    MOST_DEFERRED = 8,
+    CPU_COPIES = 4, /* so that neighbours with the same value do not wait for each other */
+    CPU_COPIED_WORDS = 1 << 12,
     GROUPS_PER_UNIT = 24,
 };
 
@@ -27,12 +32,20 @@ typedef struct {
     Value *words, *copy_bits, *array;
 } Table;
 
+/* On the CPU, lanes work out a tile's updates, and a scalar loop then applies them. */
+typedef struct {
+    const Op *op;
+    Value *slot, *value;   /* variables; there is no `value` if all elements agree on it */
+    Value *slots, *values; /* arrays */
+} Deferred;
+
 typedef struct {
     const Op *map;
     int targets, threads;
     Table tables[MOST_TABLES];
     int table_count, capacity; /* in words, of each */
     Value *thread;
+    LIST(Deferred) deferred;
 } Scatter;
 
 static bool is_used(const Region *region, const Value *value)
@@ -54,11 +67,9 @@ static bool is_used(const Region *region, const Value *value)
 /* Whether one element may add to the same float twice. It would see the rounding change. */
 static bool may_add_again(const Op *add, const Op *other)
 {
-    for (const Op *outer = add; outer->code != OP_MAP; outer = outer->parent->owner)
-        if (is_loop(outer))
-            return true;
-    return other != add && (other->as.access.offset == add->as.access.offset ||
-                            !is_integer_constant(other->operands[ACCESS_OFFSET], 0));
+    return is_in_loop(add) ||
+           (other != add && (other->as.access.offset == add->as.access.offset ||
+                             !is_integer_constant(other->operands[ACCESS_OFFSET], 0)));
 }
 
 static bool can_privatise(const Region *body, const Op *add)
@@ -127,9 +138,10 @@ static Value *size_tables(Builder *b, Scatter *s)
         holds = ir_and(b, holds, ir_with(b, OP_LE, words, s->capacity));
         holds = ir_and(b, holds, ir_le(b, ir_with(b, OP_MUL, words, ELEMENTS_PER_WORD), elements));
         table->words = ir_narrow(b, clamp_between(b, words, 0, s->capacity));
-        Value *copies = ir_binary(b, OP_DIV, ir_i32(b, s->capacity), table->words);
-        int most_copies = s->threads > 1 ? schedule_option(b, "scatter_copies", WARP_SIZE) : 1;
-        copies = clamp_between(b, copies, 1, most_copies);
+        int room = s->threads > 1 ? s->capacity : CPU_COPIED_WORDS;
+        int most_copies = s->threads > 1 ? WARP_SIZE : CPU_COPIES;
+        Value *copies = ir_binary(b, OP_DIV, ir_i32(b, room), table->words);
+        copies = clamp_between(b, copies, 1, schedule_option(b, "scatter_copies", most_copies));
         table->copy_bits = ir_sub(b, ir_i32(b, 31), ir_unary(b, OP_CLZ, copies));
     }
     return holds;
@@ -139,6 +151,12 @@ static Value *table_slot(Builder *b, const Table *table, Value *word, Value *cop
 {
     Value *first = ir_binary(b, OP_SHL, word, table->copy_bits);
     return ir_add(b, first, low_bits(b, copy, table->copy_bits));
+}
+
+static void update_slot(Builder *b, const Table *table, Value *slot, Value *value)
+{
+    Value *old = ir_get(b, table->array, slot);
+    ir_set(b, table->array, slot, ir_binary(b, table->access.update, old, value));
 }
 
 static bool add_privately(Rewriter *r, Op *op)
@@ -155,10 +173,16 @@ static bool add_privately(Rewriter *r, Op *op)
     Value *digits[] = {offset, place.at[0], place.at[1], place.at[2], place.at[3]};
     Value *slot = table_slot(b, table, join_index(b, digits, table->extents, 1 + AXES), s->thread);
     ir_begin_if(b, place.guard);
+    LIST_EACH (deferred, s->deferred) {
+        if (deferred->op == op)
+            ir_set_variable(b, deferred->slot, slot);
+        if (deferred->op == op && deferred->value)
+            ir_set_variable(b, deferred->value, value);
+    }
     if (s->threads > 1)
         ir_array_atomic(b, update, table->array, slot, value);
-    else
-        ir_set(b, table->array, slot, ir_binary(b, update, ir_get(b, table->array, slot), value));
+    else if (!s->deferred.count)
+        update_slot(b, table, slot, value);
     ir_end(b, NO_VALUES);
     return true;
 }
@@ -173,7 +197,8 @@ static Value *begin_strided(Builder *b, Value *first, Value *stride, Value *end)
 
 static void clear_table(Builder *b, const Scatter *s, Table *table)
 {
-    table->array = shared_array(b, empty_entry(b, table->access)->type, s->capacity);
+    table->array = shared_array(b, empty_entry(b, table->access)->type,
+ s->capacity + (s->threads == 1));
     Value *used = ir_binary(b, OP_SHL, table->words, table->copy_bits);
     Value *slot = begin_strided(b, s->thread, ir_i32(b, s->threads), used);
     ir_set(b, table->array, slot, empty_entry(b, table->access));
@@ -216,6 +241,57 @@ static void run_one_by_one(Builder *b, Scatter *s, Value *position[AXES], Value 
     Value *offset = begin_strided(b, s->thread, ir_i32(b, s->threads), length);
     Value *x = as_subscript(b, ir_add(b, position[0], offset), 1);
     run_element(b, s, (Value *[]){x, position[1], position[2], position[3]});
+    ir_end(b, NO_VALUES);
+}
+
+/* An update in a loop happens any number of times, so it has no one place in an array. */
+static bool find_deferred(Builder *b, Scatter *s)
+{
+    REGION_WALK (op, s->map->regions[0]) {
+        if (op->code != OP_ATOMIC || !table_of(s, op))
+            continue;
+        if (is_in_loop(op) || s->deferred.count == MOST_DEFERRED) {
+            s->deferred.count = 0;
+            break;
+        }
+        LIST_PUSH(b->arena, s->deferred, (Deferred){.op = op});
+    }
+    return s->deferred.count > 0;
+}
+
+/* An update that does not happen goes to a slot past the table's end. */
+static void run_in_lanes(Builder *b, Scatter *s, Value *position[AXES], Value *length)
+{
+    LIST_EACH (each, s->deferred) {
+        each->slots = shared_array(b, IR_I32, CPU_TILE);
+        if (!is_uniform(each->op->operands[ACCESS_VALUE]))
+            each->values = shared_array(b, empty_entry(b, each->op->as.access)->type, CPU_TILE);
+    }
+    Value *own_copy = s->thread;
+    Op *loop = ir_begin_for(b, length, NO_VALUES);
+    mark_long_and_independent(loop);
+    Value *at = s->thread = loop_index(loop);
+    LIST_EACH (each, s->deferred) {
+        each->slot = ir_variable(b, ir_i32(b, s->capacity));
+        each->value = each->values ? ir_variable(b, empty_entry(b, each->op->as.access)) : NULL;
+    }
+    Value *x = as_subscript(b, ir_add(b, position[0], at), 1);
+    run_element(b, s, (Value *[]){x, position[1], position[2], position[3]});
+    LIST_EACH (each, s->deferred) {
+        ir_set(b, each->slots, at, ir_get_variable(b, each->slot));
+        if (each->value)
+            ir_set(b, each->values, at, ir_get_variable(b, each->value));
+    }
+    ir_end(b, NO_VALUES);
+    s->thread = own_copy;
+
+    at = loop_index(ir_begin_for(b, length, NO_VALUES));
+    LIST_EACH (each, s->deferred) {
+        Value *value = each->value
+                           ? ir_get(b, each->values, at)
+                           : entry_of_value(b, each->op->as.access, each->op->operands[ACCESS_VALUE]);
+        update_slot(b, table_of(s, each->op), ir_get(b, each->slots, at), value);
+    }
     ir_end(b, NO_VALUES);
 }
 
@@ -278,7 +354,7 @@ static Value *launch_private(Builder *b, Scatter *s, const char *variant, int wi
         run_whole_tile(b, s, position, width, batch);
         end_case(&cases, NO_VALUES);
     }
-    run_one_by_one(b, s, position, length);
+    (s->threads == 1 && find_deferred(b, s) ? run_in_lanes : run_one_by_one)(b, s, position, length);
     end_cases(&cases, NO_VALUES);
     ir_end(b, NO_VALUES);
     if (s->threads > 1)

@@ -30,14 +30,11 @@ const Op *find_walk(const Op *map)
 /* Whether it does nothing but set each element of its outputs, so that rows may be done twice. */
 static bool only_sets_outputs(Arena *arena, const Op *operation)
 {
-    if (operation->code == OP_MAP &&
-        overwritten_streams(arena, operation).count != written_streams(arena, operation).count)
+    if (overwritten_streams(arena, operation).count != written_streams(arena, operation).count)
         return false;
     for (int i = 0; i < operation->region_count; i++)
         REGION_WALK (op, operation->regions[i])
-            if (op->code == OP_STORE ? op->as.access.role != ROLE_OUTPUT ||
-                                           op->parent != operation->regions[i]
-                                     : op->code != OP_SET && has_effect(op))
+            if (op->code != OP_STORE && op->code != OP_SET && has_effect(op))
                 return false;
     return true;
 }

@@ -12,6 +12,8 @@
 enum {
     KILOBYTES_FOR_A_THREAD = 1024, /* of the temporaries' rows in one band */
     FEWEST_BANDS = 4,              /* fewer, and all of the temporaries stay in a cache anyway */
+    FEWEST_ROWS = 32, /* a launch works in patches of rows, which share their loads */
+    ROW_MULTIPLE = 8,
     REPEATED_SHARE = 8,            /* at most one part in so many is computed twice */
 };
 
@@ -27,6 +29,7 @@ typedef struct {
     Builder *b;
     LIST(Step) steps;
     Value *can_cut;
+    int forced; /* the number of bands, whatever the sizes; or 0 */
 } Plan;
 
 static Value *row_bytes(Builder *b, const Step *step)
@@ -56,6 +59,7 @@ static Plan draft_steps(Rewriter *r, const BandChain *chain)
 {
     Builder *b = r->b;
     Plan plan = {b, .can_cut = ir_bool(b, true)};
+    plan.forced = schedule_option(b, "bands", schedule_option(b, "eager", 0) ? 3 : 0);
     LIST_EACH (member, chain->members) {
         Step step = {member, .draft = draft_op(r, member->op)};
         step.written = written_streams(b->arena, step.draft);
@@ -78,10 +82,14 @@ static Plan draft_steps(Rewriter *r, const BandChain *chain)
     return plan;
 }
 
-static Value *edge_of_band(Builder *b, Value *height, Value *number, Value *count)
+static Value *edge_of_band(const Plan *plan, Value *height, Value *number, Value *count)
 {
-    Value *scaled = ir_mul(b, ir_convert(b, OP_UEXTEND, IR_I64, height), ir_extend(b, number));
-    return ir_narrow(b, ir_binary(b, OP_UDIV, scaled, ir_extend(b, count)));
+    Builder *b = plan->b;
+    Value *wide = ir_convert(b, OP_UEXTEND, IR_I64, height);
+    Value *scaled = ir_mul(b, wide, ir_extend(b, number));
+    Value *edge = ir_narrow(b, ir_binary(b, OP_UDIV, scaled, ir_extend(b, count)));
+    edge = plan->forced ? edge : ir_with(b, OP_AND, edge, -ROW_MULTIPLE);
+    return ir_select(b, ir_eq(b, number, count), height, edge);
 }
 
 /* Sets each step's band, working back from those whose results last. */
@@ -101,8 +109,8 @@ static void find_bands(Plan *plan, Value *number, Value *count)
             first = ir_select(b, is_whole, ir_i32(b, 0), ir_narrow(b, range.low));
             limit = ir_select(b, is_whole, height, ir_with(b, OP_ADD, ir_narrow(b, range.high), 1));
         } else {
-            first = edge_of_band(b, height, number, count);
-            limit = edge_of_band(b, height, ir_with(b, OP_ADD, number, 1), count);
+            first = edge_of_band(plan, height, number, count);
+            limit = edge_of_band(plan, height, ir_with(b, OP_ADD, number, 1), count);
         }
         step->band.first = ir_assume(b, first, 0, height->facts.high);
         step->band.count = ir_sub(b, limit, first);
@@ -134,13 +142,15 @@ static Value *count_bands(Plan *plan)
     int64_t room = 1024 * (int64_t)schedule_option(b, "band_kilobytes", KILOBYTES_FOR_A_THREAD);
     Value *wanted = ir_binary(b, OP_UDIV, all, ir_with(b, OP_MUL, units, room));
     wanted = ir_select(b, is_above(b, wanted, FEWEST_BANDS - 1), wanted, ir_i64(b, 1));
-    int forced = schedule_option(b, "bands", schedule_option(b, "eager", 0) ? 3 : 0);
-    wanted = forced > 0 ? ir_i64(b, forced) : wanted;
-    LIST_EACH (step, plan->steps)
+    wanted = plan->forced ? ir_i64(b, plan->forced) : wanted;
+    LIST_EACH (step, plan->steps) {
+        Value *height = ir_extend(b, height_of(step->draft, step->walk));
         if (!step->member->is_inner)
-            wanted = ir_min(b, wanted, ir_extend(b, height_of(step->draft, step->walk)));
-    Value *count = ir_select(b, plan->can_cut, ir_narrow(b, wanted), ir_i32(b, 1));
-    if (forced > 0)
+            wanted = ir_min(b, wanted, ir_with(b, OP_DIV, height, plan->forced ? 1 : FEWEST_ROWS));
+    }
+    Value *count = ir_narrow(b, ir_with(b, OP_MAX, wanted, 1));
+    count = ir_select(b, plan->can_cut, count, ir_i32(b, 1));
+    if (plan->forced)
         return count;
 
     count = loop_carried(ir_begin_while(b, VALUES(is_above(b, count, 1), count)), 1);
@@ -157,11 +167,8 @@ static Value *count_bands(Plan *plan)
 static void forget_old_contents(Builder *b, const Step *step, Value *count)
 {
     Launch launch = {variant_name(b, step->draft, "banded"), TARGET_CPU, .threads = 1};
-    Values overwritten = step->draft->code == OP_MAP && !step->walk ? step->written : NO_VALUES;
-    if (!overwritten.count)
-        return;
     ir_begin_if(b, is_above(b, count, 1));
-    ir_begin_launch(b, launch, ir_i32(b, 1), ir_i64(b, 1), overwritten);
+    ir_begin_launch(b, launch, ir_i32(b, 1), ir_i64(b, 1), step->written);
     ir_end(b, NO_VALUES);
     ir_end(b, NO_VALUES);
 }
@@ -238,7 +245,7 @@ void plan_bands(Rewriter *r, const BandChain *chain)
     LIST_EACH (step, plan.steps) {
         if (step->walk)
             step->state = new_walk_state(b, step->draft, step->walk);
-        if (!step->member->is_inner)
+        else if (!step->member->is_inner)
             forget_old_contents(b, step, count);
     }
     find_bands(&plan, loop_index(ir_begin_for(b, count, NO_VALUES)), count);

@@ -26,14 +26,6 @@ typedef struct {
     bool has_loop, loops_over_memory, is_product, scatters;
 } Weight;
 
-static bool is_in_loop(const Op *op, const Op *operation)
-{
-    for (const Op *owner = op->parent->owner; owner != operation; owner = owner->parent->owner)
-        if (is_loop(owner))
-            return true;
-    return false;
-}
-
 static Weight weigh(Arena *arena, const Op *operation)
 {
     Weight w = {.variance = find_variance(arena, operation)};
@@ -43,8 +35,8 @@ static Weight weigh(Arena *arena, const Op *operation)
         w.size += is_free ? 0 : op->code == OP_DIV || op->code == OP_SQRT ? 8 : op_cost(op);
         w.loads += op->code == OP_LOAD;
         w.has_loop |= is_loop(op);
-        w.loops_over_memory |= op->code == OP_LOAD && is_in_loop(op, operation);
-        w.is_product |= is_loop(op) && !w.is_product && !is_in_loop(op, operation) &&
+        w.loops_over_memory |= op->code == OP_LOAD && is_in_loop(op);
+        w.is_product |= is_loop(op) && !w.is_product && !is_in_loop(op) &&
                         operation->code == OP_MAP && lies_in_product(&w.variance, op);
         w.scatters |= is_access(op) && op->as.access.role == ROLE_SCATTER;
     }
@@ -105,7 +97,7 @@ static Reads find_reads(Arena *arena, const Op *producer, Values outputs, const 
             if (is_new)
                 LIST_PUSH(arena, places, op);
             int most = i > 0                      ? MAX_REPEATED
-                       : is_in_loop(op, consumer) ? most_ops_in_loop(reader, consumer, op)
+                       : is_in_loop(op) ? most_ops_in_loop(reader, consumer, op)
                        : !is_own && !movement_of(&reader->variance, op).is_regular ? MAX_REPEATED
                                                                                    : MAX_FUSED;
             reads.most_ops = most < reads.most_ops ? most : reads.most_ops;

@@ -122,13 +122,6 @@ static void copy_guarded(Rewriter *r, const Op *loop, Value *count, Value *guard
     replace_all(r, loop->results, ir_end(b, next), loop->result_count);
 }
 
-static bool is_in_loop(const Op *op)
-{
-    while (op && !is_loop(op) && !is_stream_operation(op))
-        op = op->parent->owner;
-    return op && is_loop(op);
-}
-
 /* The loop that is all that one side of a branch does to values which the other leaves alone. */
 static const Op *guarded_loop(const Op *branch, int side)
 {

@@ -1,0 +1,181 @@
+#include "ir/cpu/scans.h"
+#include "ir/gpu/tiling.h"
+
+enum { MOST_VECTORS = 4, MOST_OPS = 600, MOST_BATCH_OPS = 320, MOST_LEVELS = 4 };
+
+typedef struct {
+    Widener *w;
+    const Fold *f;
+    Value *const *row;
+    int vectors;
+    bool finishes;
+} Scanner;
+
+static int cost_of(const Fold *f)
+{
+    return region_size(f->element) + region_size(f->finish) +
+           2 * MOST_LEVELS * (region_size(f->combine) + f->count);
+}
+
+/* Lanes also combine what stands in for missing elements, so the operator must be harmless. */
+int scan_lane_bytes(const Fold *f)
+{
+    const Region *regions[] = {f->element, f->combine, f->finish};
+    int widest = 0;
+    for (int i = 0; i < COUNT_OF(regions); i++) {
+        int bytes = lane_bytes(f->b->arena, regions[i]);
+        if (obstacle_to_widening(regions[i]))
+            return 0;
+        widest = bytes > widest ? bytes : widest;
+    }
+    LIST_EACH (term, f->element->yields)
+        if ((*term)->type == IR_BOOL)
+            return 0;
+    return f->is_cheap && is_compact(f) && cost_of(f) <= MOST_OPS ? widest : 0;
+}
+
+static Values yields_of(Widener *w, const Instance *instance, int count)
+{
+    Values tuple = new_values(w->b, count);
+    for (int i = 0; i < count; i++)
+        tuple.items[i] = as_vector(w, instance->yields[i]);
+    return tuple;
+}
+
+static Values combine_vectors(const Scanner *s, Values left, Values right)
+{
+    int count = s->f->count;
+    Instance instance = {.arguments = NEW_ARRAY(s->w->b->arena, Lanes, count + count)};
+    for (int i = 0; i < count; i++) {
+        instance.arguments[i].value = left.items[i];
+        instance.arguments[count + i].value = right.items[i];
+    }
+    widen_region(s->w, s->f->combine, &instance, 1);
+    return yields_of(s->w, &instance, count);
+}
+
+/* Gives each lane the tuple of lane (own & kept) ^ flipped. */
+static Values exchange(const Scanner *s, Values tuple, int kept, int flipped)
+{
+    Attributes as = {0};
+    for (int lane = 0; lane < s->w->lanes; lane++)
+        as.bytes[lane] = (char)((lane & kept) ^ flipped);
+    Values moved = new_values(s->w->b, tuple.count);
+    for (int i = 0; i < tuple.count; i++) {
+        Value *vector = tuple.items[i];
+        moved.items[i] = ir_op(s->w->b, OP_PERMUTE, vector->type, VALUES(vector, vector), &as);
+    }
+    return moved;
+}
+
+static Value *has_lane_bit(const Scanner *s, int bit)
+{
+    return ir_with(s->w->b, OP_NE, ir_with(s->w->b, OP_AND, s->w->lane_index, bit), 0);
+}
+
+static Values after(const Scanner *s, Prefix prefix, Values tuple)
+{
+    Values both = combine_vectors(s, prefix.tuple, tuple);
+    return is_integer_constant(prefix.exists, 1) ? both
+                                                 : select_tuple(s->f, prefix.exists, both, tuple);
+}
+
+/* Replaces a vector's terms by their results, and gives every lane their tree. Where grouping does
+ * not matter, the terms before a lane can be gathered from the right, in half the steps. */
+static Values scan_vector(const Scanner *s, Values *terms, Prefix prefix)
+{
+    Builder *b = s->w->b;
+    int levels = log2_of(s->w->lanes);
+    Values total = *terms, lower[MOST_LEVELS];
+    for (int level = 0; level < levels; level++) {
+        int bit = 1 << level;
+        if (s->f->is_exact) {
+            Values joined = combine_vectors(s, exchange(s, total, -2 * bit, bit - 1), total);
+            total = select_tuple(s->f, has_lane_bit(s, bit), joined, total);
+        } else if (s->f->commutes) {
+            lower[level] = exchange(s, total, -1, bit);
+            total = combine_vectors(s, lower[level], total);
+        } else {
+            lower[level] = exchange(s, total, ~bit, 0);
+            total = combine_vectors(s, lower[level], exchange(s, total, ~bit, bit));
+        }
+    }
+    if (s->f->is_exact) {
+        *terms = after(s, prefix, total);
+        return exchange(s, total, 0, s->w->lanes - 1);
+    }
+    for (int level = levels - 1; level >= 0; level--) {
+        Value *is_passed = has_lane_bit(s, 1 << level);
+        prefix.tuple = select_tuple(s->f, is_passed, after(s, prefix, lower[level]), prefix.tuple);
+        if (!is_integer_constant(prefix.exists, 1))
+            prefix.exists = ir_or(b, is_passed, prefix.exists);
+    }
+    *terms = after(s, prefix, *terms);
+    return total;
+}
+
+static Values scan_vectors(const Scanner *s, Values *terms, int count, Prefix prefix)
+{
+    if (count == 1)
+        return scan_vector(s, terms, prefix);
+    Values left = scan_vectors(s, terms, count / 2, prefix);
+    Prefix middle = {ir_bool(s->w->b, true), after(s, prefix, left)};
+    return combine_vectors(s, left, scan_vectors(s, terms + count / 2, count / 2, middle));
+}
+
+static Prefix in_every_lane(const Scanner *s, Prefix prefix)
+{
+    const Fold *f = s->f;
+    if (f->identity.count)
+        prefix = (Prefix){ir_bool(f->b, true),
+                          select_tuple(f, prefix.exists, prefix.tuple, f->identity)};
+    Values tuple = new_values(f->b, f->count);
+    for (int i = 0; i < f->count; i++)
+        tuple.items[i] = as_vector(s->w, (Lanes){.value = prefix.tuple.items[i]});
+    return (Prefix){prefix.exists, tuple};
+}
+
+static Values scan_batch(void *context, Value *x, Value *left, Prefix prefix)
+{
+    const Scanner *s = context;
+    const Fold *f = s->f;
+    Widener *w = s->w;
+    Builder *b = w->b;
+    Instance instances[MOST_VECTORS] = {0};
+    Values terms[MOST_VECTORS] = {0};
+    for (int i = 0; i < s->vectors; i++) {
+        Lanes *at = instances[i].arguments = NEW_ARRAY(b->arena, Lanes, AXES + f->count);
+        Value *skipped = ir_i32(b, (int64_t)i * w->lanes);
+        if (left) {
+            instances[i].mask = lanes_below(w, ir_sub(b, left, skipped));
+            skipped = ir_min(b, skipped, ir_with(b, OP_SUB, left, 1));
+        }
+        at[0] = (Lanes){as_subscript(b, ir_add(b, x, skipped), 1), 1, NULL};
+        for (int axis = 1; axis < AXES; axis++)
+            at[axis].value = s->row[axis];
+    }
+    w->is_at_border = left != NULL;
+    widen_region(w, f->element, instances, s->vectors);
+    for (int i = 0; i < s->vectors; i++)
+        terms[i] = yields_of(w, &instances[i], f->count);
+    Values total = scan_vectors(s, terms, s->vectors, in_every_lane(s, prefix));
+    for (int k = 0; k < f->count; k++) {
+        total.items[k] = extract_lane(w, total.items[k], ir_i32(b, 0));
+        for (int i = 0; i < s->vectors; i++)
+            instances[i].arguments[AXES + k].value = terms[i].items[k];
+    }
+    if (s->finishes)
+        widen_region(w, f->finish, instances, s->vectors);
+    return total;
+}
+
+Walker lane_walker(Widener *w, const Fold *f, Value *const row[AXES], bool finishes)
+{
+    Scanner s = {w, f, row, MOST_VECTORS, finishes};
+    while (s.vectors > 1 && s.vectors * cost_of(f) > MOST_BATCH_OPS)
+        s.vectors /= 2;
+    return (Walker){.context = arena_copy(f->b->arena, &s, sizeof s),
+                    .batch = s.vectors * w->lanes,
+                    .finishes = finishes,
+                    .scan_batch = scan_batch};
+}
