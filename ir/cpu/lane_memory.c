@@ -227,12 +227,28 @@ static Value *part_mask(Widener *w, Value *mask, int count, int part)
 }
 
 /* The even or odd lanes of each four of `x` and then of `y`: one instruction, as none moves far. */
-static Value *halve_fours(Widener *w, Value *x, Value *y, int parity)
+static Value *halve_fours(Widener *w, Value *x, int x_parity, Value *y, int y_parity)
 {
     Attributes as = {0};
     for (int l = 0; l < w->lanes; l++)
-        as.bytes[l] = (char)((l & 2 ? w->lanes : 0) + l / 4 * 4 + l % 2 * 2 + parity);
+        as.bytes[l] = (char)((l & 2 ? w->lanes + y_parity : x_parity) + l / 4 * 4 + l % 2 * 2);
     return permute(w, x, y, &as);
+}
+
+/* Of words, when all lanes run. The second vector starts a word early, to end at the last lane's. */
+static Value *load_every_second(Widener *w, Value *pointer, MemoryType type, int offset,
+                                bool is_stable)
+{
+    Values operands = VALUES(pointer, ir_bool(w->b, true));
+    Value *low = emit_lane_load(w, OP_LOAD_LANES, operands, type, offset, is_stable);
+    Value *high =
+        emit_lane_load(w, OP_LOAD_LANES, operands, type, offset + 4 * (w->lanes - 1), is_stable);
+    Value *mixed = halve_fours(w, low, 0, high, 1);
+    Attributes as = {0};
+    int half = w->lanes / 2;
+    for (int l = 0; l < w->lanes; l++)
+        as.bytes[l] = (char)(l % half / 2 * 4 + l / half * 2 + l % 2);
+    return w->lanes > 4 ? permute(w, mixed, mixed, &as) : mixed;
 }
 
 Value *load_every_fourth(Widener *w, Value *pointer, Value *mask, MemoryType type, int field)
@@ -243,8 +259,9 @@ Value *load_every_fourth(Widener *w, Value *pointer, Value *mask, MemoryType typ
                                   i * w->lanes * memory_size(type), false);
     if (w->lanes < 4)
         return deinterleave(w, parts, 4, field);
-    Value *low = halve_fours(w, parts[0], parts[1], field % 2);
-    Value *mixed = halve_fours(w, low, halve_fours(w, parts[2], parts[3], field % 2), field / 2);
+    Value *low = halve_fours(w, parts[0], field % 2, parts[1], field % 2);
+    Value *high = halve_fours(w, parts[2], field % 2, parts[3], field % 2);
+    Value *mixed = halve_fours(w, low, field / 2, high, field / 2);
     Attributes as = {0};
     int fours = w->lanes / 4;
     for (int l = 0; l < w->lanes; l++)
@@ -450,7 +467,12 @@ static Value *load_at(Widener *w, const Instance *instance, const Op *op, Lanes 
         return load_fields(w, &address, op, offset);
     bool may_be_partial = begin_if_full(w, address.mask);
     Run run = run_at(&address, offset);
-    Value *value = load_field(w, &run, access->offset, access->type, 32, 0, op->code == OP_LOAD);
+    if (address.step > 0 && offset >= 0 && offset % CACHE_LINE == 0)
+        prefetch_line(w, address.pointer, offset);
+    bool is_stable = op->code == OP_LOAD;
+    Value *value = address.step == 2 && address.element_size == 4 && memory_size(access->type) == 4
+                       ? load_every_second(w, address.pointer, access->type, offset, is_stable)
+                       : load_field(w, &run, access->offset, access->type, 32, 0, is_stable);
     value = bitcast(w->b, op->results[0]->type, value);
     if (!may_be_partial)
         return value;
@@ -574,8 +596,12 @@ static void store_words(Widener *w, const Instance *instance, Address address, i
             words[i] = bitcast(w->b, memory_value_type(type), words[i]);
         for (int i = 0; i < count; i++) {
             Value *mask = part_mask(w, address.mask, count, i);
+            int at = offset + i * w->lanes * memory_size(type);
+            if (first->as.access.role == ROLE_SCATTER && is_integer_constant(mask, 1) &&
+                at % CACHE_LINE == 0)
+                prefetch_line(w, address.pointer, at);
             store_vector(w, address.pointer, mask, interleave(w, words, count, i),
-                         memory_attributes(type, offset + i * w->lanes * memory_size(type)));
+                         memory_attributes(type, at));
         }
         return;
     }

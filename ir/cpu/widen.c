@@ -232,16 +232,23 @@ static Value *mask_for_select(Widener *w, Value *condition)
     return ir_binary(w->b, test->code, everywhere, test->operands[1]);
 }
 
-/* The permutation of one vector that both operands have been through, if any. */
+/* The permutation of one vector that all the operands with lanes have been through, if any. It can
+ * wait until after the op. */
 static const Op *common_permutation(const Op *op, Value **x)
 {
-    if (op->operand_count != 2 || !op_has(op, COMMUTES) || op_has(op, COMPARES))
+    if (op->code != OP_FMA && (!op_has(op, COMMUTES) || op_has(op, COMPARES)))
         return NULL;
-    const Op *p = defined_by(x[0], OP_PERMUTE), *q = defined_by(x[1], OP_PERMUTE);
-    bool is_common = p && q && p->operands[0] == p->operands[1] &&
-                     q->operands[0] == q->operands[1] &&
-                     memcmp(p->as.bytes, q->as.bytes, sizeof p->as.bytes) == 0;
-    return is_common ? p : NULL;
+    const Op *common = NULL;
+    for (int i = 0; i < op->operand_count; i++) {
+        const Op *own = defined_by(x[i], OP_PERMUTE);
+        if (!x[i]->lanes)
+            continue;
+        if (!own || own->operands[0] != own->operands[1] ||
+            (common && memcmp(own->as.bytes, common->as.bytes, sizeof own->as.bytes) != 0))
+            return NULL;
+        common = own;
+    }
+    return common;
 }
 
 /* Granlund and Montgomery's multiplication, with a factor that is worked out once. */
@@ -286,7 +293,10 @@ static Value *vector_op(Widener *w, const Op *op, Value **x)
         return quotient;
     const Op *moved = common_permutation(op, x);
     if (moved) {
-        Value *result = ir_binary(b, op->code, moved->operands[0], x[1]->op->operands[0]);
+        for (int i = 0; i < op->operand_count; i++)
+            x[i] = x[i]->lanes ? x[i]->op->operands[0] : x[i];
+        Value *result =
+            ir_op(b, op->code, op->results[0]->type, (Values){x, op->operand_count, 0}, NULL);
         return ir_op(b, OP_PERMUTE, result->type, VALUES(result, result), &moved->as);
     }
     switch (op->code) {

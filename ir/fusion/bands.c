@@ -1,4 +1,5 @@
 #include "ir/fusion/bands.h"
+#include "ir/analysis/affine.h"
 #include "ir/analysis/nest.h"
 #include "ir/fusion/fusion.h"
 #include "ir/streams.h"
@@ -68,7 +69,7 @@ static bool is_bounded(const Value *value, const Value *row, bool *follows, int 
     return true;
 }
 
-static bool reads_nearby_rows(const BandMember *reader, const Value *stream)
+static bool reads_nearby_rows(const BandMember *reader, const Value *stream, bool *is_rescaled)
 {
     const Op *operation = reader->op;
     for (int i = 0; i < operation->region_count; i++) {
@@ -81,6 +82,8 @@ static bool reads_nearby_rows(const BandMember *reader, const Value *stream)
             if (op->code != OP_LOAD ||
                 !is_bounded(op->operands[ACCESS_Y], row, &follows, MAX_DEPTH) || !follows)
                 return false;
+            Affine course = course_of(op->operands[ACCESS_Y]);
+            *is_rescaled |= scale_of(&course, row) != 1;
         }
     }
     return true;
@@ -101,13 +104,16 @@ static bool can_keep(const Map *all_uses, Value *stream, const BandMember *write
     if (!defined_by(stream, OP_TEMPORARY) || is_declared_stored(stream) || uses->has_other_names ||
         !is_within(uses->first, writer))
         return false;
-    bool dies = false;
+    bool dies = false, is_rescaled = false;
+    int readers = 0;
     for (const BandMember *reader = writer + 1; reader < end; reader++) {
-        if (!reads_nearby_rows(reader, stream))
+        if (!reads_nearby_rows(reader, stream, &is_rescaled))
             return false;
         dies |= is_within(uses->last, reader);
+        readers += contains_value(reader->loaded, stream);
     }
-    return dies;
+    /* What goes down a pyramid and is needed again on the way up would reach too many rows. */
+    return dies && !(is_rescaled && readers > 1);
 }
 
 /* Decides which of the members are inner, and returns whether they then make a chain. */

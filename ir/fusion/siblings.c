@@ -38,6 +38,15 @@ static bool has_same_extents(const Pair *pair)
     return true;
 }
 
+/* As a pyramid's extents are, which seldom equal those that they come from. */
+static bool is_quotient(const Value *extent)
+{
+    while (defined_by(extent, OP_ASSUME))
+        extent = extent->op->operands[0];
+    return defined_by(extent, OP_DIV) || defined_by(extent, OP_UDIV) ||
+           defined_by(extent, OP_SHR) || defined_by(extent, OP_USHR);
+}
+
 static bool are_apart(Facts a, Facts b)
 {
     return a.high < b.low || b.high < a.low;
@@ -57,7 +66,8 @@ static bool can_join(Arena *arena, const Pair *pair)
             MAX_JOINT_STREAMS)
         return false;
     for (int axis = 0; axis < AXES; axis++)
-        if (are_apart(first->operands[axis]->facts, second->operands[axis]->facts))
+        if (are_apart(first->operands[axis]->facts, second->operands[axis]->facts) ||
+            is_quotient(first->operands[axis]) != is_quotient(second->operands[axis]))
             return false;
     LIST_EACH (stream, first_writes) {
         if (!any_alias(VALUES(*stream), second_reads))
