@@ -6,7 +6,13 @@ GOLDEN := lens.sk.h lens.ptx lens.cl
 QUICK_TESTS := differential golden ir lit language/test_refusals.py driver/test_compile.py \
     driver/test_run.py $(addprefix execution/,cpu folds host language regressions reports schedules shapes/views.sk)
 
-.PHONY: check test sanitized golden lint
+.PHONY: check test sanitized simulator golden lint
+
+simulator: $(BUILD)/simulator/libcuda.so.1
+
+$(BUILD)/simulator/libcuda.so.1: $(wildcard tests/simulator/*.[ch]) runtime/cuda_api.h
+	@mkdir -p $(@D)
+	$(CC) $(C_STANDARD) -I. -O2 -flto -g -shared -fPIC -Wl,-Bsymbolic $(filter %.c,$^) -o $@ -lm
 
 check:
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
@@ -15,7 +21,7 @@ check:
 # Set-up comes before a second make, which then sees what was installed.
 test:
 	@scripts/setup.sh test
-	@$(MAKE) --no-print-directory -s -j$(JOBS) all sanitized
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all sanitized simulator
 	@SK_TEST_BUILD=$(BUILD) tests/run.py -j$(JOBS) --sanitized $(SANITIZED)
 
 sanitized:

@@ -141,7 +141,7 @@ Fold fold_of(Builder *b, const Op *draft)
     f.commutes = commutes(f.combine);
     f.any_order = f.is_exact && f.commutes;
     f.is_cheap = is_cheap(f.combine);
-    f.identity = find_identity(b, f.combine);
+    f.identity = f.is_cheap ? find_identity(b, f.combine) : NO_VALUES;
     f.has_effects = has_effects(f.element);
     return f;
 }

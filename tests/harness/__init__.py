@@ -19,6 +19,7 @@ TORCH = ROOT / "build/torch"  # if set-up found no current one; it goes first on
 SKC = BUILD / "skc"
 QUICK_CC = {"CC": ROOT / "scripts/quick-cc"}
 SANITIZED_CC = {"CC": ROOT / "scripts/sanitized-cc"}
+SIMULATOR = BUILD / "simulator"  # holds a libcuda.so.1 that interprets PTX
 TIMEOUT_SECONDS = 300
 NO_GPU = "needs an NVIDIA GPU"
 
@@ -42,6 +43,11 @@ def backends():
     if _counts_any("libcuda.so.1", lambda cu, n: cu.cuInit(0) or cu.cuDeviceGetCount(n)):
         present.append("cuda")
     return present
+
+
+def simulated_unless_present():
+    """The environment in which the CUDA back end runs, with or without a GPU."""
+    return {} if "cuda" in backends() else {"LD_LIBRARY_PATH": SIMULATOR}
 
 
 @functools.cache

@@ -11,10 +11,10 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from harness import NO_GPU, QUICK_CC, ROOT, SANITIZED_CC, SKC, Failure, backends, find_tool, run
+from harness import NO_GPU, QUICK_CC, ROOT, SANITIZED_CC, SIMULATOR, SKC, Failure, backends, find_tool, run
 from harness.outcome import Skip, attempt
 
-PLACES = ["cpu", "opencl", "cuda", "ptxas", "oclgrind", "sanitized"]
+PLACES = ["cpu", "opencl", "cuda", "ptxas", "simulator", "oclgrind", "sanitized"]
 # Optimising takes PoCL far longer than running.
 QUICK_POCL = {"POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable"}
 PLAIN, OPTIMISED = ("-O0",), ()
@@ -55,6 +55,7 @@ class Program:
     def places(self):
         wanted = set(self.words("BACKENDS") or ["cpu", "opencl", "cuda"])
         wanted |= {"ptxas"} if "cuda" in wanted else set()
+        wanted |= {"simulator"} if "cuda" in wanted and not self.words("MEMORY") else set()
         wanted |= {"oclgrind"} if "OCLGRIND" in self.directives else set()
         wanted |= {"sanitized"} if "cpu" in wanted and not self.words("MEMORY") else set()
         return [place for place in self.settings.places if place in wanted]
@@ -125,6 +126,12 @@ class Program:
                 seen.add(text)
                 ptx.write_text(text)
                 run(ptxas, "-O0", "-arch=sm_90", ptx, "-o", self.folder / "program.cubin")
+
+    def test_simulator(self):
+        env = {"LD_LIBRARY_PATH": SIMULATOR, "SK_EXACT_MEMORY": 1}
+        for variant in self.variants[1:]:
+            text = self.execute(self.build(variant), backend="cuda", env=env)
+            self.compare(text, self.expected(), variant)
 
     def test_oclgrind(self):
         """Oclgrind is slow, so SK_TEST_SMALL asks the program for its smaller cases only."""

@@ -25,8 +25,9 @@ class RandomChains(harness.TestCase):
                 self.assertEqual(len(expected), 4 * BATCH)
                 bands = 2 + start // BATCH % 7
                 self.build(f"--schedule=eager=1,bands={bands},marched_width=128,marched_height=8")
-                env = {"SK_PROFILE": 1, "SK_EXACT_MEMORY": 1}
-                ran = self.command("./chains", backend="cpu", env=env)
-                self.assertEqual(ran.stdout.splitlines(), expected)
-                variants.update(re.findall(r"^sk_k\w+_([a-z]+) ", ran.stderr, re.M))
-        self.assertLessEqual({"banded", "marched"}, variants)
+                env = {"SK_PROFILE": 1, "SK_EXACT_MEMORY": 1, **harness.simulated_unless_present()}
+                for backend in ["cpu", "cuda"]:
+                    ran = self.command("./chains", backend=backend, env=env)
+                    self.assertEqual(ran.stdout.splitlines(), expected, backend)
+                    variants.update(re.findall(r"^sk_k\w+_([a-z]+) +([a-z]+)", ran.stderr, re.M))
+        self.assertLessEqual({("banded", "cpu"), ("marched", "cpu"), ("marched", "cuda")}, variants)
