@@ -64,6 +64,14 @@ Value *launch_tiles(Builder *b, const Fitted *fitted, const Op *map);
  * one, or 0 if there is nothing to gain. */
 int schedule_transpose(Variants *variants, const Op *map, int read_axis, int write_axis);
 
+/* Loops that store as they walk a row or column go through tiles. Returns the turns in a tile, or 0
+ * if the map has no such loops. */
+int schedule_walks(Variants *variants, const Op *map);
+
+/* An element's own slice of a scatter that it reads back in nested loops stays in shared memory.
+ * Returns the most scalars that one element can have there, or 0 if the map has no such scatter. */
+int schedule_own_slices(Variants *variants, const Op *map);
+
 /* An i64 estimate of the operations in the whole map. */
 Value *estimate_work(Builder *b, const Op *map);
 

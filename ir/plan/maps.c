@@ -3,6 +3,7 @@
 #include "ir/cpu/cpu.h"
 #include "ir/folds/folds.h"
 #include "ir/gpu/gpu.h"
+#include "ir/plan/options.h"
 #include "ir/plan/plan.h"
 #include "ir/streams.h"
 #include "ir/transform/cases.h"
@@ -17,6 +18,23 @@ int affordable(int wanted, int size, int budget)
     return wanted;
 }
 
+/* Returns whether the map's loops work through a scatter, and have a schedule for that. */
+static bool plan_gpu_scatters(Variants *variants, const Op *map)
+{
+    Builder *b = variants->b;
+    if (!schedule_option(b, "stage_scatters", 1))
+        return false;
+    int depth = schedule_walks(variants, map);
+    int scalars = depth ? 0 : schedule_own_slices(variants, map);
+    if (depth)
+        explain(b->function, map->location,
+                "GPU, long walks: a group moves %d turns at a time through shared memory", depth);
+    if (scalars)
+        explain(b->function, map->location,
+                "GPU: each element keeps its own slice in shared memory, up to %d numbers", scalars);
+    return depth || scalars;
+}
+
 static void plan_devices(Variants *variants, const Op *map)
 {
     Builder *b = variants->b;
@@ -29,7 +47,8 @@ static void plan_devices(Variants *variants, const Op *map)
         return;
     Variants gpu = begin_variants(variants, ir_not(b, ir_device(b, DEVICE_IS_CPU)));
     Nest nest = {0};
-    if ((plan_gpu_tiles(&gpu, map, &nest) || plan_gpu_patches(&gpu, map)) && nest.map)
+    bool is_staged = plan_gpu_scatters(&gpu, map);
+    if ((plan_gpu_tiles(&gpu, map, &nest) || plan_gpu_patches(&gpu, map)) && nest.map && !is_staged)
         explain_untiled(b->function, &nest, "GPU");
     end_variant(variants, gpu.done);
 }

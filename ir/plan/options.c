@@ -12,7 +12,7 @@ static const char KEYS[] =
     "march march_opencl matrix matrix_arch scan_short "
     "scatter_bytes "
     "scatter_copies scatter_groups sort_resident sort_rounds sort_votes spilled_turns split "
-    "split_turns "
+    "split_turns stage_scatters "
     "unrolled_taps";
 static const char VARIANTS[] =
     "wide narrow gather single batch odd_batch large odd_large medium tall flat small search "
