@@ -261,9 +261,11 @@ static Value *simplify_query(Builder *b, Value *stream, StreamFact fact, int axi
     bool is_made = op->code == OP_TEMPORARY || op->code == OP_ITERATOR;
     if (fact == STREAM_IS_ITERATOR && (is_made || op->code == OP_SNAPSHOT))
         return ir_bool(b, op->code == OP_ITERATOR);
-    if (op->code == OP_DOMAIN && op->as.is_band &&
-        (fact == STREAM_IS_ITERATOR || (fact == STREAM_EXTENT && axis != 1)))
+    if (op->code == OP_DOMAIN && fact == STREAM_IS_ITERATOR)
         return ir_query(b, op->operands[0], fact, axis);
+    if (op->code == OP_DOMAIN && fact == STREAM_EXTENT)
+        return ir_assume(b, ir_sub(b, op->operands[1 + AXES + axis], op->operands[1 + axis]), 0,
+                         INT32_MAX);
     if (fact != STREAM_EXTENT && fact != STREAM_RANK)
         return NULL;
     if (op->code == OP_SNAPSHOT)

@@ -62,7 +62,8 @@ bool has_long_walks(const Columns *columns); /* so that memory matters more than
 /* Runs one row of such a block, with each turn of those loops going along all of it. */
 void run_columns(Widener *w, const Columns *columns, const Block *block, int widest);
 
-/* Each returns a bool: whether it ran. The first may set what Widener calls `needs_small_streams`. */
+/* Each returns a bool: whether it ran. The first may set what Widener calls `needs_small_streams`.
+ */
 Value *walk_rows(Builder *b, const LaneJob *job, bool *needs_small_streams);
 Value *walk_narrow_rows(Builder *b, const LaneJob *job, const NarrowPlan *plan);
 

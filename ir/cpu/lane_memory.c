@@ -235,7 +235,8 @@ static Value *halve_fours(Widener *w, Value *x, int x_parity, Value *y, int y_pa
     return permute(w, x, y, &as);
 }
 
-/* Of words, when all lanes run. The second vector starts a word early, to end at the last lane's. */
+/* Of words, when all lanes run. The second vector starts a word early, to end at the last lane's.
+ */
 static Value *load_every_second(Widener *w, Value *pointer, MemoryType type, int offset,
                                 bool is_stable)
 {
@@ -245,9 +246,8 @@ static Value *load_every_second(Widener *w, Value *pointer, MemoryType type, int
         emit_lane_load(w, OP_LOAD_LANES, operands, type, offset + 4 * (w->lanes - 1), is_stable);
     Value *mixed = halve_fours(w, low, 0, high, 1);
     Attributes as = {0};
-    int half = w->lanes / 2;
-    for (int l = 0; l < w->lanes; l++)
-        as.bytes[l] = (char)(l % half / 2 * 4 + l / half * 2 + l % 2);
+    for (int from = 0; from < w->lanes; from++)
+        as.bytes[from / 4 * 2 + from % 2 + (from & 2 ? w->lanes / 2 : 0)] = (char)from;
     return w->lanes > 4 ? permute(w, mixed, mixed, &as) : mixed;
 }
 
@@ -524,7 +524,8 @@ static Value *access_lane_by_lane(Widener *w, const Instance *instance, const Op
     return ir_end(b, VALUES(ir_select(b, is_its_turn, old, loop_carried(loop, 0))))[0];
 }
 
-/* Whether lanes may be far apart in a large stream: in different rows, or anywhere in its only one. */
+/* Whether lanes may be far apart in a large stream: in different rows, or anywhere in its only one.
+ */
 static bool is_scattered(const Instance *instance, const Op *op)
 {
     bool has_one_row = true;

@@ -86,7 +86,7 @@ static Values scan_vector(const Scanner *s, Values *terms, Prefix prefix)
 {
     Builder *b = s->w->b;
     int levels = log2_of(s->w->lanes);
-    Values total = *terms, lower[MOST_LEVELS];
+    Values total = *terms, *lower = NEW_ARRAY(b->arena, Values, levels);
     for (int level = 0; level < levels; level++) {
         int bit = 1 << level;
         if (s->f->is_exact) {
@@ -105,7 +105,7 @@ static Values scan_vector(const Scanner *s, Values *terms, Prefix prefix)
         return exchange(s, total, 0, s->w->lanes - 1);
     }
     for (int level = levels - 1; level >= 0; level--) {
-        Value *is_passed = has_lane_bit(s, 1 << level);
+        Value *is_passed = has_lane_bit(s, s->w->lanes >> (levels - level));
         prefix.tuple = select_tuple(s->f, is_passed, after(s, prefix, lower[level]), prefix.tuple);
         if (!is_integer_constant(prefix.exists, 1))
             prefix.exists = ir_or(b, is_passed, prefix.exists);
@@ -142,7 +142,7 @@ static Values scan_batch(void *context, Value *x, Value *left, Prefix prefix)
     Widener *w = s->w;
     Builder *b = w->b;
     Instance instances[MOST_VECTORS] = {0};
-    Values terms[MOST_VECTORS] = {0};
+    Values *terms = NEW_ARRAY(b->arena, Values, s->vectors);
     for (int i = 0; i < s->vectors; i++) {
         Lanes *at = instances[i].arguments = NEW_ARRAY(b->arena, Lanes, AXES + f->count);
         Value *skipped = ir_i32(b, (int64_t)i * w->lanes);

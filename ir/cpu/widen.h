@@ -44,10 +44,10 @@ typedef struct Widener {
     Value *condition;          /* on the host: all that the code so far assumes */
     Value *streams_past_cache; /* a bool, or NULL: whether whole vectors are stored that way */
     bool is_dense;             /* the caller has tested that no input repeats along x */
-    bool reaches_far;          /* lanes may be 2 GiB apart, so accesses that are not neighbours take turns */
-    bool needs_small_streams;  /* set once the code assumes that they are not */
-    bool is_at_border;         /* so masks are seldom full */
-    int prefetch_bytes;        /* how far ahead of contiguous loads, or 0 */
+    bool reaches_far; /* lanes may be 2 GiB apart, so accesses that are not neighbours take turns */
+    bool needs_small_streams; /* set once the code assumes that they are not */
+    bool is_at_border;        /* so masks are seldom full */
+    int prefetch_bytes;       /* how far ahead of contiguous loads, or 0 */
     /* If not 0, instances come in rows of so many, and the masks of the first row and column
      * cover the others', so what is carried for a row or a column is carried once. */
     int patch_width;

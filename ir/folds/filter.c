@@ -136,7 +136,8 @@ static void write_staged(Builder *b, const Pushes *pushes, int vout, const Stage
     Op *loop = ir_begin_for(b, length, VALUES(ir_i32(b, 0)));
     for (int i = 0; i < staged->fields.count; i++) {
         Value *to = ir_with(b, OP_ADD, loop_carried(loop, 0), i / count);
-        ir_set(b, packed.items[i % count], to, ir_get(b, staged->fields.items[i], loop_index(loop)));
+        ir_set(b, packed.items[i % count], to,
+               ir_get(b, staged->fields.items[i], loop_index(loop)));
     }
     Value *made = ir_get(b, staged->made, loop_index(loop));
     made = ir_end(b, VALUES(ir_add(b, loop_carried(loop, 0), made)))[0];
@@ -147,7 +148,8 @@ static void write_staged(Builder *b, const Pushes *pushes, int vout, const Stage
     mark_long_and_independent(loop);
     for (int i = 0; i < count; i++)
         fields.items[i] = ir_get(b, packed.items[i], loop_index(loop));
-    store_pushed(b, layout, pushes->streams.items[vout], ir_add(b, first, loop_index(loop)), fields);
+    store_pushed(b, layout, pushes->streams.items[vout], ir_add(b, first, loop_index(loop)),
+                 fields);
     ir_end(b, NO_VALUES);
 }
 
@@ -161,7 +163,8 @@ static void count_pushes(const Pyramid *p, const Op *map, Tiling tiling)
     Total counts = new_total(p->fold);
     pushes.next = counts.variables;
     Value *length = NULL;
-    const Staged *staged = tiling.has_lanes ? stage_tile(b, pushes.map, tile, false, &length) : NULL;
+    const Staged *staged =
+        tiling.has_lanes ? stage_tile(b, pushes.map, tile, false, &length) : NULL;
     for (int i = 0; staged && i < pushes.next.count; i++)
         ir_set_variable(b, pushes.next.items[i], count_staged(b, staged[i].made, length));
     if (!staged)
@@ -222,7 +225,8 @@ static void try_lanes(Cases *cases, const Op *map)
     Specialised dense = normalise_and_specialise(b, map, (Assumptions){.collapses = true});
     also(b, &dense.holds, is_above(b, dense.draft->operands[0], SHORTEST_ROW_FOR_LANES - 1));
     if (begin_case(cases, ir_and(b, ir_device(b, DEVICE_IS_CPU), dense.holds)))
-        end_case(cases, filter_in_two_passes(b, dense.draft, (Tiling){TARGET_CPU, LANE_TILE, true}));
+        end_case(cases,
+                 filter_in_two_passes(b, dense.draft, (Tiling){TARGET_CPU, LANE_TILE, true}));
 }
 
 Values expand_filter(Builder *b, const Op *draft)

@@ -1,5 +1,6 @@
 /* A filter on CUDA, where an element pushes few times. A thread holds the values in registers while
- * its group looks back for its offset; and if that is at most once, nothing is counted beforehand. */
+ * its group looks back for its offset; and if that is at most once, nothing is counted beforehand.
+ */
 #include "ir/folds/element.h"
 #include "ir/folds/prefixes.h"
 #include "ir/folds/pushes.h"

@@ -114,7 +114,7 @@ static Value *scan_spans(Builder *b, const Op *draft, Threads t)
     ir_begin_if(b, total_tiles(&p, draft, t));
 
     Job job = {f.name, t.set ? "scan_lanes" : "scan", t.targets,
- .filled = overwritten_streams(b->arena, draft)};
+               .filled = overwritten_streams(b->arena, draft)};
     Span span = begin_spans(&f, draft, job, spans, t);
     Prefix first = {.tuple = prefix_of_tile(&p, span.row, span.index)};
     first.exists = is_above(b, span.index, 0);

@@ -197,8 +197,8 @@ static Value *begin_strided(Builder *b, Value *first, Value *stride, Value *end)
 
 static void clear_table(Builder *b, const Scatter *s, Table *table)
 {
-    table->array = shared_array(b, empty_entry(b, table->access)->type,
- s->capacity + (s->threads == 1));
+    table->array =
+        shared_array(b, empty_entry(b, table->access)->type, s->capacity + (s->threads == 1));
     Value *used = ir_binary(b, OP_SHL, table->words, table->copy_bits);
     Value *slot = begin_strided(b, s->thread, ir_i32(b, s->threads), used);
     ir_set(b, table->array, slot, empty_entry(b, table->access));
@@ -287,9 +287,9 @@ static void run_in_lanes(Builder *b, Scatter *s, Value *position[AXES], Value *l
 
     at = loop_index(ir_begin_for(b, length, NO_VALUES));
     LIST_EACH (each, s->deferred) {
-        Value *value = each->value
-                           ? ir_get(b, each->values, at)
-                           : entry_of_value(b, each->op->as.access, each->op->operands[ACCESS_VALUE]);
+        Value *value =
+            each->value ? ir_get(b, each->values, at)
+                        : entry_of_value(b, each->op->as.access, each->op->operands[ACCESS_VALUE]);
         update_slot(b, table_of(s, each->op), ir_get(b, each->slots, at), value);
     }
     ir_end(b, NO_VALUES);
@@ -354,7 +354,8 @@ static Value *launch_private(Builder *b, Scatter *s, const char *variant, int wi
         run_whole_tile(b, s, position, width, batch);
         end_case(&cases, NO_VALUES);
     }
-    (s->threads == 1 && find_deferred(b, s) ? run_in_lanes : run_one_by_one)(b, s, position, length);
+    (s->threads == 1 && find_deferred(b, s) ? run_in_lanes : run_one_by_one)(b, s, position,
+                                                                             length);
     end_cases(&cases, NO_VALUES);
     ir_end(b, NO_VALUES);
     if (s->threads > 1)

@@ -129,10 +129,10 @@ void note_store(Rewriter *r, const Op *store, StoredValues *stored)
               (Stored){store->operands[ACCESS_STREAM], store->as.access.offset, value});
 }
 
-Value *find_stored(StoredValues stored, const Op *load)
+Value *find_stored(StoredValues stored, const Value *stream, int offset)
 {
     LIST_EACH (each, stored)
-        if (each->stream == load->operands[ACCESS_STREAM] && each->offset == load->as.access.offset)
+        if (each->stream == stream && each->offset == offset)
             return each->value;
     return NULL;
 }

@@ -38,6 +38,15 @@ bool any_alias(Values a, Values b);
  */
 bool may_release(const Op *op, Values streams);
 
+/* Whether a place in the view is quickly turned into one in the stream that it is a view of. */
+bool is_transparent(const Op *view);
+
+/* Whether that takes a division, for a temporary or a transparent view of one. */
+bool divides_rows(const Value *stream);
+
+/* The same element in the stream at the root of the views, which are all transparent. */
+Place place_in_root(Builder *b, Place place);
+
 /* Whether every load from anything that may alias `stream` is of that stream's own element. */
 bool loads_only_in_place(const Op *operation, Value *stream);
 
@@ -51,7 +60,7 @@ typedef struct {
 typedef LIST(Stored) StoredValues;
 
 void note_store(Rewriter *r, const Op *store, StoredValues *stored);
-Value *find_stored(StoredValues stored, const Op *load);
+Value *find_stored(StoredValues stored, const Value *stream, int offset);
 
 const char *joined_name(Function *function, const Op *first, const Op *second);
 

@@ -12,6 +12,7 @@ typedef LIST(Op *) Ops;
 typedef struct {
     Op *producer;
     Values outputs;
+    Values names; /* the outputs and their views */
     Ops consumers;
 } Fusion;
 
@@ -85,37 +86,86 @@ static bool disturbs_inputs(Arena *arena, const Fusion *f, const Op *consumer, V
     return false;
 }
 
+/* Gives `output` and its views, or nothing if it has any other kind of name. */
+static Values find_names(const Search *search, const Op *producer, Value *output)
+{
+    Values names = {0};
+    LIST_PUSH(search->arena, names, output);
+    if (!((const Uses *)map_get(&search->uses, output))->has_other_names)
+        return names;
+    if (output->region != producer->parent)
+        return NO_VALUES;
+    for (const Op *op = output->op->next; op; op = op->next) {
+        search->effort->searched++;
+        Values used = used_streams(search->arena, op);
+        LIST_EACH (stream, used) {
+            if (!contains_value(names, *stream) || is_stream_operation(op))
+                continue;
+            if (!op_has(op, VIEW) || !is_transparent(op))
+                return NO_VALUES;
+            LIST_PUSH(search->arena, names, op->results[0]);
+        }
+    }
+    LIST_EACH (name, names)
+        if (contains_value(output->region->yields, *name))
+            return NO_VALUES;
+    return names;
+}
+
+static bool has_any(Values streams, Values names)
+{
+    LIST_EACH (name, names)
+        if (contains_value(streams, *name))
+            return true;
+    return false;
+}
+
+/* Returns why `op`, which uses one of an output's names, cannot compute it instead; or NULL. */
+static const char *add_consumer(Arena *arena, Fusion *f, Op *op, Values names, bool inputs_changed)
+{
+    Value *output = names.items[0];
+    if (op->code == OP_INVOKE)
+        return "it is passed to a recursive pipeline";
+    LIST_EACH (name, names)
+        if (!is_stream_operation(op) ||
+            !only_loads(op, *name, *name == output && overwrites(arena, op, output)))
+            return "it is used in a loop or branch, copied, or updated in part";
+    Values loaded = loaded_streams(arena, op);
+    if (!has_any(loaded, names))
+        return NULL;
+    Values views = {names.items + 1, names.count - 1, 0};
+    if (inputs_changed || disturbs_inputs(arena, f, op, output) ||
+        (has_any(loaded, views) &&
+         any_alias(written_streams(arena, op), loaded_streams(arena, f->producer))))
+        return "what it is made from changes before it is read";
+    LIST_EACH (consumer, f->consumers)
+        if (*consumer == op)
+            return NULL;
+    LIST_PUSH(arena, f->consumers, op);
+    return NULL;
+}
+
 /* Adds the readers of one output. Returns why it must be stored, or NULL. */
 static const char *find_consumers(Search *search, Fusion *f, Value *output)
 {
     Arena *arena = search->arena;
     const Uses *uses = map_get(&search->uses, output);
-    const Op *last = ancestor_in(f->producer->parent, uses->last), *end = last ? last->next : NULL;
     Values inputs = loaded_streams(arena, f->producer);
     bool inputs_changed = false;
     if (is_declared_stored(output))
         return arena_format(arena, "'%s' is declared ': stored'", output->name);
-    if (uses->has_other_names)
-        return "it is viewed or swapped";
-    for (Op *op = f->producer->next; op != end; op = op->next) {
+    Values names = find_names(search, f->producer, output);
+    if (!names.count)
+        return "it is swapped, or has a view that changes its rows or is more than read";
+    LIST_EACH (name, names)
+        LIST_PUSH(arena, f->names, *name);
+    const Op *last = names.count > 1 ? NULL : ancestor_in(f->producer->parent, uses->last);
+    for (Op *op = f->producer->next; op != (last ? last->next : NULL); op = op->next) {
         search->effort->searched++;
-        if (contains_value(used_streams(arena, op), output)) {
-            if (op->code == OP_INVOKE)
-                return "it is passed to a recursive pipeline";
-            bool ends = overwrites(arena, op, output);
-            if (!is_stream_operation(op) || !only_loads(op, output, ends))
-                return "it is used in a loop or branch, copied, or updated in part";
-            if (contains_value(loaded_streams(arena, op), output)) {
-                if (inputs_changed || disturbs_inputs(arena, f, op, output))
-                    return "what it is made from changes before it is read";
-                bool is_listed = false;
-                LIST_EACH (consumer, f->consumers)
-                    is_listed |= *consumer == op;
-                if (!is_listed)
-                    LIST_PUSH(arena, f->consumers, op);
-            }
-            if (ends)
-                return NULL;
+        if (!op_has(op, VIEW) && has_any(used_streams(arena, op), names)) {
+            const char *obstacle = add_consumer(arena, f, op, names, inputs_changed);
+            if (obstacle || overwrites(arena, op, output))
+                return obstacle;
         }
         Values changed = op->code == OP_RELEASE ? NO_VALUES : written_streams(arena, op);
         inputs_changed |= any_alias(changed, inputs);
@@ -170,10 +220,9 @@ static StoredValues inline_producer(const Inliner *inliner, const Place *place)
 static bool substitute_load(Rewriter *r, Op *op)
 {
     Inliner *inliner = r->context;
-    if (op->code != OP_LOAD ||
-        !contains_value(inliner->fusion.outputs, op->operands[ACCESS_STREAM]))
+    if (op->code != OP_LOAD || !contains_value(inliner->fusion.names, op->operands[ACCESS_STREAM]))
         return false;
-    Place place = rewritten_place(r, op);
+    Place place = place_in_root(r->b, rewritten_place(r, op));
     const Instance *found = NULL;
     LIST_EACH (instance, inliner->instances) {
         bool matches = instance->region->is_open && instance->guard == place.guard;
@@ -188,7 +237,8 @@ static bool substitute_load(Rewriter *r, Op *op)
                              place.guard,
                              {place.at[0], place.at[1], place.at[2], place.at[3]},
                              stored});
-    replace(r, op->results[0], find_stored(stored, op));
+    Value *root = stream_root(op->operands[ACCESS_STREAM]);
+    replace(r, op->results[0], find_stored(stored, root, op->as.access.offset));
     return true;
 }
 
@@ -241,8 +291,8 @@ static bool reads_replaced_output(Arena *arena, const Fusion *f)
     LIST_EACH (consumer, f->consumers) {
         Values loaded = loaded_streams(arena, *consumer);
         for (const Op *op = f->producer->next; op != *consumer; op = op->next)
-            LIST_EACH (output, f->outputs)
-                if (contains_value(loaded, *output) && overwrites(arena, op, *output))
+            LIST_EACH (name, f->names)
+                if (contains_value(loaded, *name) && overwrites(arena, op, stream_root(*name)))
                     return true;
     }
     return false;
@@ -273,7 +323,7 @@ static const char *judge(Search *search, Fusion *f)
         return "one of its outputs is replaced before another is read";
     return loses_input(arena, f)
                ? "what it is made from ends before it is read"
-               : why_store(arena, f->producer, f->outputs, f->consumers.items, f->consumers.count);
+               : why_store(arena, f->producer, f->names, f->consumers.items, f->consumers.count);
 }
 
 static void plan_fusion(Function *function, Arena *arena, Map *plans, const Fusion *f)

@@ -224,7 +224,7 @@ static bool merge_access(Rewriter *r, Op *op)
     Value *stream = op->operands[ACCESS_STREAM];
     Place place = rewritten_place(r, op);
     if (op->code == OP_LOAD) {
-        Value *value = find_stored(m->earlier, op);
+        Value *value = find_stored(m->earlier, op->operands[ACCESS_STREAM], op->as.access.offset);
         if (value) {
             assume_own_place(m, &place, contains_value(m->row_streams, stream));
             replace(r, op->results[0], value);

@@ -158,7 +158,10 @@ static bool hold_store(Rewriter *r, Op *op)
 
 static bool forward_load(Rewriter *r, Op *op)
 {
-    Value *value = op->code == OP_LOAD ? find_stored(((Pair *)r->context)->stored, op) : NULL;
+    const Pair *pair = r->context;
+    Value *value = op->code == OP_LOAD ? find_stored(pair->stored, op->operands[ACCESS_STREAM],
+                                                     op->as.access.offset)
+                                       : NULL;
     if (value)
         replace(r, op->results[0],
                 ir_select(r->b, rewritten(r, op->operands[ACCESS_GUARD]), value,

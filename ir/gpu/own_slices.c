@@ -86,7 +86,8 @@ static void find_slices(Stager *s)
             bool is_wanted = round ? is_access(op) && is_in_loop(op)
                                    : op->code == OP_READ && is_in_nested_loops(op);
             if (is_wanted && s->slices.count < MOST_STREAMS && !slice_of(s, op) &&
-                (!s->slices.count || op->as.access.type == s->slices.items->first->as.access.type) &&
+                (!s->slices.count ||
+                 op->as.access.type == s->slices.items->first->as.access.type) &&
                 describe_slice(s->map, &slice))
                 LIST_PUSH(s->b->arena, s->slices, slice);
         }
@@ -111,6 +112,9 @@ static Value *lay_out(Stager *s, int capacity)
         slice->start = used;
         used = ir_add(b, used, slice->size);
     }
+    REGION_WALK (op, s->map->regions[0])
+        if (is_access(op) && slice_of(s, op) && is_uniform(op->operands[ACCESS_GUARD]))
+            also(b, &holds, op->operands[ACCESS_GUARD]);
     s->pitch = ir_with(b, OP_OR, used, 1);
     s->owners = ir_with(b, OP_MIN, ir_binary(b, OP_UDIV, ir_i32(b, capacity), s->pitch), THREADS);
     also(b, &holds, is_above(b, s->owners, FEWEST_OWNERS - 1));
@@ -150,7 +154,8 @@ static void copy_slices(const Stager *s, const Slice *slice, Value *present, boo
         Place place = locate_scalar(s, slice, index, &slots[i]);
         place.guard = exists[i] = ir_lt(b, index, count);
         if (is_back)
-            ir_store(b, place, ir_get(b, s->array, ir_select(b, exists[i], slots[i], ir_i32(b, 0))));
+            ir_store(b, place,
+                     ir_get(b, s->array, ir_select(b, exists[i], slots[i], ir_i32(b, 0))));
         else
             values[i] = (slice->first->code == OP_LOAD ? ir_load : ir_read)(b, place);
     }
@@ -170,6 +175,8 @@ static bool use_copy(Rewriter *r, Op *op)
     if (!slice)
         return false;
     Place place = rewritten_place(r, op);
+    if (is_uniform(op->operands[ACCESS_GUARD]))
+        place.guard = ir_bool(b, true);
     Value *offset = ir_with(b, OP_ADD, place.offset, place.access.offset);
     Value *digits[] = {ir_with(b, OP_USHR, offset, log2_of(memory_size(place.access.type))),
                        place.at[0], place.at[1], place.at[2]};

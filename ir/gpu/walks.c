@@ -6,6 +6,7 @@
 #include "ir/gpu/gpu.h"
 #include "ir/gpu/tiling.h"
 #include "ir/plan/options.h"
+#include "ir/plan/plan.h"
 #include "ir/streams.h"
 #include "ir/transform/recompute.h"
 #include "ir/transform/recurrences.h"
@@ -14,6 +15,7 @@ enum {
     WALKERS = WARP_SIZE,
     PITCH = WALKERS + 1, /* of a tile's turns, so that both directions avoid bank conflicts */
     DEEPEST = 128,
+    LONGEST_BATCH = 16,
     MOST_TILES = 8,
     TILE_BYTES = 36 << 10,
     MOST_OPS = 400,
@@ -43,8 +45,8 @@ typedef struct {
     int depth;
     bool crosses_rows;
     Value *thread, *lane, *first, *position[AXES], *is_walker;
-    const Walk *walk; /* the one in hand, and its turn within the stage */
-    Value *step;
+    const Walk *walk; /* the one in hand; its turn within the stage, and what that has read */
+    Value *step, **fetched;
 } Walker;
 
 /* Whether any thread can work it out, given the position and the turn. */
@@ -201,17 +203,49 @@ static bool use_tile(Rewriter *r, Op *op)
     LIST_EACH (staged, w->walk->staged) {
         if (staged->access != op)
             continue;
-        Value *slot = scale_add(r->b, w->step, PITCH, w->lane);
         if (op->code == OP_STORE)
-            ir_set(r->b, staged->tile, slot, rewritten(r, op->operands[ACCESS_VALUE]));
+            ir_set(r->b, staged->tile, scale_add(r->b, w->step, PITCH, w->lane),
+                   rewritten(r, op->operands[ACCESS_VALUE]));
         else
-            replace(r, op->results[0], ir_get(r->b, staged->tile, slot));
+            replace(r, op->results[0], w->fetched[staged - w->walk->staged.items]);
         return true;
     }
     return false;
 }
 
-/* The barrier that ends a fetch also keeps the next stage's turns from a tile that is being flushed.
+/* Runs `count` batches of turns from step `first`. A lone warp must hide the tiles' latency itself,
+ * so a batch reads them first. */
+static Values run_turns(Rewriter *outer, Walker *w, Value *start, Value *first, Value *count,
+                        int batch, Values carried)
+{
+    Builder *b = w->b;
+    const Op *loop = ir_begin_for(b, count, carried);
+    Value *fetched[LONGEST_BATCH][MOST_TILES] = {0};
+    first = scale_add(b, loop_index(loop), batch, first);
+    for (int i = 0; i < batch; i++) {
+        Value *slot = scale_add(b, first, PITCH, w->lane);
+        slot = ir_with(b, OP_ADD, slot, (int64_t)i * PITCH);
+        for (int k = 0; k < w->walk->staged.count; k++)
+            if (w->walk->staged.items[k].access->code != OP_STORE)
+                fetched[i][k] = ir_get(b, w->walk->staged.items[k].tile, slot);
+    }
+    carried.items = loop->regions[0]->arguments.items + 1;
+    for (int i = 0; i < batch; i++) {
+        Rewriter r = {.b = b, .hook = use_tile, .context = w, .outer = outer};
+        const Region *body = w->walk->loop->regions[0];
+        w->step = ir_with(b, OP_ADD, first, i);
+        w->fetched = fetched[i];
+        replace(&r, body->arguments.items[0], as_subscript(b, ir_add(b, start, w->step), 1));
+        replace_all(&r, body->arguments.items + 1, carried.items, carried.count);
+        carried = inline_region(&r, body, NULL);
+    }
+    w->fetched = NULL;
+    carried.items = ir_end(b, carried);
+    return carried;
+}
+
+/* The barrier that ends a fetch also keeps the next stage's turns from a tile that is being
+ * flushed.
  */
 static void run_walk(Rewriter *outer, Walker *w)
 {
@@ -225,12 +259,11 @@ static void run_walk(Rewriter *outer, Walker *w)
     group_barrier(b);
     Value *length = ir_with(b, OP_MIN, ir_sub(b, count, start), w->depth);
     carried.items = stages->regions[0]->arguments.items + 1;
-    const Op *turns = ir_begin_for(b, ir_select(b, w->is_walker, length, ir_i32(b, 0)), carried);
-    w->step = loop_index(turns);
-    Rewriter r = {.b = b, .hook = use_tile, .context = w, .outer = outer};
-    Values arguments = rewritten_all(&r, turns->regions[0]->arguments.items, 1 + carried.count);
-    arguments.items[0] = as_subscript(b, ir_add(b, start, w->step), 1);
-    carried.items = ir_end(b, inline_region(&r, loop->regions[0], arguments.items));
+    length = ir_assume(b, ir_select(b, w->is_walker, length, ir_i32(b, 0)), 0, w->depth);
+    int batch = affordable(LONGEST_BATCH, region_size(loop->regions[0]), MOST_OPS);
+    Value *batches = ir_with(b, OP_UDIV, length, batch), *done = ir_with(b, OP_MUL, batches, batch);
+    carried = run_turns(outer, w, start, ir_i32(b, 0), batches, batch, carried);
+    carried = run_turns(outer, w, start, done, ir_with(b, OP_UREM, length, batch), 1, carried);
     group_barrier(b);
     flush_stage(w, start);
     replace_all(outer, loop->results, ir_end(b, carried), carried.count);
@@ -252,7 +285,8 @@ static bool run_between(Rewriter *r, Op *op)
         return false;
     Place place = rewritten_place(r, op);
     place.guard = ir_and(b, place.guard, w->is_walker);
-    Value *value = op->operand_count > ACCESS_VALUE ? rewritten(r, op->operands[ACCESS_VALUE]) : NULL;
+    Value *value =
+        op->operand_count > ACCESS_VALUE ? rewritten(r, op->operands[ACCESS_VALUE]) : NULL;
     if (op->code == OP_STORE)
         ir_store(b, place, value);
     else

@@ -12,9 +12,9 @@
 enum {
     KILOBYTES_FOR_A_THREAD = 1024, /* of the temporaries' rows in one band */
     FEWEST_BANDS = 4,              /* fewer, and all of the temporaries stay in a cache anyway */
-    FEWEST_ROWS = 32, /* a launch works in patches of rows, which share their loads */
+    FEWEST_ROWS = 32,              /* a launch works in patches of rows, which share their loads */
     ROW_MULTIPLE = 8,
-    REPEATED_SHARE = 8,            /* at most one part in so many is computed twice */
+    REPEATED_SHARE = 8, /* at most one part in so many is computed twice */
 };
 
 typedef struct {
@@ -98,7 +98,8 @@ static void find_bands(Plan *plan, Value *number, Value *count)
     Builder *b = plan->b;
     Step *const end = plan->steps.items + plan->steps.count;
     Value *is_whole = ir_with(b, OP_EQ, count, 1);
-    for (Step *step = end - 1; step >= plan->steps.items; step--) {
+    for (int i = plan->steps.count - 1; i >= 0; i--) {
+        Step *step = &plan->steps.items[i];
         Value *height = height_of(step->draft, step->walk), *first, *limit;
         Range range = {0};
         for (const Step *reader = step + 1; reader < end && step->member->is_inner; reader++)
@@ -179,8 +180,9 @@ static void open_windows(Builder *b, const Step *step, Map *windows)
         const Op *whole = (*stream)->op;
         Value *extents[AXES] = {whole->operands[1], step->band.count, whole->operands[3],
                                 whole->operands[4]};
-        Window window = {ir_temporary(b, whole->operands[0], extents, whole->as.stream.element_size),
-                         step->band};
+        Window window = {
+            ir_temporary(b, whole->operands[0], extents, whole->as.stream.element_size),
+            step->band};
         ir_name(window.stream, (*stream)->name);
         map_set(b->arena, windows, *stream, arena_copy(b->arena, &window, sizeof window));
     }

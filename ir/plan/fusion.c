@@ -47,7 +47,7 @@ static Weight weigh(Arena *arena, const Op *operation)
 typedef struct {
     int places;
     int most_ops; /* that the producer may have */
-    bool is_shifted, is_transposed;
+    bool is_shifted, is_transposed, is_regrouped;
 } Reads;
 
 static bool same_subscripts(const Op *a, const Op *b)
@@ -55,7 +55,8 @@ static bool same_subscripts(const Op *a, const Op *b)
     for (int i = ACCESS_X; i <= ACCESS_W; i++)
         if (a->operands[i] != b->operands[i])
             return false;
-    return true;
+    Value *x = a->operands[ACCESS_STREAM], *y = b->operands[ACCESS_STREAM];
+    return x == y || (x == stream_root(x) && y == stream_root(y));
 }
 
 static bool repeats_rows(const Op *producer, const Op *consumer)
@@ -96,12 +97,13 @@ static Reads find_reads(Arena *arena, const Op *producer, Values outputs, const 
                 is_new &= !same_subscripts(places.items[k], op);
             if (is_new)
                 LIST_PUSH(arena, places, op);
-            int most = i > 0                      ? MAX_REPEATED
+            int most = i > 0            ? MAX_REPEATED
                        : is_in_loop(op) ? most_ops_in_loop(reader, consumer, op)
                        : !is_own && !movement_of(&reader->variance, op).is_regular ? MAX_REPEATED
                                                                                    : MAX_FUSED;
             reads.most_ops = most < reads.most_ops ? most : reads.most_ops;
-            reads.is_shifted |= !is_own;
+            reads.is_shifted |= !is_own || (places.count > 1 && op_has(op->operands[0]->op, VIEW));
+            reads.is_regrouped |= divides_rows(op->operands[ACCESS_STREAM]);
             reads.is_transposed |=
                 i == 0 && is_transposing(&reader->variance, op, reader->survey.write_axis);
         }
@@ -122,6 +124,9 @@ static const char *loses_schedule(const Weight *own, const Weight *reader, const
 {
     bool is_map = consumer->code == OP_MAP;
     bool is_plain = !reader->has_loop && !reader->survey.array_in_memory;
+    if (reads.is_regrouped &&
+        !(!reads.is_shifted && is_map && is_plain && !own->has_loop && !own->survey.is_stencil))
+        return "it is reshaped, and neighbours would share no loads through that";
     if (own->has_loop && !(is_once && !reader->has_loop))
         return "its loop is faster as a launch of its own";
     if (own->loops_over_memory && !(is_map && is_plain && !reader->scatters &&

@@ -31,7 +31,8 @@ static bool plan_gpu_scatters(Variants *variants, const Op *map)
                 "GPU, long walks: a group moves %d turns at a time through shared memory", depth);
     if (scalars)
         explain(b->function, map->location,
-                "GPU: each element keeps its own slice in shared memory, up to %d numbers", scalars);
+                "GPU: each element keeps its own slice in shared memory, up to %d numbers",
+                scalars);
     return depth || scalars;
 }
 

@@ -11,7 +11,18 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from harness import NO_GPU, QUICK_CC, ROOT, SANITIZED_CC, SIMULATOR, SKC, Failure, backends, find_tool, run
+from harness import (
+    NO_GPU,
+    QUICK_CC,
+    ROOT,
+    SANITIZED_CC,
+    SIMULATOR,
+    SKC,
+    Failure,
+    backends,
+    find_tool,
+    run,
+)
 from harness.outcome import Skip, attempt
 
 PLACES = ["cpu", "opencl", "cuda", "ptxas", "simulator", "oclgrind", "sanitized"]

@@ -89,6 +89,28 @@ class Chain:
         text = "o = g[0][y][x]; for (int d = 1; d < extent(g).z; d++) o = min(o, g[d][y][x]);"
         self.call(self.kernel("T g[][][], out T o<>", text), self.last(), shape=shape)
 
+    def viewed(self):
+        """Readers of parts of a light map's result, of its slices, and of its rows regrouped."""
+        size, shape = f"extent({self.last()})", self.streams[-1][1]
+        spread = self.kernel("T a<>, out T o<>", "o = a * (z + 2) - y + x;")
+        self.call(spread, self.last(), shape=f"{LAYERS}, {shape}")
+        layers, cut = self.last(), f"{size}.y / 2, {size}.x / 3"
+        rows = f"{layers}.reshape({LAYERS} * {size}.y, {size}.x)"
+        part = lambda y, x: (
+            f".domain(int2({x}, {y}), {size}.xy - int2(int2({cut}).yx) + int2({x}, {y}))"
+        )
+        upper, lower = part(0, 0), part(f"{size}.y / 2", f"{size}.x / 3")
+        first, second, shape = self.random.choice(
+            [
+                (f"{layers}[r % {LAYERS}]", f"{layers}[1]", shape),
+                (f"{layers}[0]", rows, shape),
+                (rows, f"{layers}[2]", f"{LAYERS} * {size}.y, {size}.x"),
+                (f"{layers}[2]{upper}", f"{rows}{lower}", f"shapeof({self.streams[-2][0]}{upper})"),
+            ]
+        )
+        kernel = self.kernel(f"T a<>, {self.gather()}, out T o<>", "o = a - g[y + 1][x - 1];")
+        self.call(kernel, first, second, shape=shape)
+
     def scan(self):
         update = self.random.choice(["s += v;", "s += v;", "s = max(s, v);", "s = s * 0.5 + v;"])
         update = update if self.type.startswith("float") else "s += v;"
@@ -113,7 +135,7 @@ class Chain:
 
     def text(self):
         others = [self.by_hand, self.window, self.window, self.join, self.rescale, self.volume]
-        others += [self.scan, self.walk, self.turns]
+        others += [self.scan, self.walk, self.turns, self.viewed]
         share = self.random.choice([0.1, 0.5, 0.9])
         for _ in range(self.random.randint(2, 5)):
             (self.random.choice(others) if self.random.random() < share else self.stencil)()

@@ -19,15 +19,33 @@ static float as_float(uint32_t bits)
     return number;
 }
 
+static double as_half(uint64_t bits)
+{
+    int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
+    double size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                  : exponent     ? ldexp(1024 + fraction, exponent - 25)
+                                 : ldexp(fraction, -24);
+    return bits >> 15 & 1 ? -size : size;
+}
+
+static uint64_t half_bits(double number)
+{
+    double size = fmin(fabs(number), 65536);
+    int exponent = size < 0x1p-14 ? -14 : ilogb(size);
+    uint64_t bits = (uint64_t)(exponent + 14) * 1024 + (uint64_t)rint(ldexp(size, 10 - exponent));
+    return signbit(number) ? bits | 0x8000 : bits;
+}
+
 double as_real(uint64_t bits, Type type)
 {
-    _Float16 half;
     double number;
     switch (type.kind) {
-    case 'h': memcpy(&half, &bits, sizeof half); return half;
+    case 'h': return as_half(bits);
     case 'g': return as_float(bits << 16);
     case 't': return as_float(bits >> 13 << 13);
-    default: memcpy(&number, &bits, sizeof number); return type.bits == 64 ? number : as_float(bits);
+    default:
+        memcpy(&number, &bits, sizeof number);
+        return type.bits == 64 ? number : as_float(bits);
     }
 }
 
@@ -41,7 +59,7 @@ uint64_t from_real(double number, Type type)
     else if (type.bits == 32)
         memcpy(&bits, &(float){(float)number}, sizeof(float));
     else
-        memcpy(&bits, &(_Float16){(_Float16)number}, sizeof(_Float16));
+        bits = half_bits(number);
     return bits;
 }
 
@@ -190,9 +208,9 @@ static uint64_t pick_bytes(uint64_t both, uint64_t selectors)
 
 static uint64_t fused(Type type, const uint64_t *x)
 {
-    return from_real(type.bits == 32 ? fmaf(as_float(x[0]), as_float(x[1]), as_float(x[2]))
-                                     : fma(as_real(x[0], type), as_real(x[1], type),
-                                           as_real(x[2], type)),
+    return from_real(type.bits == 32
+                         ? fmaf(as_float(x[0]), as_float(x[1]), as_float(x[2]))
+                         : fma(as_real(x[0], type), as_real(x[1], type), as_real(x[2], type)),
                      type);
 }
 
@@ -221,7 +239,8 @@ void compute(Warp *warp, const Instruction *in, uint32_t mask)
 {
     Register *r = warp->registers;
     const int *at = in->operands;
-    EACH_LANE(lane, mask) {
+    EACH_LANE(lane, mask)
+    {
         uint64_t x[] = {r[at[1]][lane], r[at[2]][lane], r[at[3]][lane], r[at[4]][lane]};
         r[at[0]][lane] = in->splits ? x[1] : result_of(in, x);
         if (in->splits)

@@ -33,7 +33,8 @@ static int attribute_of(CUdevice_attribute attribute)
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return 9;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return 0;
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return units ? (int)strtol(units, NULL, 10) : 132;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+        return units ? (int)strtol(units, NULL, 10) : 132;
     default: return 2048;
     }
 }
@@ -44,7 +45,8 @@ DEFINE(cuGetErrorString, (CUresult result, const char **text), *text = "out of m
 DEFINE(cuDeviceGetCount, (int *count), *count = 1)
 DEFINE(cuDeviceGet, (CUdevice * device, int index), *device = index)
 DEFINE(cuDeviceGetName, (char *name, int size, CUdevice d), snprintf(name, size, "Simulated GPU"))
-DEFINE(cuDeviceGetAttribute, (int *value, CUdevice_attribute a, CUdevice d), *value = attribute_of(a))
+DEFINE(cuDeviceGetAttribute, (int *value, CUdevice_attribute a, CUdevice d),
+       *value = attribute_of(a))
 DEFINE(cuDeviceTotalMem_v2, (size_t * bytes, CUdevice device), *bytes = (size_t)8 << 30)
 DEFINE(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice d), *context = (void *)&handle)
 DEFINE(cuCtxGetCurrent, (CUcontext * context), *context = (void *)&handle)
@@ -62,13 +64,16 @@ DEFINE(cuMemcpyDtoHAsync_v2, (void *to, CUdeviceptr from, size_t size, CUstream 
        memcpy(to, checked(from, size), size))
 DEFINE(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream),
        memcpy(checked(to, size), checked(from, size), size))
-DEFINE(cuModuleLoadDataEx, (CUmodule * module, const void *ptx, unsigned n, CUjit_option *o, void **v),
+DEFINE(cuModuleLoadDataEx,
+       (CUmodule * module, const void *ptx, unsigned n, CUjit_option *o, void **v),
        *module = (void *)read_program(ptx))
 DEFINE(cuModuleUnload, (CUmodule module), (free_program((void *)module), 0))
 DEFINE(cuModuleGetFunction, (CUfunction * function, CUmodule module, const char *name),
        *function = (void *)module)
 DEFINE(cuFuncGetAttribute, (int *value, CUfunction_attribute attribute, CUfunction function),
-       *value = attribute == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES ? 0 : ((Program *)function)->most_threads)
+       *value = attribute == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES
+                    ? 0
+                    : ((Program *)function)->most_threads)
 DEFINE(cuStreamCreate, (CUstream * stream, unsigned flags), *stream = (void *)&handle)
 DEFINE(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *status),
        *status = CU_STREAM_CAPTURE_STATUS_NONE)

@@ -1,4 +1,5 @@
-/* Control flow. The lanes that are furthest behind run first, which joins them again after a branch.
+/* Control flow. The lanes that are furthest behind run first, which joins them again after a
+ * branch.
  */
 #include "simulator.h"
 
@@ -12,8 +13,8 @@ enum { MOST_SHARED_BYTES = 48 << 10 };
 void fault(const Program *program, const Instruction *in, const char *what)
 {
     const char *text = in && in->text ? in->text : "";
-    fprintf(stderr, "simulated GPU: %s in %s: %.*s\n", what, program->name,
-            (int)strcspn(text, ";"), text);
+    fprintf(stderr, "simulated GPU: %s in %s: %.*s\n", what, program->name, (int)strcspn(text, ";"),
+            text);
     abort();
 }
 
@@ -23,8 +24,9 @@ static uint32_t lanes_behind(const Warp *warp, int *at, int *ahead)
     uint32_t mask = 0;
     *at = *ahead = INT_MAX;
     EACH_LANE(lane, warp->live)
-        *at = warp->next[lane] < *at ? warp->next[lane] : *at;
-    EACH_LANE(lane, warp->live) {
+    *at = warp->next[lane] < *at ? warp->next[lane] : *at;
+    EACH_LANE(lane, warp->live)
+    {
         if (warp->next[lane] == *at)
             mask |= 1U << lane;
         else if (warp->next[lane] < *ahead)
@@ -36,13 +38,14 @@ static uint32_t lanes_behind(const Warp *warp, int *at, int *ahead)
 static uint32_t guarded(const Warp *warp, const Instruction *in, uint32_t mask)
 {
     EACH_LANE(lane, in->guard < 0 ? 0 : mask)
-        mask &= ~((uint32_t)((warp->registers[in->guard][lane] & 1) == in->is_negated) << lane);
+    mask &= ~((uint32_t)((warp->registers[in->guard][lane] & 1) == in->is_negated) << lane);
     return mask;
 }
 
 static void jump(Warp *warp, const Instruction *in, uint32_t mask)
 {
-    EACH_LANE(lane, mask) {
+    EACH_LANE(lane, mask)
+    {
         uint64_t *way_back = &warp->registers[in->operands[0]][lane];
         if (in->mnemonic == DO_call)
             *way_back = warp->next[lane];
@@ -91,7 +94,7 @@ static const Instruction *run_warp(Warp *warp)
             goes_on = execute(warp, in, guarded(warp, in, mask));
         } while (goes_on && at < ahead);
         EACH_LANE(lane, mask)
-            warp->next[lane] = at;
+        warp->next[lane] = at;
         if (!goes_on && in->mnemonic == DO_bar)
             return in;
         if (!goes_on)

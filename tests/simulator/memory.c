@@ -26,7 +26,8 @@ void *allocate_global(size_t size)
     if (!bytes)
         return NULL;
     Block *block = malloc(sizeof *block);
-    *block = (Block){(uintptr_t)bytes, size ? (size + 3) / 4 * 4 : 1}; /* bytes are updated as words */
+    *block =
+        (Block){(uintptr_t)bytes, size ? (size + 3) / 4 * 4 : 1}; /* bytes are updated as words */
     tsearch(block, &blocks, compare_blocks);
     return memset(bytes, NONSENSE, size < MOST_POISONED ? size : MOST_POISONED);
 }
@@ -111,7 +112,8 @@ void access_memory(Warp *warp, const Instruction *in, uint32_t mask)
 {
     size_t size = in->types[0].bits / 8;
     int count = in->mnemonic == DO_atom ? 1 : in->count - 1;
-    EACH_LANE(lane, mask) {
+    EACH_LANE(lane, mask)
+    {
         if (in->mnemonic == DO_mov) {
             pass_parameter(warp, in, lane);
             continue;

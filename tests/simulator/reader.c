@@ -8,7 +8,8 @@
 #include <string.h>
 
 #define NAME_OF(name) #name,
-#define APPEND(items, count) (*((items) = grown(items, count, sizeof *(items)), &(items)[(count)++]))
+#define APPEND(items, count)                                                                       \
+    (*((items) = grown(items, count, sizeof *(items)), &(items)[(count)++]))
 
 static const char *const MNEMONIC_NAMES[] = {MNEMONICS(NAME_OF)};
 static const char *const MODIFIER_NAMES[] = {MODIFIERS(NAME_OF)};
@@ -76,8 +77,9 @@ static int register_of(Reader *r, char *word)
     if (!isdigit(word[*word == '-']))
         fault(r->p, &(Instruction){.text = word}, "an unknown name");
     bool is_real = word[0] == '0' && (word[1] == 'f' || word[1] == 'd');
-    return define(r, word, 0,
-                  new_register(r, is_real ? strtoull(word + 2, NULL, 16) : strtoull(word, NULL, 0)));
+    return define(
+        r, word, 0,
+        new_register(r, is_real ? strtoull(word + 2, NULL, 16) : strtoull(word, NULL, 0)));
 }
 
 static char *next_word(char **rest)
@@ -125,7 +127,7 @@ static int read_variable(Reader *r, char **rest, Modifier space, bool is_uniform
     size_t *used = is_uniform             ? &p->block_bytes
                    : space == WITH_shared ? &p->shared_bytes
                                           : &p->thread_bytes;
-    variable.start = (*used + element_size - 1) / element_size * element_size;
+    variable.start = (*used + element_size - 1) & -(size_t)element_size;
     *used = variable.start + variable.size;
     APPEND(p->variables, p->variable_count) = variable;
     return define(r, name, r->scope, new_register(r, (uint64_t)p->variable_count << OFFSET_BITS));
@@ -269,7 +271,8 @@ static void read_statement(Reader *r, char *statement, const char *text)
 /* Leaves only statements that end in semicolons. */
 static void blank_lines(char *text)
 {
-    static const char *const IGNORED[] = {"//", ".version", ".target", ".address", ".loc ", ".file"};
+    static const char *const IGNORED[] = {"//",       ".version", ".target",
+                                          ".address", ".loc ",    ".file"};
     for (char *line = text, *end; *line; line = end + (*end != '\0')) {
         end = strchrnul(line, '\n');
         const char *first = line + strspn(line, " ");

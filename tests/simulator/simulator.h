@@ -15,6 +15,7 @@
 
 enum { LANES = 32, MOST_OPERANDS = 20, MOST_TYPES = 4, MOST_THREADS = 1024, NONSENSE = 0xD5 };
 
+// clang-format off
 #define MNEMONICS(X)                                                                               \
     X(abs) X(add) X(and) X(atom) X(bar) X(bfe) X(bfi) X(bra) X(call) X(clz) X(cos) X(cvt) X(cvta)  \
     X(div) X(ex2) X(fence) X(fma) X(ld) X(ldmatrix) X(lg2) X(mad) X(max) X(min) X(mma) X(mov)      \
@@ -22,8 +23,9 @@ enum { LANES = 32, MOST_OPERANDS = 20, MOST_TYPES = 4, MOST_THREADS = 1024, NONS
     X(shl) X(shr) X(sin) X(sqrt) X(st) X(sub) X(vote) X(xor)
 
 #define MODIFIERS(X)                                                                               \
-    X(cas) X(eq) X(ge) X(global) X(hi) X(le) X(local) X(lt) X(nan) X(ne) X(neu) X(num) X(param) X(rmi)   \
-    X(rni) X(rp) X(rpi) X(rzi) X(sat) X(shared) X(trans) X(warp) X(wide)
+    X(cas) X(eq) X(ge) X(global) X(hi) X(le) X(local) X(lt) X(nan) X(ne) X(neu) X(num) X(param)    \
+    X(rmi) X(rni) X(rp) X(rpi) X(rzi) X(sat) X(shared) X(trans) X(warp)
+// clang-format on
 
 #define DECLARE_MNEMONIC(name) DO_##name,
 #define DECLARE_MODIFIER(name) WITH_##name,
@@ -42,7 +44,7 @@ typedef struct {
     Type types[MOST_TYPES];
     int guard; /* a register, or -1 */
     bool is_negated;
-    bool splits; /* a move to a list of two */
+    bool splits;                        /* a move to a list of two */
     int operands[MOST_OPERANDS], count; /* with lists in braces laid end to end */
     int address;                        /* which of them is in brackets */
     int64_t offset;                     /* within those */

@@ -10,9 +10,11 @@ static void shuffle(Warp *warp, const Instruction *in)
 {
     Register given;
     memcpy(given, warp->registers[in->operands[1]], sizeof given);
-    EACH_LANE(lane, warp->live) {
+    EACH_LANE(lane, warp->live)
+    {
         unsigned source = warp->registers[in->operands[2]][lane] % LANES;
-        warp->registers[in->operands[0]][lane] = warp->live >> source & 1 ? given[source] : NONSENSE;
+        warp->registers[in->operands[0]][lane] =
+            warp->live >> source & 1 ? given[source] : NONSENSE;
     }
 }
 
@@ -20,9 +22,9 @@ static void vote(Warp *warp, const Instruction *in)
 {
     uint64_t votes = 0;
     EACH_LANE(lane, warp->live)
-        votes |= (warp->registers[in->operands[1]][lane] & 1) << lane;
+    votes |= (warp->registers[in->operands[1]][lane] & 1) << lane;
     EACH_LANE(lane, warp->live)
-        warp->registers[in->operands[0]][lane] = votes;
+    warp->registers[in->operands[0]][lane] = votes;
 }
 
 static void load_matrices(Warp *warp, const Instruction *in)
@@ -53,7 +55,8 @@ static void gather(const Warp *warp, const int **next, Type type, int lines, int
         for (int line = 0; line < lines; line += 8, ++*next) {
             for (int i = 0; i < LANES * each; i++) {
                 int lane = i / each;
-                uint64_t bits = widened(warp->registers[**next][lane] >> i % each * type.bits, type);
+                uint64_t bits =
+                    widened(warp->registers[**next][lane] >> i % each * type.bits, type);
                 matrix[line + lane / 4][first + lane % 4 * each + i % each] =
                     type.bits == 8 ? (double)(int64_t)bits : as_real(bits, type);
             }
