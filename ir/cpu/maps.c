@@ -10,6 +10,7 @@
 
 /* Past this many ops, copies for each instruction set take the C compiler too long. */
 enum { LARGEST_BODY = 6000 };
+enum { CHEAP_BODY = 64, FEWEST_BYTES = 8 };
 
 static const char *obstacle(const Op *map)
 {
@@ -99,6 +100,10 @@ static bool add_rows(Variants *variants, LaneJob job, Value *holds, bool uses_av
         holds = ir_and(b, holds, ir_lt(b, ir_i32(b, 2), job.map->operands[0]));
         uses_avx512 = false;
     }
+    /* Bytes and shorts under a mask move one at a time. */
+    if (job.survey.smallest_element < 4 && job.survey.size <= CHEAP_BODY &&
+        !job.survey.counted_loop)
+        holds = ir_and(b, holds, ir_le(b, ir_i32(b, FEWEST_BYTES), job.map->operands[0]));
     for (job.set = INSTRUCTION_SETS; job.set < INSTRUCTION_SETS + INSTRUCTION_SET_COUNT;
          job.set++) {
         if (job.set->bytes == 64 && !uses_avx512)

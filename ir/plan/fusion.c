@@ -24,6 +24,7 @@ typedef struct {
     Survey survey;
     int size, loads;
     bool has_loop, loops_over_memory, is_product, scatters;
+    bool stores_words; /* or shorts, rather than only bytes */
 } Weight;
 
 static Weight weigh(Arena *arena, const Op *operation)
@@ -34,6 +35,7 @@ static Weight weigh(Arena *arena, const Op *operation)
         bool is_free = op_has(op, STRETCHES) || op->code == OP_STORE;
         w.size += is_free ? 0 : op->code == OP_DIV || op->code == OP_SQRT ? 8 : op_cost(op);
         w.loads += op->code == OP_LOAD;
+        w.stores_words |= op->code == OP_STORE && memory_size(op->as.access.type) > 1;
         w.has_loop |= is_loop(op);
         w.loops_over_memory |= op->code == OP_LOAD && is_in_loop(op);
         w.is_product |= is_loop(op) && !w.is_product && !is_in_loop(op) &&
@@ -156,7 +158,9 @@ const char *why_store(Arena *arena, const Op *producer, Values outputs, Op *cons
         Weight reader = weigh(arena, consumer);
         Reads reads = find_reads(arena, producer, outputs, consumer, &reader);
         bool is_once = !reads.is_shifted && reads.most_ops == MAX_FUSED && count == 1;
-        int recomputed = reads.is_shifted ? reads.places * own.size : 0;
+        /* Bytes cost a quarter as much to store. */
+        int recomputed =
+            reads.is_shifted ? reads.places * own.size * (own.stores_words ? 1 : 4) : 0;
         const char *loss = loses_schedule(&own, &reader, consumer, reads, is_once);
         if (loss)
             return loss;

@@ -7,6 +7,7 @@
 #include "ir/plan/plan.h"
 #include "ir/streams.h"
 #include "ir/transform/cases.h"
+#include "ir/transform/channels.h"
 #include "ir/transform/normalise.h"
 
 enum { MAX_SWITCHES = 2, MAX_PLANNED_OPS = 28000 };
@@ -88,11 +89,29 @@ static void plan_normal_forms(Variants *variants, const Op *map, int options)
     b->function->module->fallback_depth--;
 }
 
+static void plan_channels(Variants *variants, const Op *map)
+{
+    Builder *b = variants->b;
+    Channels channels = find_channels(b->arena, map);
+    if (!channels.streams.count || !schedule_option(b, "channels", 1))
+        return;
+    explain(b->function, map->location, "rows of %s%d numbers are taken as vectors",
+            channels.fewest < channels.most ? "3 or " : "", channels.most);
+    b->function->module->fallback_depth++;
+    for (int count = channels.fewest; count <= channels.most; count++) {
+        Variants inner = begin_variants(variants, has_channels(b, map, &channels, count));
+        plan_normal_forms(&inner, fold_channels(b, map, &channels, count), 0);
+        end_variant(variants, inner.done);
+    }
+    b->function->module->fallback_depth--;
+}
+
 static void plan_cases(Variants *variants, const Op *map, int switches)
 {
     Builder *b = variants->b;
     Value *flag = switches ? find_switch(map) : NULL;
     if (!flag) {
+        plan_channels(variants, map);
         plan_normal_forms(variants, map, GUESS_ARGUMENTS);
         return;
     }

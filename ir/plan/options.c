@@ -5,7 +5,8 @@
 #include <string.h>
 
 static const char KEYS[] =
-    "band_kilobytes bands batch_side budget cpu_buffers cpu_cached_bytes cpu_lanes cpu_narrow "
+    "band_kilobytes bands batch_side budget channels cpu_buffers cpu_cached_bytes cpu_lanes "
+    "cpu_narrow "
     "cpu_prefetch cpu_product "
     "cpu_rows "
     "cpu_stretch cpu_vectors eager fewest_threads filter_bytes filter_resident fold_bytes "

@@ -1,5 +1,5 @@
-/* Whether a `fast for` is split along its sum, and into what. The host decides from the shapes and
- * the kind of device alone, so a call's bits are repeatable. */
+/* Whether a `fast for`, or a loop of integers, is split along its sum, and into what. The host
+ * decides from the shapes and the kind of device alone, so a call's bits are repeatable. */
 #include "ir/analysis/accesses.h"
 #include "ir/folds/folds.h"
 #include "ir/plan/options.h"
@@ -57,14 +57,29 @@ static Value *turns_in(Builder *b, const Region *region)
     return most;
 }
 
-/* The first `fast for` in the region, outside other loops, that can be split. */
+static bool has_integer_results(const Op *loop)
+{
+    for (int i = 0; i < loop->result_count; i++)
+        if (!is_integer(loop->results[i]->type))
+            return false;
+    return true;
+}
+
+/* Integers come out the same in any order, so their loops need not be `fast`. */
+static bool may_regroup(const Op *loop)
+{
+    return loop->as.is_fast || (has_integer_results(loop) && !has_loops(loop->regions[0]) &&
+                                loop->parent->owner->code == OP_MAP);
+}
+
+/* The first such loop in the region, outside other loops, that can be split. */
 static bool find_loop(Arena *arena, const Region *region, Split *split)
 {
     REGION_EACH (op, region) {
         if (op->code == OP_IF &&
             (find_loop(arena, op->regions[0], split) || find_loop(arena, op->regions[1], split)))
             return true;
-        if (!is_counted_by_host(op) || !op->as.is_fast || op->result_count > MAX_ACCUMULATORS)
+        if (!is_counted_by_host(op) || !may_regroup(op) || op->result_count > MAX_ACCUMULATORS)
             continue;
         split->loop = op;
         split->accumulations = find_accumulations(arena, op);
@@ -152,7 +167,12 @@ static Value *plan_spread(Planner *p)
         if (!(m.across >> axis & 1))
             also(b, &has_own_row, ir_with(b, OP_EQ, p->split.map->operands[axis], 1));
     also(b, &has_own_row, ir_le(b, ir_i64(b, FEWEST_SPREAD_TURNS), p->turns));
-    return ir_or(b, has_own_row, is_long_for_few(p));
+    if (p->split.loop->as.is_fast)
+        return ir_or(b, has_own_row, is_long_for_few(p));
+    /* A GPU has tiles for these. */
+    bool has_one_axis = __builtin_popcount(m.across & VARIES_POSITION) == 1;
+    also(b, &has_own_row, ir_bool(b, has_one_axis && !(m.along & VARIES_POSITION)));
+    return ir_and(b, has_own_row, ir_device(b, DEVICE_IS_CPU));
 }
 
 /* Completes the split, and gives the host's test for it. */
@@ -164,20 +184,23 @@ static Value *plan_split(Planner *p)
     p->count = ir_extend(b, loop->operands[0]);
     p->turns = ir_mul(b, p->count, turns_in(b, loop->regions[0]));
     p->elements = element_count(b, map->operands);
-    Value *applies = lies_in_product(&p->variance, loop) ? plan_product(p)
-                     : has_loops(loop->regions[0])       ? plan_nest(p)
-                                                         : plan_spread(p);
-    applies = ir_or(b, applies, ir_bool(b, p->forced));
+    bool is_product = lies_in_product(&p->variance, loop);
+    if (is_product && !loop->as.is_fast)
+        return ir_bool(b, false);
+    Value *applies = is_product                    ? plan_product(p)
+                     : has_loops(loop->regions[0]) ? plan_nest(p)
+                                                   : plan_spread(p);
+    applies = ir_or(b, applies, ir_bool(b, p->forced && loop->as.is_fast));
     also(b, &applies, ir_le(b, ir_i64(b, p->split.length && p->forced ? p->forced : 1), p->count));
     also(b, &applies, ir_with(b, OP_NE, p->elements, 0));
     also(b, &applies, ir_with(b, OP_EQ, map->operands[AXES - 1], 1));
     return ir_and(b, applies, ir_bool(b, p->split.axis < AXES));
 }
 
-static bool has_fast_loop(const Op *map)
+static bool has_loop_to_regroup(const Op *map)
 {
     REGION_WALK (op, map->regions[0])
-        if (is_loop(op) && op->as.is_fast)
+        if (is_loop(op) && may_regroup(op))
             return true;
     return false;
 }
@@ -188,7 +211,7 @@ static Value *find_split(Planner *p, const Op *map)
     Builder *b = p->b;
     int forced = schedule_option(b, "split_turns", 0);
     p->forced = forced > 0 ? forced : 0;
-    if (b->schedules_plainly || !has_fast_loop(map) || !can_split(map) ||
+    if (b->schedules_plainly || !has_loop_to_regroup(map) || !can_split(map) ||
         region_size(map->regions[0]) > MAX_MAP_OPS || !schedule_option(b, "split", 1))
         return ir_bool(b, false);
     Specialised normal = normalise(b, map, 0);
@@ -208,11 +231,15 @@ static void plan_splits(Builder *b, const Op *map, int *splits_left)
     }
     --*splits_left;
     explain(b->function, p.split.loop->location, "this loop is split along its sum, %s",
-            p.split.length      ? "into partial products, where it is long and the elements are few"
+            !p.split.loop->as.is_fast ? "on the CPU, where each element has a long row"
+            : p.split.length    ? "into partial products, where it is long and the elements are few"
             : p.split.has_a_map ? "into its turns, where the elements are few"
                                 : "as a reduction, where it is long, and the elements are few or "
                                   "each has its own row");
+    /* A branch on the device alone lets later passes drop the other devices' launches. */
+    bool is_for_cpu = !p.split.loop->as.is_fast;
     ir_begin_if(b, applies);
+    ir_begin_if(b, is_for_cpu ? ir_device(b, DEVICE_IS_CPU) : ir_bool(b, true));
     b->function->module->fallback_depth++;
     SplitDrafts drafts = split_loop(b, &p.split);
     if (drafts.parts)
@@ -222,6 +249,7 @@ static void plan_splits(Builder *b, const Op *map, int *splits_left)
     LIST_EACH (temporary, drafts.temporaries)
         ir_effect(b, OP_RELEASE, VALUES(*temporary), NULL);
     b->function->module->fallback_depth--;
+    ir_end(b, NO_VALUES);
     ir_next_region(b, NO_VALUES);
     plan_map(b, map);
     ir_end(b, NO_VALUES);

@@ -1,5 +1,6 @@
 /* Splits a map's loop along its turns: parts of the turns run side by side, a reduction combines
- * them, and the rest of the map loads the totals. That regroups sums, so it needs a `fast for`. */
+ * them, and the rest of the map loads the totals. That regroups sums, so floats need a `fast for`.
+ */
 #ifndef IR_TRANSFORM_SPLIT_H
 #define IR_TRANSFORM_SPLIT_H
 
