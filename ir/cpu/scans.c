@@ -1,11 +1,13 @@
 #include "ir/cpu/scans.h"
 #include "ir/gpu/tiling.h"
+#include "ir/transform/assumptions.h"
 
 enum { MOST_VECTORS = 4, MOST_OPS = 600, MOST_BATCH_OPS = 320, MOST_LEVELS = 4 };
 
 typedef struct {
     Widener *w;
     const Fold *f;
+    const Interior *interior;
     Value *const *row;
     int vectors;
     bool finishes;
@@ -135,6 +137,35 @@ static Prefix in_every_lane(const Scanner *s, Prefix prefix)
     return (Prefix){prefix.exists, tuple};
 }
 
+static Values take_terms(const Scanner *s, const Region *element, Instance *instances)
+{
+    Values all = {0};
+    widen_region(s->w, element, instances, s->vectors);
+    for (int i = 0; i < s->vectors; i++)
+        for (int k = 0; k < s->f->count; k++)
+            LIST_PUSH(s->w->b->arena, all, as_vector(s->w, instances[i].yields[k]));
+    return all;
+}
+
+/* Those of a whole batch from `x`, without edge rules where it can. */
+static Values take_whole_batch(const Scanner *s, Value *x, Instance *instances)
+{
+    Builder *b = s->w->b;
+    const Interior *box = s->interior;
+    if (!box->edge_count)
+        return take_terms(s, s->f->element, instances);
+    Value *last = ir_with(b, OP_ADD, x, s->vectors * s->w->lanes - 1), *is_inside = ir_bool(b, true);
+    for (int axis = 0; axis < AXES; axis++) {
+        also(b, &is_inside, ir_le(b, box->lo[axis], axis ? s->row[axis] : x));
+        also(b, &is_inside, ir_lt(b, axis ? s->row[axis] : last, box->hi[axis]));
+    }
+    ir_begin_if(b, is_inside);
+    ir_next_region(b, take_terms(s, box->draft->regions[0], instances));
+    Values all = take_terms(s, s->f->element, instances);
+    all.items = ir_end(b, all);
+    return all;
+}
+
 static Values scan_batch(void *context, Value *x, Value *left, Prefix prefix)
 {
     const Scanner *s = context;
@@ -155,9 +186,9 @@ static Values scan_batch(void *context, Value *x, Value *left, Prefix prefix)
             at[axis].value = s->row[axis];
     }
     w->is_at_border = left != NULL;
-    widen_region(w, f->element, instances, s->vectors);
+    Values all = left ? take_terms(s, f->element, instances) : take_whole_batch(s, x, instances);
     for (int i = 0; i < s->vectors; i++)
-        terms[i] = yields_of(w, &instances[i], f->count);
+        terms[i] = results_of(f, all.items + (ptrdiff_t)i * f->count);
     Values total = scan_vectors(s, terms, s->vectors, in_every_lane(s, prefix));
     for (int k = 0; k < f->count; k++) {
         total.items[k] = extract_lane(w, total.items[k], ir_i32(b, 0));
@@ -169,9 +200,9 @@ static Values scan_batch(void *context, Value *x, Value *left, Prefix prefix)
     return total;
 }
 
-Walker lane_walker(Widener *w, const Fold *f, Value *const row[AXES], bool finishes)
+Walker lane_walker(Widener *w, const Fold *f, const Interior *interior, Value *const row[AXES], bool finishes)
 {
-    Scanner s = {w, f, row, MOST_VECTORS, finishes};
+    Scanner s = {w, f, interior, row, MOST_VECTORS, finishes};
     while (s.vectors > 1 && s.vectors * cost_of(f) > MOST_BATCH_OPS)
         s.vectors /= 2;
     return (Walker){.context = arena_copy(f->b->arena, &s, sizeof s),

@@ -115,28 +115,29 @@ Op *bound_windows(Builder *b, const Op *map, Value **holds)
 
 typedef struct {
     Arena *arena;
-    const Op *loop;
+    const Op *nest, *loop; /* the outermost loop, and the one that slides */
+    int axis;
     Variance variance;
     Map steady;
 } Shift;
 
-/* Whether `value` stays the same when y grows by 1 and the turn falls by 1. What the loop's inner
+/* Whether `value` stays the same when the position grows by 1 and the turn falls by 1. What the loop's inner
  * control yields or carries is taken to, as every op in the loop is checked. */
 static bool is_steady(Shift *s, Value *value)
 {
-    int bits = VARIES_Y | loop_bit(s->loop);
+    int bits = 1 << s->axis | loop_bit(s->loop);
     if (!(varies(&s->variance, value) & bits) || map_get(&s->steady, value))
         return true;
     const Op *op = value->op;
     if (!op || op->region_count)
-        return value != loop_index(s->loop) && is_defined_in(value, s->loop->regions[0]);
+        return value != loop_index(s->loop) && is_defined_in(value, s->nest->regions[0]);
     Affine form = value->type == IR_I32 ? affine_of(value) : (Affine){0};
     int64_t drift = 0;
     bool holds = op_has(op, PURE | STABLE) || is_table_use(op);
     if (form.count && !term_of(&form, value)) {
         LIST_EACH (term, form) {
             bool is_turn = term->variable == loop_index(s->loop);
-            if (term->variable && (is_turn || position_axis(term->variable) == 1))
+            if (term->variable && (is_turn || position_axis(term->variable) == s->axis))
                 drift += is_turn ? -term->scale : term->scale, holds &= !term->factors[0];
             else if (term->variable)
                 holds &= is_steady(s, term->variable);
@@ -158,9 +159,12 @@ static bool are_steady(Shift *s, Value *const *values, int count)
     return true;
 }
 
-static bool slides_down(Shift *s)
+bool slides_along(Arena *arena, const Op *map, const Op *nest, const Op *loop, int axis)
 {
-    const Region *body = s->loop->regions[0];
+    Shift *s = &(Shift){arena, nest, loop, axis, .variance = find_variance(arena, map)};
+    const Region *body = nest->regions[0];
+    if (!reads_window(&s->variance, loop))
+        return false;
     REGION_WALK (op, body) {
         bool is_promise = op->code == OP_ASSUME || op->code == OP_LOAD;
         if ((op->region_count || is_promise) && !are_steady(s, op->operands, op->operand_count))
@@ -170,7 +174,7 @@ static bool slides_down(Shift *s)
                 return false;
     }
     for (int i = 0; i < body->yields.count; i++)
-        if (!(varies(&s->variance, s->loop->results[i]) & VARIES_X))
+        if (!(varies(&s->variance, nest->results[i]) & VARIES_X))
             return false;
     return are_steady(s, body->yields.items, body->yields.count);
 }
@@ -181,8 +185,7 @@ const Op *find_window(Arena *arena, const Op *map)
         if (op->code != OP_FOR || !is_uniform(op->operands[0]) ||
             op->operands[0]->facts.high < SHORTEST_WINDOW || !only_adds(arena, op))
             continue;
-        Shift shift = {arena, op, .variance = find_variance(arena, map)};
-        if (reads_window(&shift.variance, op) && slides_down(&shift))
+        if (slides_along(arena, map, op, op, 1))
             return op;
     }
     return NULL;

@@ -30,6 +30,7 @@ typedef struct {
     Value *row, *index;    /* of the row among all; of the span in its row */
     Value *position[AXES]; /* of the first element */
     Widener *w;
+    Interior interior; /* with lanes */
 } Span;
 
 /* Opens a launch with a thread for each of the first `count` spans of every row. */
@@ -41,6 +42,7 @@ static Span begin_spans(const Fold *f, const Op *draft, Job job, Value *count, T
     Span span = {0};
     Value *item = NULL, *items = product_of(b, grid, AXES);
     if (t.set) {
+        span.interior = partition_columns(b, draft);
         Batches batches = plan_batches(b, job, items);
         span.w = begin_lane_launch(b, variant_name(b, draft, job.suffix), t.set, t.lanes,
                                    batches.groups, job.work, job.filled);
@@ -68,7 +70,7 @@ static Value *end_spans(Builder *b, const Span *span)
 
 static Walker walker_of(const Fold *f, const Span *span, Threads t, bool finishes)
 {
-    return span->w ? lane_walker(span->w, f, span->position, finishes)
+    return span->w ? lane_walker(span->w, f, &span->interior, span->position, finishes)
                    : row_walker(f, span->position, finishes, t.batch);
 }
 
@@ -77,7 +79,8 @@ static Value *total_tiles(const Pyramid *p, const Op *draft, Threads t)
     Builder *b = p->fold->b;
     ir_begin_if(b, is_above(b, p->tiles, 0));
     Values copies = {0};
-    Fold f = fold_of(b, rehearsal_of(b, draft, &copies));
+    draft = rehearsal_of(b, draft, &copies);
+    Fold f = fold_of(b, draft);
     Job job = {f.name, "scan_totals", t.targets, .filled = one_value(b, p->entries)};
     Span span = begin_spans(&f, draft, job, p->tiles, t);
     Walker walker = walker_of(&f, &span, t, false);

@@ -20,6 +20,7 @@ static const Pass PASSES[] = {
     {"trees", lower_trees, false},
     {"march", march, true},
     {"fuse", fuse, true},
+    {"windows", scan_windows, true},
     {"defer", defer_reads, true},
     {"release", release_early, false},
     {"isolate", isolate, false},

@@ -33,6 +33,9 @@ void lower_trees(Function *function);
 /* Producers into their consumers, and siblings. */
 void fuse(Function *function);
 
+/* Integer sums over large windows become differences of scans. */
+void scan_windows(Function *function);
+
 /* Gives chains and loops of stencils a launch that keeps their rows on the chip. */
 void march(Function *function);
 

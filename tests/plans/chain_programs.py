@@ -60,6 +60,15 @@ class Chain:
         text = f"o = 0; for (int {loop}) o += g[{place}];"
         self.call(self.kernel(f"{self.gather()}, int r, out T o<>", text), self.last(), "r")
 
+    def box(self):
+        loops = ["for (int j = -r; j <= 1; j++)", "for (int i = -2 * r; i < r; i++)"]
+        self.random.shuffle(loops)
+        read = lambda place: f"(int)g[{place}]" + ".x" * (self.type == "float2")
+        term = self.random.choice(["v", "v * v", "v * (x + i)", "v * i", "v * y", read("y][x")])
+        text = f"{' '.join(loops)} {{ int v = {read('y + j][x + i')}; s += v + {term}; }} o = s;"
+        kernel = self.kernel(f"{self.gather()}, int r, out T o<>", "int s = x;", text)
+        self.call(kernel, self.last(), "r")
+
     def join(self):
         shape = self.streams[-1][1]
         other = self.random.choice([name for name, own in self.streams if own == shape])
@@ -135,7 +144,7 @@ class Chain:
 
     def text(self):
         others = [self.by_hand, self.window, self.window, self.join, self.rescale, self.volume]
-        others += [self.scan, self.walk, self.turns, self.viewed]
+        others += [self.scan, self.walk, self.turns, self.viewed, self.box, self.box]
         share = self.random.choice([0.1, 0.5, 0.9])
         for _ in range(self.random.randint(2, 5)):
             (self.random.choice(others) if self.random.random() < share else self.stencil)()
