@@ -249,6 +249,7 @@ typedef union {
     const void *data; /* CLOSE_LOG, BYTES */
     struct {
         int unroll;   /* FOR: turns for the device's compiler to unroll; 0 leaves it the choice */
+        bool descends; /* FOR, only while a gradient is derived: its index counts down to 0 */
         bool is_fast; /* FOR, WHILE: its updates may take any order and grouping */
     };
     int number;

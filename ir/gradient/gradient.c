@@ -116,6 +116,7 @@ static bool finish_gradients(const Derivation *derivation)
 {
     LIST_EACH (gradient, derivation->gradients) {
         finish_callees(derivation->arena, (*gradient)->body);
+        lower_descending_loops(*gradient);
         promote(*gradient);
     }
     if (!remove_dead_streams(derivation->gradients))

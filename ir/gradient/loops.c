@@ -2,6 +2,7 @@
  * outside, and then either the adjoints of the carried values, going backwards; or, if the loop
  * only accumulates, the carried values themselves, going forwards. */
 #include "ir/analysis/conditions.h"
+#include "ir/analysis/variance.h"
 #include "ir/gradient/reversal.h"
 
 typedef struct {
@@ -140,6 +141,44 @@ static void reverse_in_order(LoopReversal *l)
     }
 }
 
+static Value *from_the_end(Builder *b, const Op *loop)
+{
+    Value *index = loop_index(loop);
+    Value *turn = ir_sub(b, ir_with(b, OP_SUB, loop->operands[0], 1), index);
+    return ir_assume(b, turn, index->facts.low, index->facts.high);
+}
+
+static bool is_in_map(const Op *op)
+{
+    while (op && op->code != OP_MAP)
+        op = op->parent->owner;
+    return op != NULL;
+}
+
+static bool count_upwards(Rewriter *r, Op *op)
+{
+    if (op->code != OP_FOR || !op->as.descends)
+        return false;
+    Builder *b = r->b;
+    Value *count = rewritten(r, op->operands[0]);
+    const Op *loop = ir_begin_for(b, count, rewritten_all(r, op->operands + 1, op->result_count));
+    replace(r, loop_index(op), from_the_end(b, loop));
+    for (int i = 0; i < op->result_count; i++)
+        replace(r, loop_carried(op, i), loop_carried(loop, i));
+    replace_all(r, op->results, ir_end(b, inline_region(r, op->regions[0], NULL)), op->result_count);
+    return true;
+}
+
+void lower_descending_loops(Function *function)
+{
+    REGION_WALK (op, function->body) {
+        if (op->code == OP_FOR && op->as.descends) {
+            rewrite_function(function, count_upwards, NULL);
+            return;
+        }
+    }
+}
+
 static void reverse_backwards(LoopReversal *l)
 {
     Reversal *v = l->v;
@@ -156,8 +195,10 @@ static void reverse_backwards(LoopReversal *l)
     }
     Checkpoints checkpoints = start_checkpoints(v, &l->r, loop);
     Value **arguments = begin_turns(l, adjoints);
-    Value *turn = ir_sub(b, ir_with(b, OP_SUB, l->count, 1), arguments[0]);
-    turn = ir_assume(b, turn, arguments[0]->facts.low, arguments[0]->facts.high);
+    /* Counting back from a number that differs between elements would make no subscript affine. */
+    Op *reversed = b->region->owner;
+    reversed->as.descends = is_in_map(reversed) && !is_uniform(l->count);
+    Value *turn = reversed->as.descends ? arguments[0] : from_the_end(b, reversed);
     Rewriter inner = rewriter_inside(&l->r);
     enter_turn(&inner, loop, turn, restore_turn(&checkpoints, &l->r, turn));
     Adjoint *seeds = NEW_ARRAY(v->arena, Adjoint, loop->result_count);

@@ -79,6 +79,7 @@ void copy_elements(Builder *b, Value *to, Value *to_first, Value *from, Value *f
 
 /* loops.c */
 void reverse_loop(Reversal *v, const Rewriter *r, const Op *loop);
+void lower_descending_loops(Function *function);
 
 /* Replaces the loop's arguments in `r`. Given an index, a `while`'s counters follow from it, so
  * that subscripts are affine even in a loop that breaks. */

@@ -42,6 +42,18 @@ class Gradients(harness.TestCase):
     def test_the_bits_are_the_same_everywhere(self):
         self.check(FILTER, EVERYWHERE)
 
+    def test_a_loop_that_elements_leave_at_different_turns_needs_no_atomics(self):
+        source = """// GRADIENT g: a=3x9 g=14 y=3x9
+kernel void leave(double a<>, double g[], out double y<>) {
+    y = a;
+    for (int i = 0; i < 5 && y < 0.8; i++) y = y * g[instance().x + i] + 0.3;
+}"""
+        self.check(source, PLAIN)
+        ir = self.skc("test.sk", "--emit=ir", "-O0").stdout
+        atomics = [line for line in ir.splitlines() if "atomic_add" in line]
+        # Those that remain are guarded, for loops that would store too much.
+        self.assertEqual([line for line in atomics if " if " not in line], [])
+
     def test_helpers_that_stay_functions(self):
         source = (CASES / "loops.sk").read_text()
         source = source[source.index("kernel double2 twist") : source.index("// Every element")]
