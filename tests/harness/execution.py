@@ -30,7 +30,7 @@ PLACES = ["cpu", "opencl", "cuda", "ptxas", "simulator", "oclgrind", "sanitized"
 QUICK_POCL = {"POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable"}
 PLAIN, OPTIMISED = ("-O0",), ()
 DIRECTIVE = re.compile(
-    r"^(?://|/\*) *(FLAGS|VARIANT|SOURCES|BACKENDS|MEMORY|OCLGRIND)\b:?(.*)", re.M
+    r"^(?://|/\*) *(FLAGS|VARIANT|SOURCES|BACKENDS|MEMORY|OCLGRIND|RUNS)\b:?(.*)", re.M
 )
 
 
@@ -81,9 +81,15 @@ class Program:
             self.executables[key] = path
         return self.executables[key]
 
-    def execute(self, *command, backend, env=None):
+    def execute(self, *command, backend, env=None, variant=None):
+        lines = self.directives.get("RUNS", []) if variant == OPTIMISED else []
+        wanted = [name for place, *names in lines if place == backend for name in names]
         env = self.env | QUICK_POCL | {"SK_BACKEND": backend} | (env or {})
-        return run(*command, env=env, cwd=self.folder).stdout
+        ran = run(*command, env=env | ({"SK_PROFILE": 1} if wanted else {}), cwd=self.folder)
+        for name in wanted:
+            if not re.search(rf"^sk_k\d*_\w*{name} ", ran.stderr, re.M):
+                raise Failure(f"no kernel's name ends in {name}:\n{ran.stderr[-2000:]}")
+        return ran.stdout
 
     def output(self, variant, backend):
         if (variant, backend) not in self.outputs:
@@ -91,7 +97,7 @@ class Program:
             if backend == "cuda" and self.settings.compute_sanitizer:
                 wrapper = [require_tool("compute-sanitizer"), "--error-exitcode=99"]
                 wrapper += [f"--tool={self.settings.compute_sanitizer}"]
-            text = self.execute(*wrapper, self.build(variant), backend=backend)
+            text = self.execute(*wrapper, self.build(variant), backend=backend, variant=variant)
             self.outputs[variant, backend] = (
                 re.sub(r"(?m)^=========.*\n", "", text) if wrapper else text
             )
@@ -141,7 +147,7 @@ class Program:
     def test_simulator(self):
         env = {"LD_LIBRARY_PATH": SIMULATOR, "SK_EXACT_MEMORY": 1}
         for variant in self.variants[1:]:
-            text = self.execute(self.build(variant), backend="cuda", env=env)
+            text = self.execute(self.build(variant), backend="cuda", env=env, variant=variant)
             self.compare(text, self.expected(), variant)
 
     def test_oclgrind(self):
