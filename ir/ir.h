@@ -248,9 +248,9 @@ typedef union {
     const char *text; /* REQUIRE, PRINT, ASSERT; RESHAPE: where it is, to begin a message */
     const void *data; /* CLOSE_LOG, BYTES */
     struct {
-        int unroll;   /* FOR: turns for the device's compiler to unroll; 0 leaves it the choice */
+        int unroll;    /* FOR: turns for the device's compiler to unroll; 0 leaves it the choice */
         bool descends; /* FOR, only while a gradient is derived: its index counts down to 0 */
-        bool is_fast; /* FOR, WHILE: its updates may take any order and grouping */
+        bool is_fast;  /* FOR, WHILE: its updates may take any order and grouping */
     };
     int number;
 } Attributes;

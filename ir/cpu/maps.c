@@ -139,6 +139,15 @@ static void add_resized_rows(Variants *variants, const Op *map, Specialised unro
     add_rows(variants, job, holds, false);
 }
 
+/* In a light body the gather is all the work, which scalar code does as well. */
+static bool repays_far_rows(const Op *map)
+{
+    REGION_WALK (op, map->regions[0])
+        if (op->code == OP_STORE && op->as.access.role == ROLE_SCATTER)
+            return false;
+    return !is_light(map->regions[0]);
+}
+
 Value *expand_map_for_cpu(Builder *b, const Op *map)
 {
     const char *why_not = obstacle(map);
@@ -170,9 +179,8 @@ Value *expand_map_for_cpu(Builder *b, const Op *map)
     } else {
         explain_choice(b, &job, product, nest);
     }
-    /* In a light body the gather is all the work, which scalar code does as well. */
     if (add_rows(&variants, job, holds, !product && !narrow) && !product &&
-        !is_light(job.map->regions[0])) {
+        repays_far_rows(job.map)) {
         job.is_last_resort = job.reaches_far = true;
         job.stage = NULL;
         job.columns = NULL;

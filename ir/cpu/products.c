@@ -13,6 +13,7 @@ enum {
     MAX_TURN_OPS = 96,
     MAX_BODY_OPS = 400,
     MAX_LOOPS = 6,
+    MOST_HELD_ROWS = 2, /* of the panel, in a loop unrolled by hand */
     MOST_ROWS = 6,
     PANEL_BYTES = 2 << 20,
     BLOCK_BYTES = 4 << 20, /* of the values that follow the rows, which every panel reads again */
@@ -312,7 +313,7 @@ typedef struct {
 } Patch;
 
 /* The fewest operations and loads for each total, among the patches whose totals leave registers
- * for a row of the panel and a value from one row. */
+ * for a turn's rows of the panel, and its values from one row. */
 static Patch choose_patch(const Product *p, const LaneJob *job)
 {
     const Sweep *sweep = p->nest.sweeps.items;
@@ -323,11 +324,17 @@ static Patch choose_patch(const Product *p, const LaneJob *job)
     int spare = 1 + (sweep->ops[3] > carried[3]);
     REGION_WALK (op, sweep->innermost->regions[0])
         spare = op->code == OP_SELECT && !sweep->limits.count ? 3 : spare;
+    int panel_rows = 0;
+    LIST_EACH (operand, sweep->operands)
+        panel_rows += operand->side == COLUMNS;
+    panel_rows = panel_rows < 1 ? 1 : panel_rows > MOST_HELD_ROWS ? MOST_HELD_ROWS : panel_rows;
+    spare += panel_rows - 1;
     Patch best = {1, 1};
     double least = 0;
     for (int vectors = 1; vectors <= 4; vectors *= 2) {
         for (int rows = 1; rows <= MOST_ROWS; rows++) {
-            int live = carried[3] * rows * vectors + (carried[1] + 1) * vectors + carried[2] * rows;
+            int live = carried[3] * rows * vectors + (carried[1] + panel_rows) * vectors +
+                       carried[2] * rows;
             double cost = (carried[1] + 0.5) / rows + (sweep->ops[2] + 0.5) / vectors;
             if (live + spare <= job->set->registers && (least == 0 || cost < least)) {
                 best = (Patch){rows, vectors};

@@ -154,7 +154,8 @@ static Values take_whole_batch(const Scanner *s, Value *x, Instance *instances)
     const Interior *box = s->interior;
     if (!box->edge_count)
         return take_terms(s, s->f->element, instances);
-    Value *last = ir_with(b, OP_ADD, x, s->vectors * s->w->lanes - 1), *is_inside = ir_bool(b, true);
+    Value *last = ir_with(b, OP_ADD, x, s->vectors * s->w->lanes - 1),
+          *is_inside = ir_bool(b, true);
     for (int axis = 0; axis < AXES; axis++) {
         also(b, &is_inside, ir_le(b, box->lo[axis], axis ? s->row[axis] : x));
         also(b, &is_inside, ir_lt(b, axis ? s->row[axis] : last, box->hi[axis]));
@@ -200,7 +201,8 @@ static Values scan_batch(void *context, Value *x, Value *left, Prefix prefix)
     return total;
 }
 
-Walker lane_walker(Widener *w, const Fold *f, const Interior *interior, Value *const row[AXES], bool finishes)
+Walker lane_walker(Widener *w, const Fold *f, const Interior *interior, Value *const row[AXES],
+                   bool finishes)
 {
     Scanner s = {w, f, interior, row, MOST_VECTORS, finishes};
     while (s.vectors > 1 && s.vectors * cost_of(f) > MOST_BATCH_OPS)

@@ -10,6 +10,7 @@
 int scan_lane_bytes(const Fold *f);
 
 /* Like row_walker, in a launch with lanes. `f` and `interior` are of a specialised draft. */
-Walker lane_walker(Widener *w, const Fold *f, const Interior *interior, Value *const row[AXES], bool finishes);
+Walker lane_walker(Widener *w, const Fold *f, const Interior *interior, Value *const row[AXES],
+                   bool finishes);
 
 #endif

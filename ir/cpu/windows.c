@@ -121,8 +121,8 @@ typedef struct {
     Map steady;
 } Shift;
 
-/* Whether `value` stays the same when the position grows by 1 and the turn falls by 1. What the loop's inner
- * control yields or carries is taken to, as every op in the loop is checked. */
+/* Whether `value` stays the same when the position grows by 1 and the turn falls by 1. What the
+ * loop's inner control yields or carries is taken to, as every op in the loop is checked. */
 static bool is_steady(Shift *s, Value *value)
 {
     int bits = 1 << s->axis | loop_bit(s->loop);

@@ -13,8 +13,8 @@ bool only_adds(Arena *arena, const Op *loop);
  * sum in 16 bits. The test of that joins `holds`. */
 Op *bound_windows(Builder *b, const Op *map, Value **holds);
 
-/* Whether a turn of `loop`, which is the outermost loop `nest` or lies in it, does just what the turn
- * before does for the next element along `axis`. */
+/* Whether a turn of `loop`, which is the outermost loop `nest` or lies in it, does just what the
+ * turn before does for the next element along `axis`. */
 bool slides_along(Arena *arena, const Op *map, const Op *nest, const Op *loop, int axis);
 
 /* An outermost loop of such sums in which each turn is the one before, a row further down; or NULL.

@@ -165,7 +165,8 @@ static bool count_upwards(Rewriter *r, Op *op)
     replace(r, loop_index(op), from_the_end(b, loop));
     for (int i = 0; i < op->result_count; i++)
         replace(r, loop_carried(op, i), loop_carried(loop, i));
-    replace_all(r, op->results, ir_end(b, inline_region(r, op->regions[0], NULL)), op->result_count);
+    replace_all(r, op->results, ir_end(b, inline_region(r, op->regions[0], NULL)),
+                op->result_count);
     return true;
 }
 
