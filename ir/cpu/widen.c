@@ -366,16 +366,19 @@ static void widen_op(Widener *w, Instance *instance, const Op *op)
 }
 
 /* A select keeps both the old total and the new one alive, so a patch that took each op for all
- * its instances at once would need twice the registers. */
+ * its instances at once would need twice the registers. A loop unrolled by hand would keep a value
+ * alive for every row. */
 static bool goes_singly(const Widener *w, const Region *region)
 {
     bool selects = false;
+    int products = 0;
     REGION_EACH (op, region) {
         if (!op_has(op, PURE) && op->code != OP_LOAD && op->code != OP_GET)
             return false;
         selects |= op->code == OP_SELECT;
+        products += op->code == OP_FMA;
     }
-    return selects && w->patch_width;
+    return (selects || products > region->yields.count) && w->patch_width;
 }
 
 void widen_ops(Widener *w, const Region *region)

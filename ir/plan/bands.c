@@ -10,7 +10,7 @@
 #include "ir/transform/normalise.h"
 
 enum {
-    KILOBYTES_FOR_A_THREAD = 1024, /* of the temporaries' rows in one band */
+    KILOBYTES_FOR_A_THREAD = 2048, /* of the temporaries' rows in one band */
     FEWEST_BANDS = 4,              /* fewer, and all of the temporaries stay in a cache anyway */
     FEWEST_ROWS = 32,              /* a launch works in patches of rows, which share their loads */
     ROW_MULTIPLE = 8,

@@ -54,7 +54,7 @@ int main(int count, char **words) {
 }""",
         )
         self.skc("build", "box.sk", env=harness.QUICK_CC)
-        for rows, bands in [(512, 1), (2048, 8), (4096, 16)]:
+        for rows, bands in [(512, 1), (2048, 4), (4096, 8)]:
             ran = self.command("./box", rows, backend="cpu", env={"SK_PROFILE": 1, "SK_THREADS": 1})
             scans = re.findall(r"_prefixes_scan\w* +\S+ +(\d+)", ran.stderr)
             self.assertEqual(scans, [str(bands)])

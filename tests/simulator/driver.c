@@ -1,5 +1,4 @@
-/* The driver's functions. All work is done before the call returns. SIMULATED_UNITS sets the number
- * of multiprocessors, which schedules ask for. */
+/* The driver's functions. All work is done before the call returns. */
 #include "runtime/cuda_api.h"
 #include "simulator.h"
 
@@ -29,12 +28,10 @@ static void *checked(CUdeviceptr address, size_t size)
 
 static int attribute_of(CUdevice_attribute attribute)
 {
-    const char *units = getenv("SIMULATED_UNITS");
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return 9;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return 0;
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-        return units ? (int)strtol(units, NULL, 10) : 132;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 132;
     default: return 2048;
     }
 }
