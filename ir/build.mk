@@ -5,9 +5,11 @@ SORT_KERNELS := $(BUILD)/generated/sort_kernels.c
 $(SORT_GENERATOR): $(BUILD)/objects/tools/generate_sort.o $(BUILD)/libskc.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lm -o $@
 
+# An installation holds their device code three times, so that loses its indentation.
 $(SORT_KERNELS).new: $(SORT_GENERATOR)
 	@mkdir -p $(@D)
 	$< >$@
+	@sed -i -E 's/^( *") {4,}/\1/' $@
 
 $(SORT_KERNELS): $(SORT_KERNELS).new
 	@cmp -s $< $@ || cp $< $@
