@@ -235,10 +235,36 @@ static uint64_t result_of(const Instruction *in, const uint64_t *x)
     }
 }
 
+/* The commonest instructions, without a choice for each lane. Returns whether it is one. */
+static bool compute_quickly(Register *r, const Instruction *in)
+{
+    uint64_t *to = r[in->operands[0]];
+    const uint64_t *x = r[in->operands[1]], *y = r[in->operands[2]], *z = r[in->operands[3]];
+#define IN_ALL_LANES(result)                                                                       \
+    for (int i = 0; i < LANES; i++)                                                                \
+        to[i] = (result);                                                                          \
+    return true
+    if (in->mnemonic == DO_selp) {
+        IN_ALL_LANES(z[i] & 1 ? x[i] : y[i]);
+    }
+    if ((in->mnemonic == DO_mov && in->count == 2) || in->mnemonic == DO_cvta) {
+        IN_ALL_LANES(x[i]);
+    }
+    switch (in->types[0].kind == 'f' || has(in, WITH_hi) ? DO_ret : in->mnemonic) {
+    case DO_add: IN_ALL_LANES(x[i] + y[i]);
+    case DO_sub: IN_ALL_LANES(x[i] - y[i]);
+    case DO_and: IN_ALL_LANES(x[i] & y[i]);
+    case DO_mad: IN_ALL_LANES(widened(x[i], in->types[0]) * widened(y[i], in->types[0]) + z[i]);
+    default: return false;
+    }
+}
+
 void compute(Warp *warp, const Instruction *in, uint32_t mask)
 {
     Register *r = warp->registers;
     const int *at = in->operands;
+    if (mask == UINT32_MAX && compute_quickly(r, in))
+        return;
     EACH_LANE(lane, mask)
     {
         uint64_t x[] = {r[at[1]][lane], r[at[2]][lane], r[at[3]][lane], r[at[4]][lane]};

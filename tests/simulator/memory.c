@@ -112,6 +112,14 @@ void access_memory(Warp *warp, const Instruction *in, uint32_t mask)
 {
     size_t size = in->types[0].bits / 8;
     int count = in->mnemonic == DO_atom ? 1 : in->count - 1;
+    if (mask == UINT32_MAX && in->mnemonic == DO_ld && has(in, WITH_param) &&
+        variable_at(warp, warp->registers[in->operands[1]][0])->is_uniform) {
+        uint64_t *values = warp->registers[in->operands[0]];
+        memcpy(values, locate(warp, in, 0, size), size);
+        for (int lane = 1; lane < LANES; lane++)
+            values[lane] = values[0];
+        return;
+    }
     EACH_LANE(lane, mask)
     {
         if (in->mnemonic == DO_mov) {
