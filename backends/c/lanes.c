@@ -102,7 +102,8 @@ static const char *lane_expression(Printer *p, const Op *op)
     case OP_EXTRACT:
         if (!operand->lanes)
             return text;
-        return arena_format(p->arena, "%s[%s]", grouped(p, text), spelling(p, op->operands[1]));
+        return arena_format(p->arena, *text == '(' ? "(%s)[%s]" : "%s[%s]", grouped(p, text),
+                            spelling(p, op->operands[1]));
     default: internal_error("%s reached a kernel's C code", OPCODES[op->code].text);
     }
 }

@@ -17,12 +17,6 @@ static bool is_in_own_row(const Op *access)
     return position_axis(row) == 1 && role != ROLE_MEMORY && role != ROLE_SCATTER;
 }
 
-static Value *is_one_or(Builder *b, Value *extent, Value *height)
-{
-    Value *is_one = ir_with(b, OP_EQ, extent, 1);
-    return ir_or(b, is_one, ir_eq(b, extent, height));
-}
-
 Value *has_even_rows(Builder *b, const Op *operation)
 {
     Value *holds = ir_bool(b, true), *height = operation->operands[1];
@@ -30,9 +24,12 @@ Value *has_even_rows(Builder *b, const Op *operation)
         REGION_WALK (op, operation->regions[i]) {
             if (!is_access(op) || !is_in_own_row(op))
                 continue;
-            also(b, &holds, is_one_or(b, ir_extent(b, op->operands[ACCESS_STREAM], 1), height));
+            Value *extent = ir_extent(b, op->operands[ACCESS_STREAM], 1);
+            Value *is_whole = ir_eq(b, extent, height);
             for (Value *row = op->operands[ACCESS_Y]; row->op; row = row->op->operands[0])
-                also(b, &holds, is_one_or(b, row->op->operands[2], height));
+                for (int k = 1; k <= 2; k++)
+                    also(b, &is_whole, ir_eq(b, row->op->operands[k], height));
+            also(b, &holds, ir_or(b, is_whole, ir_with(b, OP_EQ, extent, 1)));
         }
     }
     return holds;
@@ -142,14 +139,17 @@ static Value *own_rows(Builder *b, Restriction *s, Value *stream)
     return view;
 }
 
-static Value *own_subscript(Builder *b, const Restriction *s, const Value *old, Value *extent)
+/* Fusion may have left stretches between extents that are neither the stream's nor the map's. */
+static Value *own_subscript(Builder *b, const Restriction *s, const Value *old, Value *stream,
+                            Value *view)
 {
-    if (!old->op)
+    const Op *op = old->op;
+    if (!op)
         return s->own_row;
-    Value *outer = in_band(b, s, old->op->operands[2]);
-    Value *position = own_subscript(b, s, old->op->operands[0], outer);
-    return ir_ternary(b, old->op->code, position, extent,
-                      old->op->operands[0]->op ? outer : s->band.count);
+    Value *position = own_subscript(b, s, op->operands[0], stream, view);
+    Value *input = op->operands[1] == ir_extent(b, stream, 1) ? ir_extent(b, view, 1)
+                                                              : in_band(b, s, op->operands[1]);
+    return ir_ternary(b, op->code, position, input, in_band(b, s, op->operands[2]));
 }
 
 /* A window ends where the band's loads do, so a clamp to it does just what the clamp to the whole
@@ -175,8 +175,9 @@ static bool redirect_access(Rewriter *r, Op *op)
     Place place = rewritten_place(r, op);
     const Window *window = map_get(s->windows, place.stream);
     if (s->height && is_in_own_row(op)) {
-        place.stream = own_rows(b, s, place.stream);
-        place.at[1] = own_subscript(b, s, op->operands[ACCESS_Y], ir_extent(b, place.stream, 1));
+        Value *view = own_rows(b, s, place.stream);
+        place.at[1] = own_subscript(b, s, op->operands[ACCESS_Y], place.stream, view);
+        place.stream = view;
     } else if (window) {
         place.at[1] = row_in_window(b, window, place.stream, place.at[1]);
         place.stream = window->stream;

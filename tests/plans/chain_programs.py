@@ -3,7 +3,13 @@
 import random
 
 RULES = ["clamp", "clamp", "zero", "mirror", "wrap"]
-TYPES = {"float": "SK_FLOAT", "int": "SK_INT", "uchar": "SK_UCHAR", "float2": "SK_FLOAT2"}
+TYPES = {
+    "float": "SK_FLOAT",
+    "int": "SK_INT",
+    "uchar": "SK_UCHAR",
+    "short": "SK_SHORT",
+    "float2": "SK_FLOAT2",
+}
 LAYERS = 3
 PREAMBLE = '#include "cases.h"\n'
 
@@ -120,6 +126,18 @@ class Chain:
         kernel = self.kernel(f"T a<>, {self.gather()}, out T o<>", "o = a - g[y + 1][x - 1];")
         self.call(kernel, first, second, shape=shape)
 
+    def cropped(self):
+        """A resized or repeated input, fused into a reader of only the top of the result."""
+        size = f"extent({self.last()})"
+        shape = self.streams[-1][1]
+        enlarge = self.kernel("T a<> : resize, out T o<>", "o = a + 1;")
+        self.call(enlarge, self.last(), shape=f"{size}.y * (1 + r % 2), {size}.x")
+        rows = self.random.choice([f"{size}.y", f"r > 1 ? {size}.y : 1"])
+        top = f"{self.last()}.domain(int2(0, 0), int2({size}.x, {rows}))"
+        kernel = self.kernel(f"T a<>, {self.gather()}, out T o<>", f"o = a + {self.taps()};")
+        self.call(kernel, top, self.streams[-2][0], shape=shape)
+        self.window()
+
     def scan(self):
         update = self.random.choice(["s += v;", "s += v;", "s = max(s, v);", "s = s * 0.5 + v;"])
         update = update if self.type.startswith("float") else "s += v;"
@@ -144,7 +162,7 @@ class Chain:
 
     def text(self):
         others = [self.by_hand, self.window, self.window, self.join, self.rescale, self.volume]
-        others += [self.scan, self.walk, self.turns, self.viewed, self.box, self.box]
+        others += [self.scan, self.walk, self.turns, self.viewed, self.cropped, self.box, self.box]
         share = self.random.choice([0.1, 0.5, 0.9])
         for _ in range(self.random.randint(2, 5)):
             (self.random.choice(others) if self.random.random() < share else self.stencil)()
