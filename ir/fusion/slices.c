@@ -14,6 +14,7 @@ typedef struct {
     Span span;
     Map is_inside; /* the ops of the span's region that it includes */
     Values read, written, renamed;
+    Values sized; /* the streams known to have the slots' element size */
     int size, maps;
     bool is_valid;
 } Search;
@@ -164,6 +165,7 @@ static void check_access(Search *s, const Op *map, const Op *op)
         }
         s->is_valid &= op->code != OP_ATOMIC && access->type == span->type &&
                        access->element_size == span->element_size;
+        add(s, &s->sized, stream);
     } else if (!contains_value(span->written, stream)) {
         return;
     }
@@ -173,6 +175,45 @@ static void check_access(Search *s, const Op *map, const Op *op)
         if (!may_be_single && !may_be_own_place(subscript, axis))
             span->axes = axis + 1;
     }
+}
+
+static void share_size(Search *s, Value *x, Value *y)
+{
+    if (contains_value(s->sized, named(s, x)) || contains_value(s->sized, named(s, y)))
+        add_all(s, &s->sized, (Value *[]){x, y}, 2);
+}
+
+/* A copy, a swap or a choice is between streams of one type. */
+static void spread_sizes(Search *s, const Op *op)
+{
+    if (op->code == OP_COPY)
+        share_size(s, op->operands[0], op->operands[1]);
+    for (int i = 1; i <= 2 && op->code == OP_SELECT; i++)
+        share_size(s, op->results[0], op->operands[i]);
+    for (int i = 0; i < op->result_count && is_loop(op); i++) {
+        share_size(s, op->results[i], op->operands[i + (op->code == OP_FOR)]);
+        share_size(s, op->results[i], loop_carried(op, i));
+    }
+    for (int k = 0; k < op->region_count && op->code != OP_MAP; k++) {
+        for (int i = 0; i < op->result_count; i++)
+            share_size(s, op->results[i], op->regions[k]->yields.items[i]);
+        REGION_EACH (inner, op->regions[k])
+            spread_sizes(s, inner);
+    }
+}
+
+/* A stream that is only copied or swapped may hold anything. */
+static void check_sizes(Search *s)
+{
+    for (int known = 0; known < s->sized.count;) {
+        known = s->sized.count;
+        for (const Op *op = s->span.first; op != s->span.last->next; op = op->next)
+            spread_sizes(s, op);
+    }
+    LIST_EACH (stream, s->renamed)
+        s->is_valid &= contains_value(s->sized, *stream);
+    LIST_EACH (slot, s->span.slots)
+        s->is_valid &= contains_value(s->sized, slot->stream);
 }
 
 static void check_op(Search *s, const Op *op)
@@ -215,6 +256,8 @@ static Search survey_span(Arena *arena, Op *first, Op *loop, Op *last)
     SPAN_EACH(op, span)
     if (s.is_valid && map_get(&s.is_inside, op))
         check_op(&s, op);
+    if (s.is_valid)
+        check_sizes(&s);
     s.is_valid &= span->axes <= 2 && span->element_size && span->element_size <= MAX_ELEMENT_SIZE &&
                   memory_size(span->type) >= 4;
     return s;

@@ -187,7 +187,8 @@ class Frame:
             whole = Node("variable", type, (), name)
             old = Node("swizzle", type._replace(width=len(picks)), (whole,), picks)
             result = old.type.promoted if operator in ("<<", ">>") else common(old.type, value.type)
-            value = Node("binary", result, (old, value), operator)
+            kind = "function" if operator in ("min", "max") else "binary"
+            value = Node(kind, result, (old, value), operator)
         new = np.array(self.variables[name])
         new[:, list(picks)] = a.convert(self.value(value), type.dtype)
         self.variables[name] = np.where(mask[:, None], new, self.variables[name])
