@@ -83,7 +83,7 @@ class Frame:
         if node.type.is_float:
             low = np.floor(value)
             value = a.convert(low.astype("f8") + (value.astype("f8") - low > 0.5), np.dtype("i4"))
-        return value.astype("i8")
+        return value if value.dtype == np.uint64 else value.astype("i8")
 
     def read(self, gather, subscripts):
         data = self.streams[gather.name]
