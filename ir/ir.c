@@ -106,6 +106,13 @@ bool is_in_loop(const Op *op)
     return false;
 }
 
+Value *without_promises(Value *value)
+{
+    while (defined_by(value, OP_ASSUME))
+        value = value->op->operands[0];
+    return value;
+}
+
 bool is_call(const Op *op)
 {
     return op->code == OP_APPLY || op->code == OP_CALL;
@@ -129,6 +136,13 @@ bool region_contains(const Region *outer, const Region *inner)
     while (inner && inner->depth > outer->depth)
         inner = inner->owner->parent;
     return inner == outer;
+}
+
+const Op *ancestor_in(const Region *region, const Op *op)
+{
+    while (op && op->parent != region)
+        op = op->parent->owner;
+    return op;
 }
 
 bool is_defined_in(const Value *value, const Region *region)

@@ -323,8 +323,10 @@ bool is_in_loop(const Op *op);            /* within its stream operation, if it 
 bool is_call(const Op *op);               /* APPLY, CALL */
 bool is_table_use(const Op *op);          /* a constant table, or a read of one */
 const Op *enclosing_launch(const Op *op); /* NULL in host code */
+Value *without_promises(Value *value);    /* what is under any ASSUMEs */
 bool region_contains(const Region *outer, const Region *inner); /* or is it */
 bool is_defined_in(const Value *value, const Region *region);   /* at any depth */
+const Op *ancestor_in(const Region *region, const Op *op);      /* is or holds `op`; or NULL */
 int region_size(const Region *region); /* ops at any depth; a call is several */
 int op_cost(const Op *op); /* the ops that it takes to run, without its regions: 1 but for a call */
 

@@ -75,8 +75,7 @@ static void assign_carried(Printer *p, const Region *body, int first)
     for (int i = 0; i < body->yields.count; i++) {
         const Value *yield = body->yields.items[i], *carried = body->arguments.items[first + i];
         next[i] = lane_spelling(p, yield, carried->lanes);
-        while (defined_by(yield, OP_ASSUME))
-            yield = yield->op->operands[0];
+        yield = without_promises(body->yields.items[i]);
         if (yield != carried && !yield->op && yield->region == body) {
             const char *copy = fresh_name(p, yield->name);
             line(p, "%s %s = %s;", type_of(p, carried), copy, next[i]);

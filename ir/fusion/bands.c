@@ -91,9 +91,7 @@ static bool reads_nearby_rows(const BandMember *reader, const Value *stream, boo
 
 static bool is_within(const Op *op, const BandMember *member)
 {
-    while (op && op != member->op)
-        op = op->parent->owner;
-    return op != NULL;
+    return ancestor_in(member->op->parent, op) == member->op;
 }
 
 /* Whether `writer` makes the stream only for the members after it, up to `end`. */

@@ -38,14 +38,6 @@ static bool overwrites(Arena *arena, const Op *op, const Value *stream)
     return op->code == OP_MAP && contains_value(overwritten_streams(arena, op), stream);
 }
 
-/* The op of `region` that is or holds `op`, or NULL. */
-static const Op *ancestor_in(const Region *region, const Op *op)
-{
-    while (op && op->parent != region)
-        op = op->parent->owner;
-    return op;
-}
-
 /* Whether nothing outside `region`, and no later turn of it, reads what it leaves in `stream`. */
 static bool dies_with_region(Arena *arena, const Region *region, Value *stream, const Uses *uses)
 {

@@ -39,10 +39,9 @@ static bool has_same_extents(const Pair *pair)
 }
 
 /* As a pyramid's extents are, which seldom equal those that they come from. */
-static bool is_quotient(const Value *extent)
+static bool is_quotient(Value *extent)
 {
-    while (defined_by(extent, OP_ASSUME))
-        extent = extent->op->operands[0];
+    extent = without_promises(extent);
     return defined_by(extent, OP_DIV) || defined_by(extent, OP_UDIV) ||
            defined_by(extent, OP_SHR) || defined_by(extent, OP_USHR);
 }

@@ -3,13 +3,6 @@
 #include "ir/folds/grid.h"
 #include "ir/fusion/fusion.h"
 
-static Value *without_promises(Value *value)
-{
-    while (defined_by(value, OP_ASSUME))
-        value = value->op->operands[0];
-    return value;
-}
-
 /* Of a temporary or a reshape; of a domain, where it ends. */
 static Value *end_of(const Value *stream, int axis)
 {
