@@ -29,7 +29,7 @@ enum {
 typedef struct {
     const Op *access;
     bool is_along_turns; /* in memory */
-    Value *tile;
+    int tile;
 } Staged;
 
 typedef struct {
@@ -111,7 +111,7 @@ static Walk find_staged(Walker *w, const Variance *variance, const Op *loop)
             continue;
         bool is_along_turns = !(movement_of(variance, op).along & VARIES_X);
         w->crosses_rows |= is_along_turns;
-        LIST_PUSH(w->b->arena, walk.staged, (Staged){op, is_along_turns, NULL});
+        LIST_PUSH(w->b->arena, walk.staged, (Staged){op, is_along_turns, 0});
     }
     return walk;
 }
@@ -133,7 +133,7 @@ static bool share_tiles(Walker *w, Array *tiles, int *count)
                 bytes += PITCH * type_size(staged_type(staged));
             }
             is_taken[i] = true;
-            staged->tile = w->tiles.count ? w->tiles.items[i] : NULL;
+            staged->tile = i;
         }
     }
     for (w->depth = DEEPEST; w->depth > WARP_SIZE && w->depth * bytes > TILE_BYTES;)
@@ -181,7 +181,7 @@ static void fetch_stage(const Walker *w, Value *start)
             values[i] = (staged->access->code == OP_LOAD ? ir_load : ir_read)(b, place);
         }
         for (int i = 0; i < shares && values[i]; i++)
-            ir_set(b, staged->tile, slots[i], values[i]);
+            ir_set(b, w->tiles.items[staged->tile], slots[i], values[i]);
     }
 }
 
@@ -192,7 +192,7 @@ static void flush_stage(const Walker *w, Value *start)
         for (int i = 0; i < shares; i++) {
             Value *slot;
             Place place = locate_share(w, staged, start, i, &slot);
-            ir_store(w->b, place, ir_get(w->b, staged->tile, slot));
+            ir_store(w->b, place, ir_get(w->b, w->tiles.items[staged->tile], slot));
         }
     }
 }
@@ -204,7 +204,7 @@ static bool use_tile(Rewriter *r, Op *op)
         if (staged->access != op)
             continue;
         if (op->code == OP_STORE)
-            ir_set(r->b, staged->tile, scale_add(r->b, w->step, PITCH, w->lane),
+            ir_set(r->b, w->tiles.items[staged->tile], scale_add(r->b, w->step, PITCH, w->lane),
                    rewritten(r, op->operands[ACCESS_VALUE]));
         else
             replace(r, op->results[0], w->fetched[staged - w->walk->staged.items]);
@@ -227,7 +227,7 @@ static Values run_turns(Rewriter *outer, Walker *w, Value *start, Value *first, 
         slot = ir_with(b, OP_ADD, slot, (int64_t)i * PITCH);
         for (int k = 0; k < w->walk->staged.count; k++)
             if (w->walk->staged.items[k].access->code != OP_STORE)
-                fetched[i][k] = ir_get(b, w->walk->staged.items[k].tile, slot);
+                fetched[i][k] = ir_get(b, w->tiles.items[w->walk->staged.items[k].tile], slot);
     }
     carried.items = loop->regions[0]->arguments.items + 1;
     for (int i = 0; i < batch; i++) {
@@ -341,7 +341,6 @@ int schedule_walks(Variants *variants, const Op *map)
     const Op *op = ir_begin_launch(b, launch, groups, work, overwritten_streams(b->arena, map));
     for (int i = 0; i < tile_count; i++)
         LIST_PUSH(b->arena, w.tiles, shared_array(b, tiles[i].type, w.depth * PITCH));
-    share_tiles(&w, tiles, &(int){0});
     w.thread = launch_thread(op);
     w.lane = ir_with(b, OP_AND, w.thread, WALKERS - 1);
     unflatten_index(b, launch_group(op), grid, w.position);
