@@ -162,13 +162,14 @@ static void count_pushes(const Pyramid *p, const Op *map, Tiling tiling)
     Value *tile = begin_items(b, job, ir_extend(b, p->tiles));
     Total counts = new_total(p->fold);
     pushes.next = counts.variables;
-    Value *length = NULL;
-    const Staged *staged =
-        tiling.has_lanes ? stage_tile(b, pushes.map, tile, false, &length) : NULL;
-    for (int i = 0; staged && i < pushes.next.count; i++)
-        ir_set_variable(b, pushes.next.items[i], count_staged(b, staged[i].made, length));
-    if (!staged)
+    if (tiling.has_lanes) {
+        Value *length;
+        const Staged *staged = stage_tile(b, pushes.map, tile, false, &length);
+        for (int i = 0; i < pushes.next.count; i++)
+            ir_set_variable(b, pushes.next.items[i], count_staged(b, staged[i].made, length));
+    } else {
         run_tile(b, &pushes, tile, tiling.length);
+    }
     record_total(p, ir_i32(b, 0), ir_narrow(b, tile), total_value(p->fold, counts));
     end_items(b);
     release_all(b, copies);
@@ -208,12 +209,14 @@ static Values filter_in_two_passes(Builder *b, const Op *map, Tiling tiling)
     const char *suffix = tiling.has_lanes ? "push_staged" : "push";
     Value *tile = begin_items(b, filter_job(b, map, suffix, targets, pushes.streams), tiles);
     pushes.next = variables_of(b, prefix_of_tile(&p, ir_i32(b, 0), ir_narrow(b, tile)));
-    Value *length = NULL;
-    const Staged *staged = tiling.has_lanes ? stage_tile(b, map, tile, true, &length) : NULL;
-    for (int i = 0; staged && i < sums.count; i++)
-        write_staged(b, &pushes, i, &staged[i], length);
-    if (!staged)
+    if (tiling.has_lanes) {
+        Value *length;
+        const Staged *staged = stage_tile(b, map, tile, true, &length);
+        for (int i = 0; i < sums.count; i++)
+            write_staged(b, &pushes, i, &staged[i], length);
+    } else {
         run_tile(b, &pushes, tile, tiling.length);
+    }
     end_items(b);
     release(b, p.entries);
     return pushes.streams;
