@@ -332,6 +332,41 @@ static void weigh_sweep(Finder *f, Sweep *sweep)
             (type_size(loop->results[i]->type) + 3) / 4;
 }
 
+/* Any of the loads may be behind a computed operand, so it is fetched as suits them all. */
+static Sweep with_frontier(Finder *f, const Sweep *loaded)
+{
+    Sweep sweep = {loaded->outermost, loaded->innermost, loaded->turns, .limits = loaded->limits};
+    Operand own = {.side = COLUMNS, .is_contiguous = true};
+    LIST_EACH (load, loaded->operands) {
+        own.follows_turn |= load->side == COLUMNS && load->follows_turn;
+        own.is_contiguous &= load->side != COLUMNS || load->is_contiguous;
+    }
+    Values frontier = find_frontier(f, &sweep);
+    LIST_EACH (value, frontier) {
+        own.value = *value;
+        LIST_PUSH(f->arena, sweep.operands,
+                  sides_of(&f->nest, *value) && (*value)->op->code != OP_LOAD
+                      ? own
+                      : describe_operand(&f->nest, &sweep, *value));
+    }
+    weigh_sweep(f, &sweep);
+    return sweep;
+}
+
+Nest with_computed_operands(Arena *arena, const Nest *walk, int least_ops)
+{
+    Finder f = {arena, .nest = *walk};
+    f.nest.sweeps.items =
+        arena_copy(arena, walk->sweeps.items, sizeof(Sweep) * (size_t)walk->sweeps.count);
+    LIST_EACH (sweep, f.nest.sweeps) {
+        Sweep other = with_frontier(&f, sweep);
+        if (other.operands.count <= sweep->operands.count + 1 &&
+            other.ops[1 << COLUMNS] + least_ops <= sweep->ops[1 << COLUMNS])
+            *sweep = other;
+    }
+    return f.nest;
+}
+
 static bool has_loads(const Region *region)
 {
     REGION_WALK (op, region)

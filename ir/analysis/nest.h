@@ -66,6 +66,10 @@ typedef struct {
 /* If the nest has one side only, that is `axis`. */
 Nest find_nest(Arena *arena, const Op *map, int axis);
 
+/* A walk's operands are its loads. In this copy they are the last values that need no earlier turn,
+ * wherever that takes at least `least_ops` out of a turn. */
+Nest with_computed_operands(Arena *arena, const Nest *walk, int least_ops);
+
 const Sweep *sweep_of(const Nest *nest, const Op *loop); /* NULL unless it is a sweep's outermost */
 
 /* Bit COLUMNS and bit ROWS, for the sides that `value` varies with. */

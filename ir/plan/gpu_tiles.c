@@ -14,6 +14,7 @@ enum {
     BUSY_WARPS = 6,           /* with fewer on a unit, latency sets the pace */
     SATURATING_THREADS = 512, /* on each unit, for short stages to keep memory busy */
     SHORTEST_LONG_WALK = 128,
+    FEWEST_SPREAD_OPS = 6, /* of a turn, that are better left to the threads that fetch */
 };
 
 typedef struct {
@@ -134,7 +135,7 @@ static Tiles overridden(const Builder *b, Tiles t)
     if (t.height > 1)
         override_size(b, t.name, "height", &t.height, 2, 64);
     else if (t.width == 1)
-        override_size(b, t.name, "threads", &t.threads, WARP_SIZE, 256);
+        override_size(b, t.name, "threads", &t.threads, WARP_SIZE, 1024);
     t.resident_groups = schedule_option(b, "resident", t.resident_groups);
     return t;
 }
@@ -146,6 +147,10 @@ static Candidate *add_candidate(Planner *p, Tiles tiles, const char *when)
     const Nest *nest = specialised_nest(p, tiles.is_wide);
     if (nest->kind != p->nest.kind || (tiles.is_wide && !loads_wide(nest)))
         return NULL;
+    if (tiles.threads > tiles.threads_x) {
+        Nest spread = with_computed_operands(b->arena, nest, FEWEST_SPREAD_OPS);
+        nest = arena_copy(b->arena, &spread, sizeof spread);
+    }
     Candidate c = {fit_tiles(b, nest, overridden(b, tiles)), .when = when};
     if (is_integer_constant(c.fitted.holds, 0))
         return NULL;
@@ -264,6 +269,12 @@ static void add_long_walks(Planner *p, const char *name, const char *odd_name)
     Tiles tiles = {name, WARP_SIZE, 1, .threads = 128, .width = 1, .height = 1, .is_wide = true};
     tiles.threads = p->nest.kind == NEST_COLUMN_WALK ? 256 : 128;
     tiles.depth = affordable(tiles.threads / 2, own, tiles.threads / 2);
+    Nest spread = with_computed_operands(b->arena, &p->nest, FEWEST_SPREAD_OPS);
+    int spread_ops = sweep->ops[1 << COLUMNS] - spread.sweeps.items[0].ops[1 << COLUMNS];
+    if (spread_ops > 0) {
+        tiles.threads = SATURATING_THREADS;
+        tiles.depth = affordable(8, spread_ops, MAX_UNSHARED_OPS / 2) * tiles.threads / WARP_SIZE;
+    }
     tiles.unroll = affordable(16, region_size(sweep->outermost->regions[0]), MAX_UNSHARED_OPS / 2);
     add_candidate(p, tiles, "few long aligned walks");
     tiles.name = odd_name;
