@@ -205,14 +205,19 @@ Parts share_rows(const Reduction *r, const char *suffix, int width, int batch)
     Values shared = tuple_array(f, SPACE_SHARED, GROUP_WARPS);
     Member m = locate_member(&t, group, team_count);
     Values tuple = reduce_stretch(&t, &m);
+    Value *has_stretches = is_above(b, t.warp_bits, 0);
+    ir_begin_if(b, has_stretches);
     ir_begin_if(b, ir_with(b, OP_EQ, group.lane, 0));
     set_tuple(f, shared, group.warp, tuple);
     ir_end(b, NO_VALUES);
     group_barrier(b);
+    ir_end(b, NO_VALUES);
 
     Value *leads = ir_with(b, OP_EQ, ir_or(b, m.rank, m.stretch), 0);
     ir_begin_if(b, ir_and(b, leads, is_above(b, m.length, 0)));
-    deliver_part(r, parts, m.target, m.part, combine_stretches(&t, &m, tuple, shared));
+    ir_begin_if(b, has_stretches);
+    ir_next_region(b, combine_stretches(&t, &m, tuple, shared));
+    deliver_part(r, parts, m.target, m.part, results_of(f, ir_end(b, tuple)));
     ir_end(b, NO_VALUES);
     ir_end(b, NO_VALUES);
     return parts;
