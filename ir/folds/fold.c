@@ -187,7 +187,7 @@ static Values inline_on(const Fold *f, const Region *region, Values first, Value
 Values fold_element(const Fold *f, Value *const position[AXES])
 {
     if (f->take)
-        return f->take(f->context, position[0]);
+        return f->take(f->context, position);
     Values at = VALUES(position[0], position[1], position[2], position[3]);
     return inline_on(f, f->element, at, NO_VALUES);
 }

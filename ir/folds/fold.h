@@ -19,8 +19,8 @@ typedef struct {
     bool is_cheap;    /* combining is plain arithmetic, harmless on operands that do not exist */
     bool has_effects; /* the element region does, so it must run exactly once for each element */
     Values identity;  /* a tuple that changes no bit of another, if one is known */
-    /* If set, it stands for the element region, along one row. */
-    Values (*take)(void *context, Value *x);
+    /* If set, it stands for the element region. */
+    Values (*take)(void *context, Value *const position[AXES]);
     void *context;
 } Fold;
 

@@ -167,14 +167,12 @@ Parts sweep_rows(const Reduction *r)
     return parts;
 }
 
-/* The trees of `used` columns of `height`, at the start of an array. It is a stack of rows of
- * `width` subtrees, one row for each set bit of the step. */
-static Values build_column_trees(const Reduction *r, Value *const start[AXES], Value *used,
-                                 Value *height, int width, int batch)
+/* The array is a stack of rows of `width` subtrees, one row for each set bit of the step. */
+Values build_column_trees(const Fold *f, Value *const start[AXES], Value *used, int width,
+                          Value *height, int longest, int batch)
 {
-    const Fold *f = &r->fold;
     Builder *b = f->b;
-    Values stack = tuple_array(f, SPACE_SHARED, width * (log2_of(STEPS / batch) + 1));
+    Values stack = tuple_array(f, SPACE_SHARED, width * (log2_of(longest / batch) + 1));
     Value *steps = divide_up_by(b, height, batch);
     Value *step = loop_index(ir_begin_for(b, steps, NO_VALUES));
     Value *depth = ir_unary(b, OP_POPCOUNT, step), *top = ir_with(b, OP_MUL, depth, width);
@@ -225,7 +223,7 @@ Parts sweep_columns(const Reduction *r, int batch)
     Value *skipped = ir_with(b, OP_MUL, part, STEPS);
     source_position(r, target, (Value *[]){zero, skipped, zero, zero}, 1, start);
     Value *height = ir_with(b, OP_MIN, ir_sub(b, r->block[1], skipped), STEPS);
-    Values totals = build_column_trees(r, start, used, height, width, batch);
+    Values totals = build_column_trees(f, start, used, width, height, STEPS, batch);
 
     Value *lane = loop_index(ir_begin_for(b, used, NO_VALUES));
     target[0] = as_subscript(b, ir_add(b, target[0], lane), 1);

@@ -59,4 +59,9 @@ Values reduce_in_lanes(const Fold *f, Value *length, int longest);
  */
 Parts sweep_columns(const Reduction *r, int batch);
 
+/* The same within an open launch, for `used` of at most `width` columns, whose totals it leaves at
+ * the start of an array. `longest` is a power of two. */
+Values build_column_trees(const Fold *f, Value *const start[AXES], Value *used, int width,
+                          Value *height, int longest, int batch);
+
 #endif

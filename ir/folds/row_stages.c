@@ -5,7 +5,7 @@ typedef struct {
     Builder *b;
     Stages stages;
     int *words;         /* for each stage, of the values that are kept past its end */
-    Map home, last_use; /* each value that varies along x, to the numbers of stages */
+    Map home, last_use; /* each value that varies along the row, to the numbers of stages */
 } Cutter;
 
 static int *new_int(Builder *b, int number)
@@ -18,7 +18,7 @@ static int words_of(const Value *value)
     return type_size(value->type) == 8 ? 2 : 1;
 }
 
-/* Returns whether any of the values varies along x. */
+/* Returns whether any of the values varies along the row. */
 static bool note_uses(Cutter *c, Value *const *values, int count)
 {
     bool any_varies = false;
@@ -58,11 +58,12 @@ static void note_results(Cutter *c, const Op *op)
     }
 }
 
-Stages cut_into_stages(Builder *b, const Op *map, Op *const *folds)
+Stages cut_into_stages(Builder *b, const Op *map, int along, Op *const *folds)
 {
     const Region *body = map->regions[0];
-    Cutter c = {b, {.map = map}, .words = NEW_ARRAY(b->arena, int, region_size(body) + 1)};
-    map_set(b->arena, &c.home, body->arguments.items[0], new_int(b, 0));
+    Cutter c = {
+        b, {.map = map, .along = along}, .words = NEW_ARRAY(b->arena, int, region_size(body) + 1)};
+    map_set(b->arena, &c.home, body->arguments.items[along], new_int(b, 0));
     LIST_PUSH(b->arena, c.stages.stages, (Stage){0});
     int loaded_words = 0;
     REGION_EACH (op, body) {
@@ -95,6 +96,13 @@ Stages cut_into_stages(Builder *b, const Op *map, Op *const *folds)
     for (int i = 0; i < c.stages.stages.count; i++)
         c.stages.kept_words = c.words[i] > c.stages.kept_words ? c.words[i] : c.stages.kept_words;
     return c.stages;
+}
+
+Value *count_rows(Builder *b, const Stages *stages, Value *extents[AXES])
+{
+    for (int axis = 0; axis < AXES; axis++)
+        extents[axis] = axis == stages->along ? ir_i32(b, 1) : stages->map->operands[axis];
+    return product_of(b, extents, AXES);
 }
 
 Job row_job(Builder *b, const Stages *stages, const char *suffix, int targets)

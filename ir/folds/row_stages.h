@@ -18,13 +18,17 @@ typedef struct {
 
 typedef struct {
     const Op *map;
+    int along; /* the axis of a row; only one along x has scans */
     LIST(Stage) stages;
     int element_ops;
     int kept_words; /* the most that an element holds at once, from memory or between stages */
 } Stages;
 
 /* `map` is a specialised draft. */
-Stages cut_into_stages(Builder *b, const Op *map, Op *const *folds);
+Stages cut_into_stages(Builder *b, const Op *map, int along, Op *const *folds);
+
+/* An i64. `extents` become the map's, with 1 for the axis of a row. */
+Value *count_rows(Builder *b, const Stages *stages, Value *extents[AXES]);
 
 Job row_job(Builder *b, const Stages *stages, const char *suffix, int targets);
 
@@ -46,8 +50,24 @@ typedef struct {
 /* GPU: a team of up to a group holds each row in registers. */
 void hold_rows(Builder *b, const Stages *stages, Holding holding);
 
+typedef struct {
+    const char *name;
+    int threads, each; /* in a group; elements to a thread */
+    int least_width;   /* in columns, which limits their length */
+    int resident_groups;
+} Strip;
+
+int strip_shared_bytes(const Stages *stages, Strip strip);
+
+/* GPU, along any axis but x: a group holds a strip in registers. Returns whether it ran. */
+Value *hold_columns(Builder *b, const Stages *stages, Strip strip);
+
 /* CPU: a thread takes each row of at most `longest` elements, and keeps it in its scratch memory.
  */
 void buffer_rows(Builder *b, const Stages *stages, int longest);
+
+/* CPU, along any axis but x: the same for strips of as many columns as fit in `capacity` elements.
+ */
+void buffer_columns(Builder *b, const Stages *stages, int longest, int capacity);
 
 #endif

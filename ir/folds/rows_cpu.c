@@ -49,9 +49,10 @@ static Value *keep(Row *row, Value *value)
 }
 
 /* Runs the stage for one element, and gives its terms. */
-static Values run_element(void *context, Value *x)
+static Values run_element(void *context, Value *const position[AXES])
 {
     const Row *row = context;
+    Value *x = position[0];
     const Stage *stage = row->stage;
     Builder *b = row->own.b;
     Rewriter r = {.b = b, .outer = &row->own};
@@ -80,7 +81,7 @@ static void run_elements(Row *row, Value *length)
     Op *loop = ir_begin_for(b, length, NO_VALUES);
     mark_long_and_independent(loop);
     Value *x = as_subscript(b, loop_index(loop), 1);
-    Values terms = run_element(row, x);
+    Values terms = run_element(row, (Value *[AXES]){x});
     if (terms.count)
         set_tuple(&row->stage->fold, row->scanned, x, terms);
     ir_end(b, NO_VALUES);

@@ -14,9 +14,9 @@ enum {
 };
 
 /* Whether region `index` of a member runs once for each row, rather than for each element. */
-static bool is_for_rows(const Op *member, int index)
+static bool is_for_rows(const Op *member, int index, int along)
 {
-    return member->code == OP_REDUCE ? index == 2 : member->operands[0]->facts.high <= 1;
+    return member->code == OP_REDUCE ? index == 2 : member->operands[along]->facts.high <= 1;
 }
 
 static int index_of(const Op *member, const Op *inner)
@@ -37,18 +37,25 @@ static bool is_plain_access(const Op *access)
     return is_plain;
 }
 
-static bool works_on_rows(const Op *op)
+/* Where the source's rank is open, the first choice is for a target of the same rank. */
+static const Value *likely_target(const Op *reduction, int axis)
+{
+    const Value *extent = reduction->operands[AXES + axis];
+    return defined_by(extent, OP_SELECT) ? extent->op->operands[1] : extent;
+}
+
+static bool works_on_rows(const Op *op, int along)
 {
     if (op->code != OP_REDUCE)
-        return op->code == OP_SCAN || (op->code == OP_MAP && !op->result_count);
+        return op->code == OP_SCAN ? along == 0 : op->code == OP_MAP && !op->result_count;
     bool has_rows = false;
-    for (int axis = 1; axis < AXES; axis++) {
+    for (int axis = 0; axis < AXES; axis++) {
         const Value *source = op->operands[axis], *target = op->operands[AXES + axis];
-        if (source->facts.low > target->facts.high)
+        if (axis != along && source->facts.low > target->facts.high)
             return false;
         has_rows |= target->facts.high > 1;
     }
-    return has_rows && op->operands[AXES]->facts.high <= 1;
+    return has_rows && (along ? likely_target(op, along) : op->operands[AXES])->facts.high <= 1;
 }
 
 static bool is_straight(const Op *member, const Op *op, int index)
@@ -60,9 +67,9 @@ static bool is_straight(const Op *member, const Op *op, int index)
            is_table_use(op);
 }
 
-static bool suits_chain(Arena *arena, const Op *member)
+static bool suits_chain(Arena *arena, const Op *member, int along)
 {
-    if (!works_on_rows(member) || member->as.operation.is_minor ||
+    if (!works_on_rows(member, along) || member->as.operation.is_minor ||
         region_size(member->regions[0]) > MAX_OPS ||
         member->regions[0]->yields.count > MAX_FOLDED_SCALARS)
         return false;
@@ -88,9 +95,11 @@ typedef struct {
 
 typedef struct {
     Arena *arena;
+    int along;
     LIST(Written) written;
     Values streams, loaded; /* the second from memory */
     int size, folds, passes;
+    bool has_consumer; /* elements use what their row has once */
 } Search;
 
 static const Written *find_written(const Search *s, const Op *access, bool at_its_offset)
@@ -107,7 +116,7 @@ static const Written *find_written(const Search *s, const Op *access, bool at_it
 static bool can_follow(const Search *s, const Op *member, const Op *access)
 {
     Value *stream = access->operands[ACCESS_STREAM];
-    bool for_rows = is_for_rows(member, index_of(member, access));
+    bool for_rows = is_for_rows(member, index_of(member, access), s->along);
     LIST_EACH (other, s->streams)
         if (*other != stream && stream_root(*other) == stream_root(stream))
             return false;
@@ -122,11 +131,13 @@ static bool can_follow(const Search *s, const Op *member, const Op *access)
 
 static bool can_join(const Search *s, const Op *first, const Op *member)
 {
-    if (!suits_chain(s->arena, member))
+    if (!suits_chain(s->arena, member, s->along))
         return false;
-    for (int axis = is_for_rows(member, 0); axis < AXES; axis++)
-        if (member->operands[axis]->facts.high < first->operands[axis]->facts.low ||
-            first->operands[axis]->facts.high < member->operands[axis]->facts.low)
+    int free_axis = is_for_rows(member, 0, s->along) ? s->along : NO_AXIS;
+    for (int axis = 0; axis < AXES; axis++)
+        if (axis != free_axis &&
+            (member->operands[axis]->facts.high < first->operands[axis]->facts.low ||
+             first->operands[axis]->facts.high < member->operands[axis]->facts.low))
             return false;
     bool shares = member == first;
     int size = s->size;
@@ -145,7 +156,7 @@ static bool can_join(const Search *s, const Op *first, const Op *member)
 static void join(Search *s, const Op *member)
 {
     s->folds += member->code != OP_MAP;
-    s->passes += !is_for_rows(member, 0);
+    s->passes += !is_for_rows(member, 0, s->along);
     Search before = *s;
     for (int i = 0; i < member->region_count; i++) {
         s->size += region_size(member->regions[i]);
@@ -154,10 +165,14 @@ static void join(Search *s, const Op *member)
                 continue;
             if (!contains_value(s->streams, op->operands[ACCESS_STREAM]))
                 LIST_PUSH(s->arena, s->streams, op->operands[ACCESS_STREAM]);
+            bool for_rows = is_for_rows(member, i, s->along);
+            const Written *earlier = find_written(&before, op, true);
             if (op->code == OP_STORE)
-                LIST_PUSH(s->arena, s->written, (Written){op, is_for_rows(member, i)});
-            else if (!find_written(&before, op, true))
+                LIST_PUSH(s->arena, s->written, (Written){op, for_rows});
+            else if (!earlier)
                 LIST_PUSH(s->arena, s->loaded, op->operands[ACCESS_STREAM]);
+            else
+                s->has_consumer |= earlier->is_for_rows && !for_rows;
         }
     }
 }
@@ -171,21 +186,50 @@ static bool is_in_member(const RowChain *chain, const Op *op)
     return false;
 }
 
+/* The fastest axis that a reduction leaves 1 of. Past y, an extent of 1 more often means a lower
+ * rank, so the faster axes must visibly be kept. */
+static int reduced_axis(const Op *reduction)
+{
+    bool keeps_faster = true;
+    for (int axis = 0; axis < AXES && (axis < 2 || keeps_faster); axis++) {
+        if (likely_target(reduction, axis)->facts.high <= 1)
+            return axis;
+        keeps_faster &= reduction->operands[axis] == likely_target(reduction, axis);
+    }
+    return NO_AXIS;
+}
+
+/* That of the first reduction or scan that could be a member. */
+static int axis_of_chain(const Op *op)
+{
+    for (int members = 0; op && members < MAX_MEMBERS; op = op->next) {
+        if (op->code == OP_RELEASE || describes_streams(op))
+            continue;
+        if (op->code != OP_MAP)
+            return op->code == OP_SCAN ? 0 : op->code == OP_REDUCE ? reduced_axis(op) : NO_AXIS;
+        members++;
+    }
+    return NO_AXIS;
+}
+
 RowChain find_row_chain(Arena *arena, const Map *uses, Op *first)
 {
-    RowChain chain = {0};
-    Search s = {.arena = arena};
-    if (!is_stream_operation(first) || first->operands[0]->facts.high <= 1)
+    RowChain chain = {.along = is_stream_operation(first) ? axis_of_chain(first) : NO_AXIS};
+    Search s = {arena, .along = chain.along};
+    if (chain.along == NO_AXIS || first->operands[chain.along]->facts.high <= 1)
         return chain;
     for (Op *op = first; op && chain.members.count < MAX_MEMBERS; op = op->next) {
         if (op->code == OP_RELEASE || describes_streams(op))
             continue;
         if (!is_stream_operation(op) || !can_join(&s, first, op))
             break;
+        /* Rows fit the chip more often than columns do, so their chains come first. */
+        if (chain.along && axis_of_chain(op) == 0 && find_row_chain(arena, uses, op).members.count)
+            break;
         join(&s, op);
         LIST_PUSH(arena, chain.members, op);
     }
-    if (!s.folds || s.passes < 2)
+    if (!s.folds || s.passes < 2 || (chain.along && !s.has_consumer))
         return (RowChain){0};
     LIST_EACH (stream, s.streams) {
         const Uses *own = map_get(uses, *stream);
@@ -212,7 +256,13 @@ static void assume_own_place(Merger *m, const Place *place, bool for_rows)
     Placement placement = {m->b, m->position, m->extents};
     for (int axis = 0; axis < AXES; axis++)
         also(m->b, &m->holds,
-             test_own_place(&placement, place->at[axis], for_rows && !axis ? NO_AXIS : axis));
+             test_own_place(&placement, place->at[axis],
+                            for_rows && axis == m->chain->along ? NO_AXIS : axis));
+}
+
+static Value *own_subscript(const Merger *m, int axis)
+{
+    return m->is_for_rows && axis == m->chain->along ? ir_i32(m->b, 0) : m->position[axis];
 }
 
 static bool merge_access(Rewriter *r, Op *op)
@@ -236,7 +286,7 @@ static bool merge_access(Rewriter *r, Op *op)
     if (m->is_for_rows)
         LIST_PUSH(b->arena, m->row_streams, stream);
     for (int axis = 0; axis < AXES; axis++)
-        place.at[axis] = m->is_for_rows && axis == 0 ? ir_i32(b, 0) : m->position[axis];
+        place.at[axis] = own_subscript(m, axis);
     if (!contains_value(m->chain->transient, stream))
         ir_store(b, place, rewritten(r, op->operands[ACCESS_VALUE]));
     return true;
@@ -247,9 +297,9 @@ static Values merge_region(Rewriter *host, Merger *m, const Op *member, int inde
     Builder *b = m->b;
     Rewriter r = {.b = b, .hook = merge_access, .context = m, .outer = host};
     Values arguments = {0};
-    m->is_for_rows = is_for_rows(member, index);
+    m->is_for_rows = is_for_rows(member, index, m->chain->along);
     for (int axis = 0; axis < AXES; axis++)
-        LIST_PUSH(b->arena, arguments, m->is_for_rows && !axis ? ir_i32(b, 0) : m->position[axis]);
+        LIST_PUSH(b->arena, arguments, own_subscript(m, axis));
     LIST_EACH (value, tuple)
         LIST_PUSH(b->arena, arguments, *value);
     return inline_region(&r, member->regions[index], arguments.items);
@@ -272,8 +322,9 @@ static Values send_across(Builder *b, Values terms, int number)
 
 static void assume_same_rows(Rewriter *host, Merger *m, const Op *member)
 {
+    int along = m->chain->along;
     for (int i = 0; i < member->operand_count; i++) {
-        bool is_one = i % AXES == 0 && is_for_rows(member, i / AXES * 2);
+        bool is_one = i % AXES == along && is_for_rows(member, i / AXES * 2, along);
         Value *wanted = is_one ? ir_i32(m->b, 1) : m->extents[i % AXES];
         also(m->b, &m->holds, ir_eq(m->b, rewritten(host, member->operands[i]), wanted));
     }
@@ -289,7 +340,7 @@ static void assume_apart(Merger *m, const Op *map, const Op *store, const Op *ot
     bool is_same_view =
         target == stream || (defined_by(target, OP_ARGUMENT) && defined_by(stream, OP_ARGUMENT));
     bool is_in_place = other->as.access.role != ROLE_MEMORY && is_own_element(map, other) &&
-                       store->operands[ACCESS_X] == m->position[0];
+                       store->operands[ACCESS_X + m->chain->along] == m->position[m->chain->along];
     if (is_same_view && (other->code == OP_STORE || is_in_place))
         return;
     Value *overlaps = ir_op(m->b, OP_OVERLAPS, IR_BOOL, VALUES(target, stream), NULL);
@@ -299,7 +350,7 @@ static void assume_apart(Merger *m, const Op *map, const Op *store, const Op *ot
 MergedRows merge_rows(Rewriter *r, const RowChain *chain)
 {
     Builder *b = r->b;
-    MergedRows merged = {0};
+    MergedRows merged = {.along = chain->along};
     const Op *first = chain->members.items[0],
              *last = chain->members.items[chain->members.count - 1];
     LIST_EACH (member, chain->members)
@@ -307,8 +358,8 @@ MergedRows merge_rows(Rewriter *r, const RowChain *chain)
             LIST_PUSH(b->arena, merged.folds, draft_op(r, *member));
     Values extents = rewritten_all(r, first->operands, AXES);
     LIST_EACH (member, chain->members)
-        for (int i = 1; i < (*member)->operand_count; i++)
-            if (i % AXES && is_integer_constant((*member)->operands[i], 1))
+        for (int i = 0; i < (*member)->operand_count; i++)
+            if (i % AXES != chain->along && is_integer_constant((*member)->operands[i], 1))
                 extents.items[i % AXES] = ir_i32(b, 1);
     Merger m = {chain, b, extents.items, .holds = ir_bool(b, true)};
     Attributes as = {0};

@@ -1,5 +1,6 @@
 /* Chains of maps, reductions and scans in which each row needs only its own row of the others. One
- * launch can then take a row through all of them while it is on the chip. */
+ * launch can then take a row through all of them while it is on the chip. A "row" runs along the
+ * axis that the chain reduces, so it may be a column. */
 #ifndef IR_FUSION_ROWS_H
 #define IR_FUSION_ROWS_H
 
@@ -8,6 +9,7 @@
 typedef struct {
     LIST(Op *) members; /* neighbours, but for ops that describe streams or release them */
     Values transient;   /* temporaries that nothing else uses */
+    int along;
 } RowChain;
 
 /* It has no members unless one that is worth having starts at `first`. See find_uses. */
@@ -17,6 +19,7 @@ typedef struct {
     /* The members' code for one element. What a later member would load, it takes from the earlier
      * one; each scalar of a reduction or scan goes through an ACROSS. */
     Op *map;
+    int along;
     Value *holds;     /* the host's test that it is right */
     LIST(Op *) folds; /* a draft for each `number` of an ACROSS */
 } MergedRows;

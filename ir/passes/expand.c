@@ -12,6 +12,7 @@ typedef struct {
     Budget *budget;
     Arena *arena;
     Map uses;
+    Map chains;  /* by their first ops, once sought */
     Map chained; /* a chain's member to the bool that says whether its one launch ran */
     Map moved;   /* the ops between members, which went ahead; and a span's, once planned */
     Map spans;   /* by their first ops, until they are planned */
@@ -35,9 +36,18 @@ static bool try_span(Rewriter *r, Expansion *e, Op *first)
     return true;
 }
 
+static const RowChain *row_chain_from(Expansion *e, Op *first)
+{
+    if (!map_get(&e->chains, first)) {
+        RowChain chain = find_row_chain(e->arena, &e->uses, first);
+        map_set(e->arena, &e->chains, first, arena_copy(e->arena, &chain, sizeof chain));
+    }
+    return map_get(&e->chains, first);
+}
+
 static void try_row_chain(Rewriter *r, Expansion *e, Op *first)
 {
-    RowChain chain = find_row_chain(e->arena, &e->uses, first);
+    RowChain chain = *row_chain_from(e, first);
     if (!chain.members.count)
         return;
     for (Op *op = first; op != chain.members.items[chain.members.count - 1]; op = op->next) {
@@ -56,7 +66,7 @@ static bool keeps_out_of_bands(void *context, Op *op)
 {
     Expansion *e = context;
     return map_get(&e->chained, op) || map_get(&e->spans, op) || !affords_variants(e->budget, op) ||
-           find_row_chain(e->arena, &e->uses, op).members.count;
+           row_chain_from(e, op)->members.count;
 }
 
 static bool try_bands(Rewriter *r, Expansion *e, Op *first)

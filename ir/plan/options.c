@@ -19,7 +19,7 @@ static const char KEYS[] =
 static const char VARIANTS[] =
     "wide narrow gather single batch odd_batch large odd_large medium tall flat small search "
     "odd_search pairs few_pairs rows odd_rows long_rows odd_long_rows held columns odd_columns "
-    "marched matrix small_matrix odd_matrix odd_small_matrix";
+    "short_strip strip tall_strip marched matrix small_matrix odd_matrix odd_small_matrix";
 static const char FIELDS[] = "width height repeats threads threads_x threads_y tile_width "
                              "interleave unroll depth cost";
 

@@ -1,5 +1,5 @@
-/* The variants of a chain of operations on rows. Rows that none of them holds are left to the
- * members' own launches. */
+/* The variants of a chain of operations on rows or columns. Rows that none of them holds are left
+ * to the members' own launches. */
 #include "ir/folds/element.h"
 #include "ir/folds/row_stages.h"
 #include "ir/plan/options.h"
@@ -16,10 +16,14 @@ enum {
     MOST_COPIED_OPS = 2048,
     /* Past this, arithmetic sets the pace: wide accesses gain nothing, and repeating work loses. */
     MOST_LIGHT_OPS = 128,
+    NARROWEST_STRIP = 8, /* columns, which then fill a sector of memory */
+    MOST_STRIP_THREADS = 1024,
+    MOST_SHARED_BYTES = 40 * 1024,
     SHORTEST_CPU_ROW = 32,
     LONGEST_CPU_ROW = 1 << 16,
     LONGEST_LONE_ROW = 1 << 13, /* that a CPU thread takes while others have none */
     CPU_BUFFER_WORDS = 1 << 18,
+    NARROWEST_CPU_STRIP = 512, /* shorter pieces of rows defeat the prefetcher */
     MOST_ROWS = 1 << 30,
 };
 
@@ -30,12 +34,12 @@ typedef struct {
 
 static Prepared prepare(Builder *b, const MergedRows *merged, int width)
 {
-    Assumptions assumptions = {.x_multiple = width};
+    Assumptions assumptions = {.x_multiple = width, .allows_x_repeat = merged->along > 0};
     Specialised special = normalise_and_specialise(b, merged->map, assumptions);
-    Value *length = special.draft->operands[0];
+    Value *length = special.draft->operands[merged->along];
     also(b, &special.holds, ir_with(b, OP_EQ, ir_with(b, OP_AND, length, width - 1), 0));
-    return (Prepared){cut_into_stages(b, special.draft, merged->folds.items), special.holds,
-                      length};
+    return (Prepared){cut_into_stages(b, special.draft, merged->along, merged->folds.items),
+                      special.holds, length};
 }
 
 static void try_teams(Variants *variants, Prepared p, Holding holding)
@@ -52,18 +56,24 @@ static void try_teams(Variants *variants, Prepared p, Holding holding)
     end_variant(variants, ir_bool(b, true));
 }
 
-/* Returns the longest row. */
+static int elements_to_a_thread(const Builder *b, const Stages *stages, int most_words)
+{
+    int each = affordable(MOST_EACH, stages->kept_words, most_words);
+    each = affordable(each, stages->element_ops, MOST_COPIED_OPS);
+    override_size(b, "held", "width", &each, 1, MOST_EACH);
+    return each;
+}
+
+/* This and the others like it return the longest row. */
 static int plan_gpu_rows(Variants *variants, const MergedRows *merged, Prepared any)
 {
     Builder *b = variants->b;
-    int words = any.stages.kept_words, each = affordable(MOST_EACH, words, MOST_KEPT_WORDS);
-    each = affordable(each, any.stages.element_ops, MOST_COPIED_OPS);
-    override_size(b, "held", "width", &each, 1, MOST_EACH);
+    int words = any.stages.kept_words, each = elements_to_a_thread(b, &any.stages, MOST_KEPT_WORDS);
     bool is_light = any.stages.element_ops <= MOST_LIGHT_OPS;
     int width = is_light ? packing_width(merged->map->regions[0]) : 1;
     int few = affordable(each, 1, SHORT_EACH);
     /* A group that computes has no loads in flight, so a unit needs several. */
-    int resident = each * words <= MOST_KEPT_WORDS / 2 ? 3 : 2;
+    int resident = schedule_option(b, "resident", each * words <= MOST_KEPT_WORDS / 2 ? 3 : 2);
     Prepared packed = width > 1 ? prepare(b, merged, width) : any;
     if (width > 1) {
         try_teams(variants, packed,
@@ -90,6 +100,44 @@ static int plan_gpu_rows(Variants *variants, const MergedRows *merged, Prepared 
     return each * GROUP_THREADS;
 }
 
+static int try_strip(Variants *variants, Prepared p, Strip strip, int longest)
+{
+    Builder *b = variants->b;
+    override_size(b, strip.name, "threads", &strip.threads, GROUP_THREADS, MOST_STRIP_THREADS);
+    override_size(b, strip.name, "width", &strip.least_width, 4, GROUP_THREADS);
+    override_size(b, strip.name, "height", &strip.each, 1, 2 * MOST_EACH);
+    strip.resident_groups = schedule_option(b, "resident", strip.resident_groups);
+    int own = strip.threads / strip.least_width * strip.each;
+    int bytes = strip_shared_bytes(&p.stages, strip);
+    if (own <= longest || bytes > MOST_SHARED_BYTES)
+        return longest;
+    also(b, &p.holds, ir_with(b, OP_LE, p.length, own));
+    also(b, &p.holds, is_above(b, p.length, longest));
+    also(b, &p.holds, is_above(b, ir_device(b, DEVICE_MAX_THREADS), strip.threads - 1));
+    also(b, &p.holds, is_above(b, ir_device(b, DEVICE_SHARED_BYTES), bytes - 1));
+    if (!is_integer_constant(p.holds, 0)) {
+        begin_variant(variants, p.holds);
+        end_variant(variants, hold_columns(b, &p.stages, strip));
+    }
+    return own;
+}
+
+/* Longer columns would have to be read again, which is what the members' own launches do. */
+static int plan_gpu_columns(Variants *variants, Prepared p)
+{
+    Builder *b = variants->b;
+    int each = elements_to_a_thread(b, &p.stages, MOST_KEPT_WORDS / 2);
+    Strip strips[] = {
+        {"short_strip", GROUP_THREADS, affordable(each, 1, SHORT_EACH), .least_width = WARP_SIZE},
+        {"strip", GROUP_THREADS, each, NARROWEST_STRIP, 3},
+        {"tall_strip", MOST_STRIP_THREADS, each, NARROWEST_STRIP, 1},
+    };
+    int longest = 0;
+    for (int i = 0; i < COUNT_OF(strips); i++)
+        longest = try_strip(variants, p, strips[i], longest);
+    return longest;
+}
+
 static int plan_cpu_rows(Variants *variants, Prepared p, Value *rows)
 {
     Builder *b = variants->b;
@@ -105,16 +153,31 @@ static int plan_cpu_rows(Variants *variants, Prepared p, Value *rows)
     return longest;
 }
 
+static int plan_cpu_columns(Variants *variants, Prepared p)
+{
+    Builder *b = variants->b;
+    int capacity = affordable(CPU_BUFFER_WORDS, p.stages.kept_words, CPU_BUFFER_WORDS);
+    int longest = capacity / NARROWEST_CPU_STRIP;
+    if (longest < SHORT_EACH)
+        return 0;
+    also(b, &p.holds, ir_with(b, OP_LE, p.length, longest));
+    begin_variant(variants, p.holds);
+    buffer_columns(b, &p.stages, longest, capacity);
+    end_variant(variants, ir_bool(b, true));
+    return longest;
+}
+
 static void explain_chain(Function *function, const RowChain *chain, int on_gpu, int on_cpu)
 {
+    const char *line = chain->along ? "column" : "row";
     Text names = {0};
     LIST_EACH (member, chain->members)
         text_format(&names, "%s'%s'", member == chain->members.items ? "" : ", ",
                     (*member)->as.operation.name);
     explain(function, chain->members.items[0]->location,
-            "%s are one launch that keeps each row on the chip, for rows of up to %d elements on a "
-            "GPU and %d on the CPU; longer rows are read again, in it or in the launches below",
-            text_string(&names), on_gpu, on_cpu);
+            "%s are one launch that keeps each %s on the chip, for %ss of up to %d elements on a "
+            "GPU and %d on the CPU; longer %ss are read again, %sin the launches below",
+            text_string(&names), line, line, on_gpu, on_cpu, line, chain->along ? "" : "in it or ");
     text_free(&names);
 }
 
@@ -122,18 +185,18 @@ Value *plan_rows(Rewriter *r, const RowChain *chain)
 {
     Builder *b = r->b;
     MergedRows merged = merge_rows(r, chain);
-    Value *rows = product_of(b, merged.map->operands + 1, AXES - 1);
-    also(b, &merged.holds, ir_with(b, OP_LE, rows, MOST_ROWS));
     if (is_integer_constant(merged.holds, 0))
         return merged.holds;
     Prepared any = prepare(b, &merged, 1);
+    Value *extents[AXES], *rows = count_rows(b, &any.stages, extents);
+    also(b, &merged.holds, ir_with(b, OP_LT, rows, MOST_ROWS));
     Variants all = {.b = b};
     Variants cpu = begin_variants(&all, ir_and(b, merged.holds, ir_device(b, DEVICE_IS_CPU)));
-    int on_cpu = plan_cpu_rows(&cpu, any, rows);
+    int on_cpu = chain->along ? plan_cpu_columns(&cpu, any) : plan_cpu_rows(&cpu, any, rows);
     end_variant(&all, cpu.done);
     Value *is_gpu = ir_not(b, ir_device(b, DEVICE_IS_CPU));
     Variants gpu = begin_variants(&all, ir_and(b, merged.holds, is_gpu));
-    int on_gpu = plan_gpu_rows(&gpu, &merged, any);
+    int on_gpu = chain->along ? plan_gpu_columns(&gpu, any) : plan_gpu_rows(&gpu, &merged, any);
     end_variant(&all, gpu.done);
     explain_chain(b->function, chain, on_gpu, on_cpu);
     return all.done;

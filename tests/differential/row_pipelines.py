@@ -1,5 +1,5 @@
-"""Pipelines that work along rows, as a softmax does: maps, reductions and scans that feed each
-other, and kernels whose elements all loop over their row."""
+"""Pipelines that work along rows or columns, as a softmax does: maps, reductions and scans that
+feed each other, and kernels whose elements all loop over their row."""
 
 from model import INT, Fold, Node, Turns, Type, View, block, literal
 from nest_pipelines import PipelineSupplier, operators_for
@@ -11,7 +11,13 @@ from shorthand import counted, when
 ELEMENTS = ["float"] * 6 + ["double", "int", "uchar", "half", "long"]
 
 
+def without(axes, along):
+    return tuple("1" if i == along % len(axes) else axis for i, axis in enumerate(axes))
+
+
 class RowNestMaker(NestMaker):
+    along = -1
+
     def statistic(self, along):
         """A loop that every element along that place would repeat, and its result."""
         dice, total = self.dice, self.local("total")
@@ -30,7 +36,8 @@ class RowNestMaker(NestMaker):
         return [start, loop if dice.chance(0.7) else counted(turn.index, first, end, body)], total
 
     def normalised(self):
-        along = self.places[-1] if self.dice.chance(0.8) else self.dice.choice(self.places)
+        usual = self.places[self.along % len(self.places)]
+        along = usual if self.dice.chance(0.8) else self.dice.choice(self.places)
         self.work.append(along.size)
         statements, result = [], cast(self.operands.input(self.axes, self.stored), self.type)
         for _ in range(self.dice.choice([1, 2])):
@@ -42,7 +49,7 @@ class RowNestMaker(NestMaker):
         """Of streams like the output, and of ones with a value for each row."""
         result = cast(self.operands.input(self.axes, self.stored), self.type)
         for _ in range(self.dice.choice([0, 1, 1, 2])):
-            axes = self.dice.choice([self.axes, (*self.axes[:-1], "1"), (*self.axes[:-1], "1")])
+            axes = self.dice.choice([self.axes] + [without(self.axes, self.along)] * 2)
             value = cast(self.operands.input(axes, self.stored), self.type)
             result = binary(self.dice.choice("+-*"), result, value)
         return [], result
@@ -66,15 +73,19 @@ class RowSupplier(PipelineSupplier):
             return self.dice.choice(alike)
         return (self.argument if self.dice.chance(0.2) else self.temporary)(axes, type)
 
-    def map(self, target, families):
-        self.steps.append(RowNestMaker(self, View(target)).launch(families))
+    def map(self, target, families, along):
+        maker = RowNestMaker(self, View(target))
+        maker.along = along
+        self.steps.append(maker.launch(families))
 
     def call(self):
         dice, sizes = self.dice, self.sizes
         self.flatness = 0
         type = Type(dice.choice(ELEMENTS), dice.choice([1] * 8 + [2, 3]))
         outer = [sizes.drawn("minor") for _ in range(dice.choice([1, 1, 1, 2, 3]))]
-        whole, rows = (*outer, sizes.drawn(dice.choice(["long", "summed"]))), (*outer, "1")
+        along = len(outer) if dice.chance(0.7) else dice.randrange(len(outer))
+        whole = (*outer[:along], sizes.drawn(dice.choice(["long", "summed"])), *outer[along:])
+        rows = without(whole, along)
         self.stream(whole, type)
         maps = {"combined": 12, "normalised": 3, "pointwise": 1, "move": 0.3}
         for kind in dice.choices(
@@ -83,10 +94,10 @@ class RowSupplier(PipelineSupplier):
             source = self.stream(whole, type)
             target = self.target(whole if kind in ("scan", "map") else rows, type)
             if kind in ("map", "row"):
-                self.map(target, maps if kind == "map" else {"combined": 1})
+                self.map(target, maps if kind == "map" else {"combined": 1}, along)
             else:
                 fold = Fold(kind, dice.choice(operators_for(type)), next(self.names))
                 self.step("fold", source, target, callee=fold)
             self.streams.append(target)
-        self.map(self.argument(whole, type) if dice.chance(0.8) else self.arguments[0], maps)
+        self.map(self.argument(whole, type) if dice.chance(0.8) else self.arguments[0], maps, along)
         return self.pipeline()
