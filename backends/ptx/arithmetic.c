@@ -75,6 +75,8 @@ static void write_division(Writer *w, const Form *f)
     Opcode code = f->op->code;
     Facts divisor = f->op->operands[1]->facts;
     const char *suffix = signed_suffix(f->type);
+    if (write_division_by_constant(w, f->op))
+        return;
     write_direct(w, f);
     for (int special = code == OP_DIV || code == OP_REM ? -1 : 0; special <= 0; special++) {
         if (divisor.low > special || divisor.high < special)

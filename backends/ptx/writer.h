@@ -36,6 +36,7 @@ const char *update_suffix(Writer *w, Opcode update, IrType type); /* add.u32, mi
 const char *element_address(Writer *w, const Value *array, Value *index); /* in brackets */
 
 void write_arithmetic(Writer *w, const Op *op);
+bool write_division_by_constant(Writer *w, const Op *op); /* false if it is no such division */
 void write_access(Writer *w, const Op *op);
 void write_atomic(Writer *w, const Op *op);
 void write_array(Writer *w, const Op *op);
