@@ -209,7 +209,9 @@ static bool load_totals(Rewriter *r, Op *op)
     }
     if (split->length) {
         Value *left = ir_binary(r->b, OP_UREM, op->operands[0], split->length);
-        Value *done = ir_assume(r->b, ir_sub(r->b, op->operands[0], left), 0, INT32_MAX);
+        /* Tiles fetch a first turn even where none is left, so it must be one that the loop has. */
+        Value *done = ir_sub(r->b, op->operands[0], ir_with(r->b, OP_MAX, left, 1));
+        done = ir_assume(r->b, done, 0, INT32_MAX);
         totals.items = run_turns(r, split, done, left, totals);
     }
     for (int i = 0, k = 0; i < op->result_count; i++)
