@@ -251,6 +251,7 @@ typedef union {
         int unroll;    /* FOR: turns for the device's compiler to unroll; 0 leaves it the choice */
         bool descends; /* FOR, only while a gradient is derived: its index counts down to 0 */
         bool is_fast;  /* FOR, WHILE: its updates may take any order and grouping */
+        bool is_independent, is_long; /* FOR: see ir/cpu/cpu.h */
     };
     int number;
 } Attributes;

@@ -69,6 +69,10 @@ LaunchInterface launch_interface(Arena *arena, const Op *launch)
 {
     Survey s = {.arena = arena, .body = launch->regions[0]};
     REGION_WALK (op, s.body) {
+        if (op->code == OP_SIZE_GROUP) {
+            s.interface.sizing = op;
+            continue;
+        }
         note_uses(&s, op->operands, op->operand_count);
         for (int i = 0; i < op->region_count; i++)
             note_uses(&s, op->regions[i]->yields.items, op->regions[i]->yields.count);

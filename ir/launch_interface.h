@@ -15,6 +15,7 @@ typedef struct {
     int stream_count;
     int block_size; /* a multiple of 8, and at least 8 */
     int shared_bytes;
+    const Op *sizing; /* its SIZE_GROUP, or NULL */
     bool uses_double, uses_long_atomics;
     bool is_cooperative;     /* has shared memory, barriers or warp operations */
     LIST(const Op *) tables; /* one ARRAY op for each distinct table */

@@ -208,9 +208,21 @@ sk_view call_view_of(Call *call, const sk_stream *stream)
 bool sk_call_launch(sk_call *base, const sk_kernel *kernel, int32_t groups, int64_t work,
                     const sk_view *const *streams, void *block)
 {
+    return sk_call_launch_sized(base, kernel, groups, work, streams, block, 0, 0);
+}
+
+bool sk_call_launch_sized(sk_call *base, const sk_kernel *kernel, int32_t groups, int64_t work,
+                          const sk_view *const *streams, void *block, int32_t threads,
+                          int32_t shared_bytes)
+{
     Call *call = (Call *)base;
-    Launch launch = {
-        .kernel = kernel, .groups = groups, .work = work, .streams = streams, .block = block};
+    Launch launch = {.kernel = kernel,
+                     .groups = groups,
+                     .threads = threads,
+                     .shared_bytes = shared_bytes,
+                     .work = work,
+                     .streams = streams,
+                     .block = block};
     bool has_run = false;
     begin_step(call);
     if (!has_failed(call))

@@ -77,11 +77,13 @@ static bool cuda_meets(int index, Needs needs)
 static sk_status cuda_open(sk_context *context)
 {
     CUdevice device;
-    int architecture, unit_threads;
+    int architecture, unit_threads, shared_bytes;
     TRY(CUDA(cuDeviceGet, &device, context->info.index));
     TRY(query_architecture(context->info.index, &architecture));
     TRY(CUDA(cuDeviceGetAttribute, &unit_threads,
              CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, device));
+    TRY(CUDA(cuDeviceGetAttribute, &shared_bytes,
+             CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device));
     CudaState *state = calloc(1, sizeof *state);
     if (!state)
         return fail_for_host_memory();
@@ -95,7 +97,7 @@ static sk_status cuda_open(sk_context *context)
     context->state = state;
     context->facts.is_cuda = true;
     context->facts.max_threads = 1024;
-    context->facts.shared_bytes = 48 << 10;
+    context->facts.shared_bytes = shared_bytes;
     return SK_OK;
 }
 
@@ -242,12 +244,12 @@ static sk_status cuda_compile(sk_context *context, const sk_kernel *kernel, Prog
 }
 
 static sk_status start_kernel(const sk_context *context, CUfunction function, int groups,
-                              int threads, void *parameters, size_t size)
+                              int threads, int shared_bytes, void *parameters, size_t size)
 {
     void *extra[] = {(void *)CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, parameters,
                      (void *)CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, &size, NULL};
-    return CUDA(cuLaunchKernel, function, (unsigned)groups, 1, 1, (unsigned)threads, 1, 1, 0,
-                stream_for_work(context), NULL, extra);
+    return CUDA(cuLaunchKernel, function, (unsigned)groups, 1, 1, (unsigned)threads, 1, 1,
+                (unsigned)shared_bytes, stream_for_work(context), NULL, extra);
 }
 
 static sk_status cuda_launch(sk_context *context, const Launch *launch)
@@ -256,8 +258,14 @@ static sk_status cuda_launch(sk_context *context, const Launch *launch)
     CUdeviceptr pointer = launch->block_memory;
     if (launch->program->has_large_stack && !context->capture)
         TRY(grow_stack(&state->stack));
-    return start_kernel(context, launch->program->handle, launch->groups, launch->kernel->threads,
-                        pointer ? &pointer : launch->block,
+    if (launch->shared_bytes > launch->program->shared_cap) {
+        TRY(CUDA_UNCAPTURED(cuFuncSetAttribute, launch->program->handle,
+                            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, launch->shared_bytes));
+        launch->program->shared_cap = launch->shared_bytes;
+    }
+    return start_kernel(context, launch->program->handle, launch->groups,
+                        launch->threads ? launch->threads : launch->kernel->threads,
+                        launch->shared_bytes, pointer ? &pointer : launch->block,
                         pointer ? sizeof pointer : (size_t)launch->kernel->block_size);
 }
 
@@ -419,7 +427,7 @@ static sk_status cuda_fetch(sk_context *context, void *target, Position source, 
         state->fetches = 1;
     }
     uint64_t block[] = {(uintptr_t)state->mailbox, address_of(source), state->fetches};
-    TRY(start_kernel(context, state->fetcher, 1, (int)(size / 4), block, sizeof block));
+    TRY(start_kernel(context, state->fetcher, 1, (int)(size / 4), 0, block, sizeof block));
     for (size_t i = 0; i < size / 4; i++)
         TRY(receive_word(context, i, &words[i]));
     memcpy(target, words, size);

@@ -18,8 +18,10 @@
     X(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 39)                                      \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                            \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                            \
+    X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                                   \
     X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                                                  \
     X(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3)                                                       \
+    X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                          \
     X(CU_LIMIT_STACK_SIZE, 0)                                                                      \
     X(CU_STREAM_NON_BLOCKING, 1)                                                                   \
     X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                            \
@@ -80,6 +82,7 @@ typedef struct CUuserObject_st *CUuserObject;
     X(cuModuleUnload, CUmodule)                                                                    \
     X(cuModuleGetFunction, CUfunction *, CUmodule, const char *)                                   \
     X(cuFuncGetAttribute, int *, CUfunction_attribute, CUfunction)                                 \
+    X(cuFuncSetAttribute, CUfunction, CUfunction_attribute, int)                                   \
     X(cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,      \
       unsigned, CUstream, void **, void **)                                                        \
     X(cuStreamCreate, CUstream *, unsigned)                                                        \

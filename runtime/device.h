@@ -29,6 +29,7 @@ typedef struct Program {
     void *handle;   /* NULL if the device cannot hold it */
     int threads;    /* of a group, as launched */
     int thread_cap; /* the most that the driver vouches for */
+    int shared_cap; /* the most shared bytes that the driver has been told a launch may add */
     bool has_run;
     bool has_large_stack;
 } Program;
@@ -37,6 +38,7 @@ typedef struct {
     const sk_kernel *kernel;
     Program *program;
     int32_t groups;
+    int32_t threads, shared_bytes; /* of a group on CUDA; 0 if the kernel declares them */
     int64_t work;
     const sk_view *const *streams;
     void *block;

@@ -118,18 +118,20 @@ bool view_is_dense(const sk_view *view)
     return true;
 }
 
-/* Gives `result`, of equal count, the strides of `view` if only extents of 1 differ. */
+/* Gives `result`, of equal count, strides from those of `view` if it only splits its axes. */
 static bool carry_strides(const sk_view *view, sk_view *result)
 {
     int from = 0;
+    int64_t taken = 1; /* of that axis */
     for (int axis = 0; axis < AXES; axis++) {
         if (result->extent[axis] == 1)
             continue;
-        while (from < AXES && view->extent[from] == 1)
+        for (; from < AXES && view->extent[from] == taken; taken = 1)
             from++;
-        if (from == AXES || view->extent[from] != result->extent[axis])
+        if (from == AXES || view->extent[from] % (taken * result->extent[axis]))
             return false;
-        result->stride[axis] = view->stride[from++];
+        result->stride[axis] = view->stride[from] * taken;
+        taken *= result->extent[axis];
     }
     return true;
 }

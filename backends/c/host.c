@@ -123,9 +123,16 @@ static void print_launch(Printer *p, const Op *op)
     line(p, "struct %s_block %s = {%s};", kernel, block,
          fields.length ? text_string(&fields) : "0");
     text_free(&fields);
-    CALL("launch", "&%s, %s, %s, %s, &%s", kernel, signed_spelling(p, op->operands[0]),
-         signed_spelling(p, op->operands[1]), array_of(p, NULL, streams, interface.stream_count),
-         block);
+    const char *arguments =
+        arena_format(p->arena, "&%s, %s, %s, %s, &%s", kernel, signed_spelling(p, op->operands[0]),
+                     signed_spelling(p, op->operands[1]),
+                     array_of(p, NULL, streams, interface.stream_count), block);
+    const Op *sizing = interface.sizing;
+    if (sizing)
+        CALL("launch_sized", "%s, %s, %s", arguments, signed_spelling(p, sizing->operands[0]),
+             signed_spelling(p, sizing->operands[1]));
+    else
+        CALL("launch", "%s", arguments);
 }
 
 static void print_require(Printer *p, const Op *op)

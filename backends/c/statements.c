@@ -138,6 +138,7 @@ static void print_statement(Printer *p, const Op *op)
     case OP_ARRAY_ATOMIC: print_array_op(p, op); break;
     case OP_CALL: print_callee_call(p, op); break;
     case OP_BARRIER: line(p, "%s", p->dialect->barrier); break;
+    case OP_SIZE_GROUP: break;
     case OP_FENCE: line(p, "%s", p->dialect->fence); break;
     case OP_DEBUG_VARIABLE:
     case OP_DEBUG_SET: print_debug_op(p, op); break;

@@ -143,6 +143,7 @@ static void write_op(Writer *w, const Op *op)
         instruction(w, "vote.sync.ballot.b32 %s, %s, -1", operand(w, op->results[0]), vote);
         break;
     }
+    case OP_SIZE_GROUP:
     case OP_DEBUG_VARIABLE:
     case OP_DEBUG_SET: break;
     default: write_arithmetic(w, op); break;
@@ -221,6 +222,10 @@ static void print_kernel(Text *out, const Module *module, const Op *op,
 {
     const Launch *launch = op->as.launch;
     Writer w = {.arena = arena_create(), .module = module};
+    if (interface->sizing) {
+        w.sized_array = arena_format(w.arena, "%s_shared", launch->name);
+        text_format(out, "\n.extern .shared .align 1024 .b8 %s[];\n", w.sized_array);
+    }
     text_format(out, "\n.visible .entry %s(", launch->name);
     write_parameters(&w, out, interface);
     text_format(out, ")\n.maxntid %d, 1, 1\n", launch->threads);

@@ -72,6 +72,10 @@ void write_array(Writer *w, const Op *op)
         instruction(w, "mov.u64 %s, %s", base, table_name(w->arena, op));
         return;
     }
+    if (array->space == SPACE_SHARED && w->sized_array) {
+        instruction(w, "mov.u64 %s, %s", base, w->sized_array);
+        return;
+    }
     const char *space = array->space == SPACE_SHARED ? "shared" : "local";
     int bytes = (array->count * type_size(array->type) + 3) / 4 * 4, number = w->label_count++;
     text_format(&w->declarations, "    .%s .align 16 .b8 sk_%s_%d[%d];\n", space, space, number,

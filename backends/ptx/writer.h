@@ -13,6 +13,7 @@ typedef struct {
     Map registers; /* a value to its register's name */
     int named_count, temporary_counts[IR_ARRAY + 1], label_count;
     Location last_location;
+    const char *sized_array; /* the name of the shared one, if the launch gives its size */
 } Writer;
 
 /* Writes one instruction. */

@@ -5,22 +5,21 @@
 #include "ir/plan/options.h"
 #include "ir/plan/variants.h"
 
-enum { INDEPENDENT = -1, LONG_AND_INDEPENDENT = -2 };
 enum { LARGEST_LAUNCH = 4000, SHORT_LOOP = 32, LARGEST_UNROLLED = 320 };
 
 void mark_independent(Op *loop)
 {
-    loop->as.unroll = INDEPENDENT;
+    loop->as.is_independent = true;
 }
 
 void mark_long_and_independent(Op *loop)
 {
-    loop->as.unroll = LONG_AND_INDEPENDENT;
+    loop->as.is_independent = loop->as.is_long = true;
 }
 
 static bool can_widen(const Op *op)
 {
-    if (op->code != OP_FOR || op->as.unroll >= 0 || op->result_count)
+    if (op->code != OP_FOR || !op->as.is_independent || op->result_count)
         return false;
     REGION_WALK (inner, op->regions[0])
         if (is_access(inner) && !inner->as.access.small_strides)
@@ -66,7 +65,7 @@ static bool widen_loop(Rewriter *r, Op *op)
         return true;
     }
     Value *start = ir_i32(b, 0);
-    if (op->as.unroll == LONG_AND_INDEPENDENT) {
+    if (op->as.is_long) {
         Value *whole = ir_with(b, OP_AND, count, -w->lanes);
         widen_vectors(w, draft, start, whole, false);
         start = whole;
@@ -87,12 +86,12 @@ static int widest_lane(Arena *arena, const Op *launch)
     return widest;
 }
 
-static bool has_only_light_loops(const Op *launch)
+static bool gains_from_most_lanes(const Op *launch, int lanes)
 {
     REGION_WALK (op, launch->regions[0])
-        if (can_widen(op) && !is_light(op->regions[0]))
-            return false;
-    return true;
+        if (can_widen(op) && !is_light(op->regions[0]) && op->operands[0]->facts.high > lanes / 2)
+            return true;
+    return false;
 }
 
 static bool widen_launch(Rewriter *r, Op *op)
@@ -108,7 +107,7 @@ static bool widen_launch(Rewriter *r, Op *op)
     Variants variants = {.b = b};
     for (int i = 0; i < INSTRUCTION_SET_COUNT; i++) {
         const InstructionSet *set = &INSTRUCTION_SETS[i];
-        if (set->bytes == 64 && has_only_light_loops(op))
+        if (set->bytes == 64 && !gains_from_most_lanes(op, set->bytes / bytes))
             continue;
         begin_variant(&variants, has_instructions(b, set));
         Widener *w = begin_lane_launch(b, op->as.launch->name, set, set->bytes / bytes,

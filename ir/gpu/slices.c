@@ -1,246 +1,239 @@
-/* Every thread runs the pipeline's own code, in which a slotted stream is the place of its slot, so
- * a swap is an exchange of two numbers. A map or a copy is a loop that the threads share, and then
- * a barrier. */
+/* Each slice has a team of threads. A map or a copy is a loop that the team shares, and then a
+ * barrier. Small groups overlap one another's moves best, so on CUDA a group is no larger than its
+ * slices need. */
 #include "ir/gpu/slices.h"
-#include "ir/analysis/variance.h"
 #include "ir/folds/grid.h"
+#include "ir/gpu/tiling.h"
+#include "ir/plan/options.h"
 #include "ir/streams.h"
-#include "ir/transform/assumptions.h"
 
 enum {
-    SHARED_BYTES = 47 * 1024,
+    PORTABLE_BYTES = 47 * 1024, /* all that OpenCL gets */
+    BYTES_FOR_A_THREAD = 300,   /* an H100's unit then runs 768 threads */
     PAD_BITS = 4, /* an element of padding after each 16 spreads strides of 2^n over the banks */
     GROUPS_FOR_A_UNIT = 4,
-    WIDEST_ACCESS = 16,
+    SMALLEST_GROUP = 64,
+    SMALLEST_TEAM = 4,
+    RUN_BYTES = 16,
+    BYTES_IN_FLIGHT = 128, /* for each thread of a copy */
 };
 
+/* A thread's part in its group's slices. */
 typedef struct {
-    const Slicing *slicing;
-    Builder *b;
-    Group group;
-    Value *memory;       /* a spare element for each thread, then the slots */
-    Value *first, *live; /* the group's slices */
-    Value *slice;        /* of the item at hand, within the group */
-    const Rewriter *host;
-} Slicer;
+    Value *lane;    /* within the team */
+    Value *is_live; /* the last group may have too few */
+    Value *start;   /* of the slice in a slot */
+} Share;
 
-static int capacity(const Span *span)
+/* Its memory is a spare element for each thread, then the slots. */
+typedef struct {
+    Slicer slicer;
+    Value *pitch;                  /* the elements that a slice takes in a slot */
+    Value *taken_bits, *team_bits; /* log2 of the slices in a group, and of the threads for each */
+    Value *group, *thread;
+    Share share;
+} Teams;
+
+int longest_gpu_slice(const Span *span)
 {
-    return (SHARED_BYTES / span->element_size - GROUP_THREADS) / span->slots.count;
+    int each = (PORTABLE_BYTES / span->element_size - GROUP_THREADS) / span->slots.count;
+    return (each - RUN_BYTES - 1) * (1 << PAD_BITS) / ((1 << PAD_BITS) + 1);
 }
 
-int longest_slice(const Span *span)
+static Value *padded(Builder *b, Value *at)
 {
-    return (capacity(span) - 1) * (1 << PAD_BITS) / ((1 << PAD_BITS) + 1);
+    return ir_add(b, at, ir_with(b, OP_USHR, at, PAD_BITS));
 }
 
-static int alignment_of(const Span *span)
+/* An odd pitch lets neighbouring threads take the same element of neighbouring slices. */
+static Value *pitch_of(Builder *b, const Slicing *slicing)
 {
-    int alignment = span->element_size & -span->element_size;
-    return alignment < WIDEST_ACCESS ? alignment : WIDEST_ACCESS;
+    return ir_with(b, OP_OR, padded(b, slicing->length), 1);
 }
 
-Slicing plan_slicing(Rewriter *r, const Span *span, const char *name)
+/* How many slices the device has room for in a group. */
+static Value *room_for_slices(Builder *b, const Slicing *slicing)
 {
-    Builder *b = r->b;
-    Slicing s = {span, .name = name};
-    for (int axis = 0; axis < AXES; axis++)
-        s.extents[axis] = ir_extent(b, rewritten(r, span->slots.items[0].stream), axis);
-    Value *length = product_of(b, s.extents, span->axes);
-    Value *count = product_of(b, s.extents + span->axes, AXES - span->axes);
-    Value *most = ir_binary(b, OP_DIV, ir_i64(b, longest_slice(span)), length);
-    Value *groups = ir_with(b, OP_MUL, ir_device(b, DEVICE_UNITS), GROUPS_FOR_A_UNIT);
-    most = ir_narrow(b, ir_min(b, most, ir_divide_up(b, count, ir_extend(b, groups))));
-    /* A power of two of them is likelier to keep all the threads busy. */
-    Value *taken =
-        power_of_two(b, ir_with(b, OP_SUB, ceil_log2(b, ir_with(b, OP_ADD, most, 1)), 1));
-    Value *fits = ir_and(b, is_above(b, most, 0), ir_with(b, OP_LE, count, INT32_MAX / 2));
-    s.taken = ir_select(b, fits, taken, ir_i32(b, 0));
-    s.length = ir_narrow(b, length);
-    s.count = ir_narrow(b, count);
-    return s;
+    Value *bytes = ir_device(b, DEVICE_SHARED_BYTES);
+    bytes = ir_select(b, ir_device(b, DEVICE_IS_CUDA), bytes, ir_i32(b, PORTABLE_BYTES));
+    Value *elements = ir_with(b, OP_DIV, bytes, slicing->span->element_size);
+    Value *each =
+        ir_with(b, OP_DIV, ir_with(b, OP_SUB, elements, GROUP_THREADS), slicing->span->slots.count);
+    each = ir_with(b, OP_SUB, each, RUN_BYTES);
+    return ir_binary(b, OP_DIV, each, pitch_of(b, slicing));
 }
 
-Value *fits_slot(Builder *b, const Slicing *slicing, Value *stream)
+Value *gpu_holds_slice(Builder *b, const Slicing *slicing)
 {
-    int alignment = alignment_of(slicing->span);
-    Value *holds = ir_not(b, ir_query(b, stream, STREAM_IS_ITERATOR, 0));
-    also(b, &holds, is_above(b, ir_query(b, stream, STREAM_ALIGNMENT, 0), alignment - 1));
-    for (int axis = 0; axis < AXES; axis++) {
+    return is_above(b, room_for_slices(b, slicing), 0);
+}
+
+/* Whether one slice is nearer to the next than its own elements are to each other, like columns. */
+static Value *lies_across(Builder *b, const Span *span, Value *stream)
+{
+    Value *step = ir_i64(b, INT64_MAX);
+    for (int axis = AXES - 1; axis >= span->axes; axis--) {
         Value *stride = ir_query(b, stream, STREAM_STRIDE, axis);
-        also(b, &holds, ir_eq(b, ir_extent(b, stream, axis), slicing->extents[axis]));
-        also(b, &holds, ir_with(b, OP_EQ, ir_with(b, OP_AND, stride, alignment - 1), 0));
+        step = ir_select(b, is_above(b, stride, 0), stride, step);
     }
-    return holds;
+    return ir_lt(b, step, ir_query(b, stream, STREAM_STRIDE, 0));
 }
 
-/* Opens a loop over this thread's share of the group's slices, each with these extents. */
-static void begin_items_of(Slicer *s, Value *const extents[AXES], Value *position[AXES])
+static Value *floor_log2(Builder *b, Value *x)
 {
-    Builder *b = s->b;
-    const Slicing *slicing = s->slicing;
-    int axes = slicing->span->axes;
-    Value *each = ir_narrow(b, product_of(b, extents, axes));
-    Value *left = ir_sub(b, ir_mul(b, each, s->live), s->group.thread);
-    Value *turns = divide_up_by(b, ir_with(b, OP_MAX, left, 0), GROUP_THREADS);
-    Value *turn = loop_index(ir_begin_for(b, turns, NO_VALUES));
-    Value *item = as_subscript(b, scale_add(b, turn, GROUP_THREADS, s->group.thread), 1);
-    for (int axis = 0; axis < axes; axis++) {
-        Value *extent = ir_with(b, OP_MAX, extents[axis], 1);
-        Value *rest = is_uniform(extent) ? ir_divide_by_uniform(b, item, extent)
-                                         : ir_binary(b, OP_UDIV, item, extent);
-        position[axis] = as_subscript(b, ir_sub(b, item, ir_mul(b, rest, extent)), 1);
-        item = as_subscript(b, rest, 1);
-    }
-    s->slice = item;
-    split_index(b, ir_add(b, s->first, item), slicing->extents + axes, AXES - axes,
-                position + axes);
+    return ir_sub(b, ir_i32(b, 31), ir_unary(b, OP_CLZ, ir_with(b, OP_MAX, x, 1)));
 }
 
-static void end_items_of(const Slicer *s)
+/* Columns come in long runs only if a group takes many, and few slices need every thread. */
+static void size_teams(Builder *b, Teams *t)
+{
+    const Slicing *slicing = t->slicer.slicing;
+    const Span *span = slicing->span;
+    Value *groups = ir_with(b, OP_MUL, ir_device(b, DEVICE_UNITS), GROUPS_FOR_A_UNIT);
+    groups = schedule_option(b, "eager", 0) ? ir_i32(b, 2) : groups;
+    Value *is_whole = ir_not(b, ir_device(b, DEVICE_IS_CUDA));
+    is_whole = ir_or(b, is_whole, ir_lt(b, slicing->count, groups));
+    for (int side = 0; side < 2; side++) {
+        Values streams = side ? filled_streams(slicing) : copied_streams(slicing);
+        LIST_EACH (stream, streams)
+            is_whole = ir_or(b, is_whole, lies_across(b, span, *stream));
+    }
+    Value *bytes = ir_with(b, OP_MUL, t->pitch, (int64_t)span->element_size * span->slots.count);
+    Value *team = divide_up_by(b, bytes, schedule_option(b, "sliced_bytes", BYTES_FOR_A_THREAD));
+    Value *team_bits = ceil_log2(b, clamp_between(b, team, SMALLEST_TEAM, GROUP_THREADS));
+    Value *bits = ir_with(b, OP_MAX, team_bits, log2_of(SMALLEST_GROUP));
+    bits = ir_select(b, is_whole, ir_i32(b, GROUP_BITS), bits);
+    Value *most = room_for_slices(b, slicing);
+    most = floor_log2(b, ir_min(b, most, ir_divide_up(b, slicing->count, groups)));
+    t->taken_bits = ir_assume(b, ir_min(b, most, ir_sub(b, bits, team_bits)), 0, GROUP_BITS);
+    t->team_bits = ir_assume(b, ir_sub(b, bits, t->taken_bits), 0, GROUP_BITS);
+}
+
+/* A team is neighbouring threads, or if it `goes_across`, threads at steps of the slices taken. */
+static void join_team(Teams *t, Value *goes_across)
+{
+    Builder *b = t->slicer.b;
+    const Slicing *slicing = t->slicer.slicing;
+    int axes = slicing->span->axes;
+    Value *bits = ir_select(b, goes_across, t->taken_bits, t->team_bits);
+    Value *low = low_bits(b, t->thread, bits), *high = ir_binary(b, OP_USHR, t->thread, bits);
+    Value *slice = ir_assume(b, ir_select(b, goes_across, low, high), 0, GROUP_THREADS - 1);
+    t->share.lane = ir_assume(b, ir_select(b, goes_across, high, low), 0, GROUP_THREADS - 1);
+    t->share.start = ir_mul(b, slice, t->pitch);
+    slice = ir_add(b, ir_binary(b, OP_SHL, t->group, t->taken_bits), slice);
+    t->share.is_live = ir_lt(b, slice, slicing->count);
+    slice = as_subscript(b, ir_min(b, slice, ir_with(b, OP_SUB, slicing->count, 1)), 1);
+    split_index(b, slice, slicing->extents + axes, AXES - axes, t->slicer.position + axes);
+}
+
+/* Gives the first item of a batch, whose others follow at steps of the team. */
+static Value *begin_batches(const Teams *t, Value *count, int batch)
+{
+    Builder *b = t->slicer.b;
+    Value *bits = ir_with(b, OP_ADD, t->team_bits, log2_of(batch));
+    Value *last = ir_sub(b, ir_with(b, OP_SUB, count, 1), t->share.lane);
+    Value *turns = ir_with(b, OP_ADD, ir_binary(b, OP_SHR, last, bits), 1);
+    Op *loop = ir_begin_for(b, ir_select(b, t->share.is_live, turns, ir_i32(b, 0)), NO_VALUES);
+    loop->as.unroll = 1;
+    return ir_add(b, ir_binary(b, OP_SHL, loop_index(loop), bits), t->share.lane);
+}
+
+static Value *begin_team_items(Slicer *s, Value *count)
+{
+    return begin_batches((Teams *)s, count, 1);
+}
+
+static void end_team_items(Slicer *s)
 {
     ir_end(s->b, NO_VALUES);
     group_barrier(s->b);
 }
 
-/* Where the guard fails, it is in the thread's spare element. */
-static Value *slot_index(const Slicer *s, const Place *place)
+static Value *slot_index(Slicer *s, const Place *place)
 {
     Builder *b = s->b;
-    const Slicing *slicing = s->slicing;
-    int size = memory_size(slicing->span->type);
-    Value *at = join_index(b, place->at, slicing->extents, slicing->span->axes);
-    at = ir_add(b, ir_mul(b, s->slice, slicing->length), at);
-    at = ir_add(b, place->stream, ir_add(b, at, ir_with(b, OP_USHR, at, PAD_BITS)));
+    const Teams *t = (Teams *)s;
+    const Span *span = s->slicing->span;
+    Value *at = padded(b, element_number(s, place));
+    at = ir_add(b, ir_add(b, place->stream, t->share.start), at);
     if (place->guard)
-        at = ir_select(b, place->guard, at, s->group.thread);
-    int scalars = slicing->span->element_size / size;
-    at =
-        scale_add(b, as_subscript(b, at, scalars), scalars, ir_i32(b, place->access.offset / size));
-    return place->offset ? ir_add(b, at, ir_with(b, OP_UDIV, place->offset, size)) : at;
+        at = ir_select(b, place->guard, at, t->thread);
+    int scalars = span->element_size / memory_size(span->type);
+    at = ir_with(b, OP_MUL, as_subscript(b, at, scalars), scalars);
+    return ir_add(b, at, scalar_number(s, place));
 }
 
-static Value *get_scalar(const Slicer *s, Place place)
+static void copy_slices(Slicer *whole, Value *target, Value *source)
 {
-    Builder *b = s->b;
-    if (place.stream->type == IR_STREAM)
-        return ir_load(b, place);
-    Value *value = ir_get(b, s->memory, slot_index(s, &place));
-    return place.guard ? ir_select(b, place.guard, value, ir_zero(b, value->type)) : value;
+    Builder *b = whole->b;
+    const Span *span = whole->slicing->span;
+    int size = memory_size(span->type), count = span->element_size / size, batch = 1;
+    while (batch < (source->type == IR_STREAM ? 16 : 4) &&
+           2 * batch * span->element_size <= BYTES_IN_FLIGHT)
+        batch *= 2;
+    Teams t = *(Teams *)whole;
+    Value *stream = source->type == IR_STREAM ? source : target;
+    if (stream->type == IR_STREAM)
+        join_team(&t, lies_across(b, span, stream));
+    Value *first = begin_batches(&t, whole->slicing->length, batch);
+    Value **scalars = new_values(b, batch * count).items;
+    for (int stores = 0; stores < 2; stores++) {
+        for (int i = 0; i < batch * count; i++) {
+            Value *item = ir_add(b, first, ir_binary(b, OP_SHL, ir_i32(b, i / count), t.team_bits));
+            Place place = slice_place(&t.slicer, item);
+            place.stream = stores ? target : source;
+            place.guard = i < count ? NULL : ir_lt(b, item, whole->slicing->length);
+            place.access.offset = i % count * size;
+            if (stores)
+                set_scalar(&t.slicer, place, scalars[i]);
+            else
+                scalars[i] = get_scalar(&t.slicer, place);
+        }
+    }
+    end_team_items(whole);
 }
 
-static void set_scalar(const Slicer *s, Place place, Value *value)
-{
-    if (place.stream->type == IR_STREAM)
-        ir_store(s->b, place, value);
-    else
-        ir_set(s->b, s->memory, slot_index(s, &place), value);
-}
-
-/* Each is a stream or a slot. With no source, it fills with zeros. */
-static void copy_slices(Slicer *s, Value *target, Value *source)
+static void clear_slot(Slicer *s, Value *slot)
 {
     Builder *b = s->b;
     const Span *span = s->slicing->span;
-    int size = memory_size(span->type), count = span->element_size / size;
-    Place place = {.access = {span->type, ROLE_OUTPUT, span->element_size,
-                              .row_alignment = alignment_of(span)}};
-    begin_items_of(s, s->slicing->extents, place.at);
-    Value **scalars = new_values(b, count).items;
-    place.stream = source;
-    for (int i = 0; i < count; i++) {
-        place.access.offset = i * size;
-        scalars[i] = source ? get_scalar(s, place) : ir_zero(b, memory_value_type(span->type));
-    }
-    place.stream = target;
-    for (int i = 0; i < count; i++) {
-        place.access.offset = i * size;
-        set_scalar(s, place, scalars[i]);
-    }
-    end_items_of(s);
+    Teams all = *(Teams *)s;
+    all.team_bits = ir_add(b, all.team_bits, all.taken_bits);
+    all.share = (Share){all.thread, .is_live = ir_bool(b, true)};
+    Value *runs =
+        ir_with(b, OP_MUL, ir_with(b, OP_UDIV, s->slot_size, RUN_BYTES), span->element_size);
+    Value *start = ir_with(b, OP_MUL, ir_with(b, OP_UDIV, slot, RUN_BYTES), span->element_size);
+    int run = RUN_BYTES / memory_size(span->type);
+    Value *first = as_subscript(b, ir_add(b, start, begin_batches(&all, runs, 1)), run);
+    Value *zero = ir_zero(b, memory_value_type(span->type));
+    for (int i = 0; i < run; i++)
+        ir_set(b, s->memory, scale_add(b, first, run, ir_i32(b, i)), zero);
+    end_team_items(s);
 }
 
-static bool use_slots(Rewriter *r, Op *op)
+Value *launch_gpu_slices(Builder *b, const Slicing *slicing)
 {
-    const Slicer *s = r->context;
-    if (!is_access(op) || rewritten(r, op->operands[ACCESS_STREAM])->type == IR_STREAM)
-        return false;
-    Place place = rewritten_place(r, op);
-    if (op->code == OP_STORE)
-        set_scalar(s, place, rewritten(r, op->operands[ACCESS_VALUE]));
-    else
-        replace(r, op->results[0], get_scalar(s, place));
-    return true;
-}
-
-static Value *query_slots(const Slicer *s, const Op *query)
-{
-    Value *stream = rewritten(s->host, s->slicing->span->slots.items[0].stream);
-    return ir_query(s->b, stream, query->as.query.fact, query->as.query.axis);
-}
-
-static bool run_on_device(Rewriter *r, Op *op)
-{
-    Slicer *s = r->context;
-    Builder *b = r->b;
-    Values x = op->code == OP_QUERY || op->code == OP_SNAPSHOT || op->code == OP_SELECT ||
-                       op->code == OP_COPY || op->code == OP_MAP
-                   ? rewritten_all(r, op->operands, op->operand_count)
-                   : NO_VALUES;
-    Value *position[AXES];
-    switch (op->code) {
-    case OP_MAP:
-        begin_items_of(s, x.items, position);
-        inline_region(&(Rewriter){b, use_slots, s, .outer = r}, op->regions[0], position);
-        end_items_of(s);
-        return true;
-    case OP_COPY: copy_slices(s, x.items[0], x.items[1]); return true;
-    case OP_SNAPSHOT: replace(r, op->results[0], x.items[0]); return true;
-    case OP_SELECT:
-        replace(r, op->results[0], ir_select(b, x.items[0], x.items[1], x.items[2]));
-        return true;
-    case OP_QUERY:
-        if (x.items[0]->type != IR_STREAM)
-            replace(r, op->results[0], query_slots(s, op));
-        return x.items[0]->type != IR_STREAM;
-    default: return op_has(op, HOST) && !op_has(op, PURE);
-    }
-}
-
-static Value *slot_place(Builder *b, const Span *span, const Slot *slot)
-{
-    return ir_i32(b, GROUP_THREADS + (slot - span->slots.items) * capacity(span));
-}
-
-Value *launch_slices(Rewriter *r, const Slicing *slicing, Values results)
-{
-    Builder *b = r->b;
     const Span *span = slicing->span;
-    Slicer s = {slicing, b, .host = r};
+    Teams t = {{b, slicing, .first_slot = ir_i32(b, GROUP_THREADS), .begin_items = begin_team_items,
+                .end_items = end_team_items, .index = slot_index, .copy = copy_slices,
+                .clear = clear_slot},
+               .pitch = pitch_of(b, slicing)};
+    size_teams(b, &t);
+    Value *size = ir_binary(b, OP_SHL, t.pitch, t.taken_bits);
+    t.slicer.slot_size = ir_with(b, OP_MUL, divide_up_by(b, size, RUN_BYTES), RUN_BYTES);
+    size = scale_add(b, t.slicer.slot_size, span->slots.count, t.slicer.first_slot);
+    size = ir_with(b, OP_MUL, size, span->element_size);
+    Value *threads = power_of_two(b, ir_add(b, t.team_bits, t.taken_bits));
+    Value *groups = ir_divide_up(b, slicing->count, power_of_two(b, t.taken_bits));
+    Value *work = element_count(b, slicing->extents);
     Launch launch = {slicing->name, TARGET_GPU, GROUP_THREADS, .is_optional = true};
-    Value *groups = ir_divide_up(b, slicing->count, slicing->taken);
-    const Op *op =
-        ir_begin_launch(b, launch, groups, element_count(b, slicing->extents), NO_VALUES);
-    s.group = (Group){launch_group(op), .thread = launch_thread(op)};
-    s.first = ir_mul(b, s.group.index, slicing->taken);
-    s.live = ir_min(b, slicing->taken, ir_sub(b, slicing->count, s.first));
-    s.memory =
-        shared_array(b, memory_value_type(span->type), SHARED_BYTES / memory_size(span->type));
-
-    Rewriter device = {b, run_on_device, &s, .outer = r};
-    LIST_EACH (slot, span->slots) {
-        replace(&device, slot->stream, slot_place(b, span, slot));
-        if (!slot->is_overwritten)
-            copy_slices(&s, slot_place(b, span, slot),
-                        slot->is_fresh ? NULL : rewritten(r, slot->stream));
-    }
-    SPAN_EACH(member, span)
-    if (!map_get(&span->goes_ahead, member))
-        rewrite_op(&device, member);
-    LIST_EACH (slot, span->slots)
-        if (slot->is_needed)
-            copy_slices(&s, rewritten(r, slot->stream), slot_place(b, span, slot));
-    for (int i = 0; i < results.count; i++)
-        copy_slices(&s, results.items[i], rewritten(&device, span->results.items[i]));
+    const Op *op = ir_begin_launch(b, launch, groups, work, filled_streams(slicing));
+    ir_effect(b, OP_SIZE_GROUP, VALUES(threads, size), NULL);
+    t.group = launch_group(op);
+    t.thread = launch_thread(op);
+    t.slicer.memory =
+        shared_array(b, memory_value_type(span->type), PORTABLE_BYTES / memory_size(span->type));
+    join_team(&t, ir_bool(b, false));
+    run_span(&t.slicer);
     return ir_end(b, NO_VALUES)[0];
 }

@@ -101,10 +101,15 @@ static void plan_gather(const Planner *p)
 }
 
 /* Rows of a patch repay their registers only by sharing what they load. */
-static int patch_height(const Survey *s, int wanted, int row_words, int budget)
+static int patch_height(const Planner *p, int wanted, int width, int budget)
 {
+    const Survey *s = &p->survey;
+    int row_words = width * ((s->largest_element + 3) / 4);
     int height = affordable(wanted, row_words, budget);
-    return s->rows > 1 ? height : affordable(height, row_words * s->planes, MAX_LIVE_WORDS);
+    if (s->rows > 1)
+        return height;
+    height = affordable(height, row_words * s->planes, MAX_LIVE_WORDS);
+    return s->has_unknown_offset ? affordable(height, p->size, MAX_UNSHARED_OPS / 2) : height;
 }
 
 /* Turns of a loop down a window that are emitted together, and so share rows: near `wanted`, and
@@ -127,11 +132,11 @@ static void plan_stencil(const Planner *p)
     wide.assumptions.x_multiple = wide.width =
         affordable(wide_run(s) < 8 ? wide_run(s) : 8, 2, count);
     if (s->rank > 1) {
-        wide.height = patch_height(s, s->rows > 5 ? 8 : 4, wide.width * words, count);
+        wide.height = patch_height(p, s->rows > 5 ? 8 : 4, wide.width, count);
         /* Wide tiles leave fewer of the sectors that unaligned rows share between groups. */
         narrow.tile_width = narrow.threads;
         narrow.width = s->has_unknown_offset || wide.width < 2 ? 1 : 2;
-        narrow.height = patch_height(s, s->rows > 7 ? 16 : 8, narrow.width * words, count);
+        narrow.height = patch_height(p, s->rows > 7 ? 16 : 8, narrow.width, count);
     }
     /* Many planes are best walked along, as one row is. */
     if (s->rank == 1 || (s->rows <= 1 && s->planes > FEW_PLANES && !s->counted_loop)) {

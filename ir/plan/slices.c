@@ -2,6 +2,7 @@
  * which tests every turn's shapes and finds what the swapped streams end up as. */
 #include "ir/gpu/slices.h"
 #include "ir/analysis/own_place.h"
+#include "ir/cpu/slices.h"
 #include "ir/folds/grid.h"
 #include "ir/plan/options.h"
 #include "ir/plan/plan.h"
@@ -156,16 +157,29 @@ static Values results_of_span(Builder *b, const Rewriter *r, const Span *span)
     return results;
 }
 
+static Value *launch_slices(Builder *b, const Slicing *slicing)
+{
+    if (!longest_cpu_slice(slicing->span))
+        return launch_gpu_slices(b, slicing);
+    ir_begin_if(b, ir_device(b, DEVICE_IS_CPU));
+    Value *ran = launch_cpu_slices(b, slicing);
+    ir_next_region(b, VALUES(ran));
+    ran = launch_gpu_slices(b, slicing);
+    return ir_end(b, VALUES(ran))[0];
+}
+
 /* Gives the members' results, and then whether the launch ran. */
 static Value **try_launch(Rewriter *r, const Span *span, const char *name)
 {
     Builder *b = r->b;
-    Slicing slicing = plan_slicing(r, span, name);
-    Value *is_gpu = ir_not(b, ir_device(b, DEVICE_IS_CPU));
-    ir_begin_if(b, ir_and(b, is_gpu, is_above(b, slicing.taken, 0)));
+    Slicing slicing = find_slicing(r, span, name);
+    Value *is_cpu = ir_device(b, DEVICE_IS_CPU), *fits = gpu_holds_slice(b, &slicing);
+    fits = ir_select(b, is_cpu, cpu_wants_slices(b, &slicing), fits);
+    ir_begin_if(b, ir_and(b, slicing.is_usable, fits));
     Rehearsal rehearsal = {&slicing, .holds = ir_variable(b, test_streams(r, &slicing))};
     rehearsal.steps = ir_variable(b, ir_i32(b, 0));
     rehearsal.fills_device = ir_le(b, ir_device(b, DEVICE_UNITS), slicing.count);
+    rehearsal.fills_device = ir_or(b, rehearsal.fills_device, is_cpu);
     if (schedule_option(b, "eager", 0))
         rehearsal.fills_device = ir_bool(b, true);
     Rewriter host = {b, rehearse_op, &rehearsal, .outer = r};
@@ -174,8 +188,8 @@ static Value **try_launch(Rewriter *r, const Span *span, const char *name)
         rewrite_op(&host, op);
     b->location = span->loop->location;
     ir_begin_if(b, ir_get_variable(b, rehearsal.holds));
-    Values streams = rewritten_all(&host, span->results.items, span->results.count);
-    Value *ran = launch_slices(r, &slicing, streams);
+    slicing.results = rewritten_all(&host, span->results.items, span->results.count);
+    Value *ran = launch_slices(b, &slicing);
     ir_next_region(b, VALUES(ran));
     ran = ir_end(b, VALUES(ir_bool(b, false)))[0];
 
@@ -194,8 +208,14 @@ void plan_span(Rewriter *r, const Span *span)
         name = op->code == OP_MAP && !name ? variant_name(b, op, "sliced") : name;
     explain(b->function, span->loop->location,
             "GPU: all turns of this loop are one launch that keeps each %s on the chip, if it has "
-            "at most %d elements",
-            span->axes == 1 ? "row" : "plane", longest_slice(span));
+            "at most %d elements, or as many as the GPU can hold",
+            span->axes == 1 ? "row" : "plane", longest_gpu_slice(span));
+    if (longest_cpu_slice(span))
+        explain(
+            b->function, span->loop->location,
+            "CPU: all turns of this loop may be one launch that keeps a %s for each lane in the "
+            "cache, if it has at most %d elements",
+            span->axes == 1 ? "row" : "plane", longest_cpu_slice(span));
     SPAN_EACH(op, span)
     if (map_get(&span->goes_ahead, op))
         copy_op(r, op);

@@ -34,7 +34,8 @@ static bool can_repeat_by_stride(Builder *b, const Specialiser *s, const Op *op,
     const Value *subscript = op->operands[operand];
     return op->code == OP_LOAD && axis >= !s->assumptions.allows_x_repeat && axis < AXES &&
            is_input_index(subscript) && !is_iterator(b, op) &&
-           subscript->op->operands[1] == ir_extent(b, op->operands[ACCESS_STREAM], axis);
+           without_promises(subscript->op->operands[1]) ==
+               without_promises(ir_extent(b, op->operands[ACCESS_STREAM], axis));
 }
 
 static int alignment_of(int bytes)

@@ -84,6 +84,11 @@ void sk_announce_needs(int32_t architecture, int32_t features);
 bool sk_call_launch(sk_call *call, const sk_kernel *kernel, int32_t groups, int64_t work,
                     const sk_view *const *streams, void *block);
 
+/* The same for a kernel whose PTX leaves the size of its groups to the launch. */
+bool sk_call_launch_sized(sk_call *call, const sk_kernel *kernel, int32_t groups, int64_t work,
+                          const sk_view *const *streams, void *block, int32_t threads,
+                          int32_t shared_bytes);
+
 /* Refuses the call. The format takes %d, %lld, %% and, for the shape of a const sk_view *, %S. */
 void sk_call_refuse(sk_call *call, const char *format, ...);
 

@@ -28,7 +28,7 @@ SCALARS = {
 PROLOGUE = """
 #include <stdio.h>
 static FILE *inputs, *outputs;
-static char bytes[1 << 22];
+static char bytes[1 << 23];
 static void load(sk_stream *stream, size_t size) {
     if (fread(bytes, 1, size, inputs) == size) sk_stream_read(stream, bytes);
 }

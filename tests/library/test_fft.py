@@ -75,11 +75,11 @@ class Fourier(LibraryTest):
     def add_other_lengths(self, program):
         for n in (*range(3, 41), 49, 74, 127, 243, 961, 1000, 1009):
             self.add_transform(program, "fft", (2, n))
-        for n in (2401, 4099, 44100, 65537) if IS_THOROUGH else ():
+        for n in (2401, 4099, 44100, 65537, 3**12) if IS_THOROUGH else (4375,):
             self.add_transform(program, "fft", (n,))
         for shape in ((0, 6), (15,), (37,), (2, 3, 2, 210), (2, 1, 2, 101)):
             self.add_transform(program, "ifft", shape)
-        for shape in ((1, 6), (6, 1), (12, 8), (37, 20), (20, 37), (2, 2, 3, 41)):
+        for shape in ((1, 6), (6, 1), (12, 8), (37, 20), (20, 37), (2, 2, 3, 41), (2, 2, 600, 3)):
             self.add_transform(program, "fft2", shape)
             self.add_transform(program, "ifft2", shape)
         for length in (6, 60, 37):
@@ -113,6 +113,13 @@ class Fourier(LibraryTest):
         expected = whole.data.copy()
         expected[1:, 3:67] = np.fft.fft2(expected[1:, 3:67])
         program.expect(whole, expected, 1e-4)
+
+        whole, view = program.stream(self.values(2, 8200)), ".domain(int2(8, 0), int2(8200, 2))"
+        program.call("fft", whole.name + view, whole.name + view)
+        expected = whole.data.copy()
+        expected[:, 8:] = np.fft.fft(expected[:, 8:])
+        program.expect(whole, expected, 5e-4)
+        self.add_transform(program, "fft2", (2**19, 2) if IS_THOROUGH else (2**19, 1))
 
         self.add_other_lengths(program)
         a, b = self.values(50), self.values(50) + 5

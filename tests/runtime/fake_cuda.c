@@ -86,6 +86,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = setting("FAKE_SM", 90) / 10; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = setting("FAKE_SM", 90) % 10; break;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = 100; break;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = 227 << 10; break;
     default: *value = LARGE_NUMBER;
     }
     return CUDA_SUCCESS;
@@ -260,6 +261,12 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
     IN_CONTEXT(UNKNOWN_ERROR);
     *value =
         attribute == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES ? setting("FAKE_STACK", 0) : LARGE_NUMBER;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
     return CUDA_SUCCESS;
 }
 

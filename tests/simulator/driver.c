@@ -32,6 +32,7 @@ static int attribute_of(CUdevice_attribute attribute)
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return 9;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return 0;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 132;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return MOST_SHARED_BYTES;
     default: return 2048;
     }
 }
@@ -71,6 +72,8 @@ DEFINE(cuFuncGetAttribute, (int *value, CUfunction_attribute attribute, CUfuncti
        *value = attribute == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES
                     ? 0
                     : ((Program *)function)->most_threads)
+DEFINE(cuFuncSetAttribute, (CUfunction function, CUfunction_attribute attribute, int value),
+       ((Program *)function)->shared_cap = (size_t)value)
 DEFINE(cuStreamCreate, (CUstream * stream, unsigned flags), *stream = (void *)&handle)
 DEFINE(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *status),
        *status = CU_STREAM_CAPTURE_STATUS_NONE)
@@ -94,7 +97,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned groups_y,
                         unsigned threads, unsigned threads_y, unsigned threads_z, unsigned shared,
                         CUstream stream, void **parameters, void **extra)
 {
-    const Program *program = (void *)function;
+    Program *program = (void *)function;
+    size_shared_memory(program, shared);
     if (extra && *(size_t *)extra[3] != program->block_bytes)
         fault(program, NULL, "parameters of the wrong size");
     run_program(program, groups, threads, extra ? extra[1] : NULL);

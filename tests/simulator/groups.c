@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_SHARED_BYTES = 48 << 10 };
-
 void fault(const Program *program, const Instruction *in, const char *what)
 {
     const char *text = in && in->text ? in->text : "";
@@ -127,10 +125,20 @@ static void run_group(Warp *warps, unsigned threads, unsigned group)
     }
 }
 
+void size_shared_memory(Program *program, size_t bytes)
+{
+    if (!program->sized_variable)
+        return;
+    Variable *variable = &program->variables[program->sized_variable - 1];
+    if (bytes > program->shared_cap || program->shared_bytes != variable->size)
+        fault(program, NULL, "shared memory that the kernel has not been allowed");
+    program->shared_bytes = variable->size = bytes;
+}
+
 void run_program(const Program *program, unsigned groups, unsigned threads, void *block)
 {
     if (!groups || !threads || (int)threads > program->most_threads ||
-        program->shared_bytes > MOST_SHARED_BYTES)
+        program->shared_bytes > (program->sized_variable ? MOST_SHARED_BYTES : MOST_DECLARED_BYTES))
         fault(program, NULL, "a launch that no GPU can hold");
     Warp warps[MOST_THREADS / LANES] = {0};
     char *shared = malloc(program->shared_bytes + 1);

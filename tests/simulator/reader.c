@@ -133,6 +133,16 @@ static int read_variable(Reader *r, char **rest, Modifier space, bool is_uniform
     return define(r, name, r->scope, new_register(r, (uint64_t)p->variable_count << OFFSET_BITS));
 }
 
+/* It stands outside the kernel. */
+static void read_sized_variable(Reader *r, char **rest)
+{
+    int scope = r->scope;
+    r->scope = 0;
+    read_variable(r, rest, WITH_shared, false);
+    r->scope = scope;
+    r->p->sized_variable = r->p->variable_count;
+}
+
 static void read_table(Reader *r, char **rest)
 {
     int element_size;
@@ -260,6 +270,8 @@ static void read_statement(Reader *r, char *statement, const char *text)
     int space = *word == '.' ? index_in(MODIFIER_NAMES, MODIFIER_COUNT, word + 1) : -1;
     if (strcmp(word, ".visible") == 0 || strcmp(word, ".func") == 0)
         read_heading(r, word, &rest);
+    else if (strcmp(word, ".extern") == 0 && next_word(&rest))
+        read_sized_variable(r, &rest);
     else if (space == WITH_global)
         read_table(r, &rest);
     else if (space >= 0)

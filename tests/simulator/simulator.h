@@ -56,6 +56,8 @@ typedef struct {
 /* Shared, local and parameter addresses are a variable's number, then the offset within it. */
 enum { OFFSET_BITS = 32 };
 
+enum { MOST_DECLARED_BYTES = 48 << 10, MOST_SHARED_BYTES = 227 << 10 };
+
 typedef struct {
     Modifier space;
     bool is_uniform; /* a kernel's parameter, which lies in the launch's block */
@@ -73,6 +75,8 @@ typedef struct Program {
     void **tables;
     int length, variable_count, register_count, table_count;
     int entry, most_threads;
+    int sized_variable; /* the number, from 1, of the shared one that a launch sizes; or 0 */
+    size_t shared_cap;  /* of that one */
     size_t shared_bytes, thread_bytes, block_bytes;
 } Program;
 
@@ -88,6 +92,7 @@ typedef struct {
 
 Program *read_program(const char *ptx);
 void free_program(Program *program);
+void size_shared_memory(Program *program, size_t bytes);
 void run_program(const Program *program, unsigned groups, unsigned threads, void *block);
 
 /* An instruction on registers alone. */
