@@ -18,41 +18,21 @@ typedef struct {
     Value *first, *lane; /* the slices at hand */
 } Interleaving;
 
-static bool has_access(const Span *span, bool (*test)(const Span *, const Op *))
-{
-    SPAN_EACH(member, span)
-    for (int i = 0; i < member->region_count; i++)
-        REGION_WALK (op, member->regions[i])
-            if (is_access(op) && test(span, op))
-                return true;
-    return false;
-}
-
-static bool leaves_slots(const Span *span, const Op *access)
-{
-    return !map_get(&span->is_slotted, without_snapshot(access->operands[ACCESS_STREAM]));
-}
-
-static bool scatters(const Span *span, const Op *access)
-{
-    (void)span;
-    return access->as.access.role == ROLE_SCATTER;
-}
-
 /* Each lane would have to gather from any other stream. */
 int longest_cpu_slice(const Span *span)
 {
-    if (has_access(span, leaves_slots))
+    if (span->leaves_slots)
         return 0;
     return (SCRATCH_BYTES / LANES / span->element_size - 1) / span->slots.count;
 }
 
+/* Scatters gain even if all lanes but one are idle. */
 Value *cpu_wants_slices(Builder *b, const Slicing *slicing)
 {
     const Span *span = slicing->span;
     Value *bytes = ir_with(b, OP_MUL, element_count(b, slicing->extents), span->element_size);
-    Value *wants = has_access(span, scatters) ? ir_bool(b, true) : is_above(b, bytes, CACHED_BYTES);
-    also(b, &wants, is_above(b, slicing->count, LANES / 2 - 1));
+    Value *wants = ir_and(b, is_above(b, bytes, CACHED_BYTES), is_above(b, slicing->count, LANES));
+    wants = ir_or(b, wants, ir_bool(b, span->has_scatters));
     return ir_and(b, wants, ir_with(b, OP_LE, slicing->length, longest_cpu_slice(span)));
 }
 

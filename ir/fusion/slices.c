@@ -166,8 +166,11 @@ static void check_access(Search *s, const Op *map, const Op *op)
         s->is_valid &= op->code != OP_ATOMIC && access->type == span->type &&
                        access->element_size == span->element_size;
         add(s, &s->sized, stream);
-    } else if (!contains_value(span->written, stream)) {
-        return;
+        span->has_scatters |= access->role == ROLE_SCATTER;
+    } else {
+        span->leaves_slots = true;
+        if (!contains_value(span->written, stream))
+            return;
     }
     for (int axis = span->axes; axis < AXES; axis++) {
         const Value *subscript = op->operands[ACCESS_X + axis];

@@ -23,7 +23,8 @@ typedef struct {
     Values results;       /* the slots' names from within the span that are used afterwards */
     MemoryType type;      /* of every scalar in the slots */
     int element_size;
-    bool has_inner_loops; /* in its maps */
+    bool has_inner_loops, has_scatters; /* in its maps */
+    bool leaves_slots;                  /* a map uses some other stream */
 } Span;
 
 /* Maps the first op of each span to it. See find_uses. */

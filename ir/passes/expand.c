@@ -12,10 +12,11 @@ typedef struct {
     Budget *budget;
     Arena *arena;
     Map uses;
-    Map chains;  /* by their first ops, once sought */
-    Map chained; /* a chain's member to the bool that says whether its one launch ran */
-    Map moved;   /* the ops between members, which went ahead; and a span's, once planned */
-    Map spans;   /* by their first ops, until they are planned */
+    Map chains;          /* by their first ops, once sought */
+    Map chained;         /* a chain's member to the bool that says whether its one launch ran */
+    Map moved;           /* the ops between members, which went ahead; and a span's, once planned */
+    Map spans;           /* by their first ops, until they are planned */
+    bool is_in_fallback; /* of a span, and seldom reached */
 } Expansion;
 
 static bool try_span(Rewriter *r, Expansion *e, Op *first)
@@ -30,7 +31,9 @@ static bool try_span(Rewriter *r, Expansion *e, Op *first)
     /* A chain must not reach out of the span. */
     SPAN_EACH(op, span)
     map_set(e->arena, &e->chained, op, ir_bool(r->b, false));
+    e->is_in_fallback = is_nearly_always_sliced(span);
     plan_span(r, span);
+    e->is_in_fallback = false;
     SPAN_EACH(op, span)
     map_set(e->arena, &e->moved, op, op);
     return true;
@@ -128,7 +131,7 @@ static bool expand_operation(Rewriter *r, Op *op)
     if (!is_stream_operation(op))
         return false;
     b->schedules_plainly = b->function->module->options->plain || op->as.operation.is_minor ||
-                           !affords_variants(e->budget, op);
+                           e->is_in_fallback || !affords_variants(e->budget, op);
     int64_t earlier_ops = b->op_count;
     if (!b->schedules_plainly && !map_get(&e->chained, op) && schedule_option(b, "fuse", 1)) {
         if (try_bands(r, e, op))

@@ -20,6 +20,9 @@ Value *plan_rows(Rewriter *r, const RowChain *chain);
 /* Emits a span: its one launch, and where that does not run, its members by `r`'s hook. */
 void plan_span(Rewriter *r, const Span *span);
 
+/* Whether its slices are declared so short that its maps need no fast variants of their own. */
+bool is_nearly_always_sliced(const Span *span);
+
 /* Emits the CPU's launches of a whole chain. */
 void plan_bands(Rewriter *r, const BandChain *chain);
 

@@ -200,6 +200,16 @@ static Value **try_launch(Rewriter *r, const Span *span, const char *name)
     return ir_end(b, none);
 }
 
+bool is_nearly_always_sliced(const Span *span)
+{
+    Value *stream = span->slots.items[0].stream;
+    if (!defined_by(stream, OP_TEMPORARY) || !span->has_scatters)
+        return false;
+    int64_t length = stream->op->operands[1]->facts.high;
+    length *= span->axes > 1 ? stream->op->operands[2]->facts.high : 1;
+    return length <= longest_cpu_slice(span);
+}
+
 void plan_span(Rewriter *r, const Span *span)
 {
     Builder *b = r->b;
