@@ -90,6 +90,15 @@ static void write_division(Writer *w, const Form *f)
     }
 }
 
+/* The assembler makes one instruction of this pair, but three of a mad.wide. */
+static void write_advance(Writer *w, const Form *f)
+{
+    const char *bytes = temporary(w, IR_I64);
+    instruction(w, "mul.%s %s, %s, %s", f->op->operands[1]->type == IR_I32 ? "wide.s32" : "lo.s64",
+                bytes, f->from[1], f->from[2]);
+    instruction(w, "add.s64 %s, %s, %s", f->to, f->from[0], bytes);
+}
+
 /* PTX clamps the count where SK masks it. */
 static void write_shift(Writer *w, Form *f)
 {
@@ -238,11 +247,7 @@ void write_arithmetic(Writer *w, const Op *op)
     case OP_ADDRESS:
         instruction(w, "mov.b%d %s, %s", 8 * type_size(f.type), f.to, f.from[0]);
         break;
-    case OP_ADVANCE:
-        instruction(w, "mad.%s %s, %s, %s, %s",
-                    op->operands[1]->type == IR_I32 ? "wide.s32" : "lo.s64", f.to, f.from[1],
-                    f.from[2], f.from[0]);
-        break;
+    case OP_ADVANCE: write_advance(w, &f); break;
     default: write_direct(w, &f); break;
     }
 }
