@@ -9,11 +9,13 @@ enum {
     MAX_CANDIDATES = 8,
     REGISTERS_PER_UNIT = 1 << 16,
     MOST_REGISTERS = 255,
+    MOST_THREADS = 1024,
     SPARE_REGISTERS = 24,     /* for addresses and counters */
     MAX_STAGE_OPS = 2400,     /* that are emitted together */
     BUSY_WARPS = 6,           /* with fewer on a unit, latency sets the pace */
     SATURATING_THREADS = 512, /* on each unit, for short stages to keep memory busy */
     SHORTEST_LONG_WALK = 128,
+    LIGHT_TURN = 2,        /* ops */
     FEWEST_SPREAD_OPS = 6, /* of a turn, that are better left to the threads that fetch */
 };
 
@@ -135,7 +137,7 @@ static Tiles overridden(const Builder *b, Tiles t)
     if (t.height > 1)
         override_size(b, t.name, "height", &t.height, 2, 64);
     else if (t.width == 1)
-        override_size(b, t.name, "threads", &t.threads, WARP_SIZE, 1024);
+        override_size(b, t.name, "threads", &t.threads, WARP_SIZE, MOST_THREADS);
     t.resident_groups = schedule_option(b, "resident", t.resident_groups);
     return t;
 }
@@ -175,20 +177,27 @@ static void add_products(Planner *p)
     static const struct {
         Tiles tiles;
         const char *when;
+        bool is_for_light_turns; /* with more to do, it gains too little for its code */
     } SHAPES[] = {
         {{"large", 16, 8, .width = 8, .height = 16, .depth = 8, .resident_groups = 2,
           .is_wide = true},
-         "large aligned matrices"},
+         .when = "large aligned matrices"},
         {{"odd_large", 16, 16, .width = 8, .height = 8, .depth = 8, .resident_groups = 2},
-         "large matrices"},
-        {{"medium", 16, 16, .width = 4, .height = 4, .depth = 16}, "middling matrices"},
-        {{"tall", 8, 32, .width = 4, .height = 4, .depth = 16}, "few columns"},
-        {{"flat", 32, 8, .width = 4, .height = 4, .depth = 16}, "few rows"},
-        {{"small", 16, 16, .width = 2, .height = 2, .depth = 32}, "few elements"},
+         .when = "large matrices"},
+        {{"slim", 8, 16, .width = 8, .height = 8, .depth = 16, .resident_groups = 2,
+          .is_wide = true},
+         "middling aligned matrices",
+         true},
+        {{"medium", 16, 16, .width = 4, .height = 4, .depth = 16}, .when = "middling matrices"},
+        {{"tall", 8, 32, .width = 4, .height = 4, .depth = 16}, .when = "few columns"},
+        {{"flat", 32, 8, .width = 4, .height = 4, .depth = 16}, .when = "few rows"},
+        {{"small", 16, 16, .width = 2, .height = 2, .depth = 32}, .when = "few elements"},
     };
     Builder *b = p->variants->b;
     bool is_plain = p->nest.sides[COLUMNS].mask == VARIES_X && p->nest.sides[ROWS].mask == VARIES_Y;
     for (int i = 0; i < COUNT_OF(SHAPES); i++) {
+        if (SHAPES[i].is_for_light_turns && ops_in_turn(main_sweep(p), 1, 1) > LIGHT_TURN)
+            continue;
         Tiles tiles = with_depth(p, SHAPES[i].tiles, SHAPES[i].tiles.depth);
         Candidate *c = fits_registers(p, tiles) || i == COUNT_OF(SHAPES) - 1
                            ? add_candidate(p, tiles, SHAPES[i].when)
@@ -272,8 +281,8 @@ static void add_long_walks(Planner *p, const char *name, const char *odd_name)
     Nest spread = with_computed_operands(b->arena, &p->nest, FEWEST_SPREAD_OPS);
     int spread_ops = sweep->ops[1 << COLUMNS] - spread.sweeps.items[0].ops[1 << COLUMNS];
     if (spread_ops > 0) {
-        tiles.threads = SATURATING_THREADS;
-        tiles.depth = affordable(8, spread_ops, MAX_UNSHARED_OPS / 2) * tiles.threads / WARP_SIZE;
+        tiles.threads = MOST_THREADS;
+        tiles.depth = affordable(4, spread_ops, MAX_UNSHARED_OPS / 2) * tiles.threads / WARP_SIZE;
     }
     tiles.unroll = affordable(16, region_size(sweep->outermost->regions[0]), MAX_UNSHARED_OPS / 2);
     add_candidate(p, tiles, "few long aligned walks");
