@@ -75,7 +75,7 @@ Value *hold_columns(Builder *b, const Stages *stages, Strip strip)
                      .resident_groups = strip.resident_groups,
                      .is_optional = true};
     Value *groups = ir_divide_up(b, columns, power_of_two(b, t.column_bits));
-    const Op *op = ir_begin_launch(b, launch, groups, job.work, NO_VALUES);
+    const Op *op = ir_begin_launch(b, launch, groups, job.work, job.filled);
     t.column = low_bits(b, launch_thread(op), t.column_bits);
     t.rank = ir_binary(b, OP_USHR, launch_thread(op), t.column_bits);
     Value *column = ir_add(b, ir_binary(b, OP_SHL, launch_group(op), t.column_bits), t.column);
@@ -87,9 +87,12 @@ Value *hold_columns(Builder *b, const Stages *stages, Strip strip)
     Value *live = ir_select(b, has_column, ir_sub(b, t.length, first), ir_i32(b, 0));
     hold_elements(&t.held, stages, first, ir_i32(b, 1), live);
     LIST_EACH (stage, stages->stages) {
-        Values *terms = run_held_stage(&t.held, stages, stage), results = stage->results;
+        begin_held_stage(&t.held, stage);
+        if (stage == stages->stages.items)
+            start_stage_loads(&t.held, stage);
+        Values *terms = run_held_elements(&t.held, stage), results = stage->results;
         if (results.count)
-            replace_all(&t.held.row, results.items, reduce_column(&t, &stage->fold, terms).items,
+            replace_all(t.held.row, results.items, reduce_column(&t, &stage->fold, terms).items,
                         results.count);
     }
     return ir_end(b, NO_VALUES)[0];

@@ -18,10 +18,11 @@ static bool guard_access(Rewriter *r, Op *op)
 
 void hold_row(Held *h, const Stages *stages, Value *const at[AXES], Value *leads)
 {
-    h->row = (Rewriter){.b = h->b, .hook = guard_access, .context = leads};
+    h->row = NEW_ARRAY(h->b->arena, Rewriter, 1);
+    *h->row = (Rewriter){.b = h->b, .hook = guard_access, .context = leads};
     for (int axis = 0; axis < AXES; axis++)
         if (axis != stages->along)
-            replace(&h->row, stages->map->regions[0]->arguments.items[axis], at[axis]);
+            replace(h->row, stages->map->regions[0]->arguments.items[axis], at[axis]);
 }
 
 void hold_elements(Held *h, const Stages *stages, Value *first, Value *step, Value *live)
@@ -36,7 +37,7 @@ void hold_elements(Held *h, const Stages *stages, Value *first, Value *step, Val
         h->exists[round] = ir_lt(b, offset, live);
         for (int i = 0; i < h->width; i++) {
             Rewriter *r = &h->elements[round * h->width + i];
-            *r = (Rewriter){b, guard_access, h->exists[round], .outer = &h->row};
+            *r = (Rewriter){b, guard_access, h->exists[round], .outer = h->row};
             replace(r, stages->map->regions[0]->arguments.items[stages->along],
                     scale_add(b, vector, h->width, ir_i32(b, i)));
         }
@@ -140,11 +141,8 @@ Values *run_held_elements(Held *h, const Stage *stage)
     return terms;
 }
 
-Values *run_held_stage(Held *h, const Stages *stages, const Stage *stage)
+void begin_held_stage(Held *h, const Stage *stage)
 {
     LIST_EACH (op, stage->once)
-        rewrite_op(&h->row, *op);
-    if (stage == stages->stages.items)
-        start_stage_loads(h, stage);
-    return run_held_elements(h, stage);
+        rewrite_op(h->row, *op);
 }

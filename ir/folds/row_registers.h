@@ -11,7 +11,7 @@ typedef struct {
     Builder *b;
     int width, rounds; /* it has a vector of `width` elements for each round */
     Value **exists;    /* for each round */
-    Rewriter row, *elements;
+    Rewriter *row, *elements;
     Map is_done; /* ops that went ahead of their stage */
 } Held;
 
@@ -21,13 +21,13 @@ void hold_row(Held *h, const Stages *stages, Value *const at[AXES], Value *leads
 /* Takes vectors `step` apart, of the `live` ones from `first` on. */
 void hold_elements(Held *h, const Stages *stages, Value *first, Value *step, Value *live);
 
+/* Runs what the row has once. */
+void begin_held_stage(Held *h, const Stage *stage);
+
 /* Puts all the elements' loads in flight, but for those that follow from a branch. */
 void start_stage_loads(Held *h, const Stage *stage);
 
 /* Gives a scan's terms, or a reduction's for each vector. */
 Values *run_held_elements(Held *h, const Stage *stage);
-
-/* The same, after what the row has once. */
-Values *run_held_stage(Held *h, const Stages *stages, const Stage *stage);
 
 #endif

@@ -109,7 +109,16 @@ Job row_job(Builder *b, const Stages *stages, const char *suffix, int targets)
 {
     const Op *map = stages->map;
     Value *work = ir_with(b, OP_MUL, element_count(b, map->operands), region_size(map->regions[0]));
-    return (Job){map->as.operation.name, suffix, targets, .work = work};
+    return (Job){map->as.operation.name, suffix, targets, work,
+                 .filled = overwritten_streams(b->arena, map)};
+}
+
+bool has_scans(const Stages *stages)
+{
+    LIST_EACH (stage, stages->stages)
+        if (stage->is_scan)
+            return true;
+    return false;
 }
 
 bool writes_before_last_stage(const Stages *stages)

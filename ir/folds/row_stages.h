@@ -35,7 +35,7 @@ Job row_job(Builder *b, const Stages *stages, const char *suffix, int targets);
 enum { STREAMED_STEP_BITS = 6 };
 
 bool writes_before_last_stage(const Stages *stages);
-bool can_stream_rows(const Stages *stages);
+bool has_scans(const Stages *stages);
 
 typedef struct {
     const char *name;
@@ -45,6 +45,7 @@ typedef struct {
     /* The team is a group, and each stage reads the row again in at most 2^STREAMED_STEP_BITS
      * steps. */
     bool streams;
+    int tail; /* further elements to a thread, in whole vectors; only without scans */
 } Holding;
 
 /* GPU: a team of up to a group holds each row in registers. */

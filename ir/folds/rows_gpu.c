@@ -88,16 +88,46 @@ static void scan_row(const Team *t, const Fold *f, Values *terms)
     scan_lane_run(f, &run, prefix);
 }
 
-static void run_stage(Team *t, const Stages *stages, const Stage *stage)
+/* The end of a row that is a little longer than the team holds. Doubling the team instead would
+ * leave nearly half of it idle. It is the right subtree of the row. */
+static Team take_tail(Team *t, const Stages *stages, Value *has_row, int rounds)
 {
-    Values *terms = run_held_stage(&t->held, stages, stage), results = stage->results;
+    Builder *b = t->b;
+    Team tail = *t;
+    Value *first = ir_binary(b, OP_SHL, t->stretch_length, t->warp_bits);
+    tail.held.rounds = rounds;
+    tail.stretch_length = ir_binary(b, OP_SHL, ir_i32(b, rounds), t->lane_bits);
+    tail.length = ir_sub(b, t->length, first);
+    t->length = ir_min(b, t->length, first);
+    take_elements(&tail, stages, has_row, first);
+    return tail;
+}
+
+static Values append_tail(const Team *tail, const Fold *f, Values total, Values *terms)
+{
+    ir_begin_if(f->b, is_above(f->b, tail->length, 0));
+    ir_next_region(f->b, combine(f, total, reduce_row(tail, f, terms)));
+    return results_of(f, ir_end(f->b, total));
+}
+
+static void run_stage(Team *t, Team *tail, const Stage *stage, bool is_first)
+{
+    begin_held_stage(&t->held, stage);
+    if (is_first)
+        start_stage_loads(&t->held, stage);
+    if (is_first && tail)
+        start_stage_loads(&tail->held, stage);
+    Values *last_terms = tail ? run_held_elements(&tail->held, stage) : NULL;
+    Values *terms = run_held_elements(&t->held, stage), results = stage->results;
     if (stage->is_scan) {
         scan_row(t, &stage->fold, terms);
         for (int i = 0; i < t->held.rounds * t->held.width; i++)
             replace_all(&t->held.elements[i], results.items, terms[i].items, results.count);
     } else if (results.count) {
-        replace_all(&t->held.row, results.items, reduce_row(t, &stage->fold, terms).items,
-                    results.count);
+        Values total = reduce_row(t, &stage->fold, terms);
+        if (tail)
+            total = append_tail(tail, &stage->fold, total, last_terms);
+        replace_all(t->held.row, results.items, total.items, results.count);
     }
 }
 
@@ -112,8 +142,7 @@ static void stream_stage(Team *t, const Stages *stages, const Stage *stage, Valu
     for (const Stage *earlier = stages->stages.items; earlier <= stage; earlier++)
         LIST_EACH (op, earlier->each)
             LIST_PUSH(b->arena, whole.each, *op);
-    LIST_EACH (op, stage->once)
-        rewrite_op(&t->held.row, *op);
+    begin_held_stage(&t->held, stage);
     int stride = t->held.rounds * GROUP_THREADS;
     Value *length = t->length, *steps = divide_up_by(b, length, stride);
     Tree tree = stage->results.count ? new_tree(f, STREAMED_STEP_BITS) : (Tree){0};
@@ -129,15 +158,7 @@ static void stream_stage(Team *t, const Stages *stages, const Stage *stage, Valu
     ir_end(b, NO_VALUES);
     t->length = length;
     if (stage->results.count)
-        replace_all(&t->held.row, stage->results.items, tree_total(f, tree).items, f->count);
-}
-
-bool can_stream_rows(const Stages *stages)
-{
-    LIST_EACH (stage, stages->stages)
-        if (stage->is_scan)
-            return false;
-    return !writes_before_last_stage(stages);
+        replace_all(t->held.row, stage->results.items, tree_total(f, tree).items, f->count);
 }
 
 void hold_rows(Builder *b, const Stages *stages, Holding holding)
@@ -145,7 +166,8 @@ void hold_rows(Builder *b, const Stages *stages, Holding holding)
     const Op *map = stages->map;
     Team t = {b, .held = {b, holding.width, .rounds = holding.each / holding.width}};
     t.length = ir_with(b, OP_DIV, map->operands[0], t.held.width);
-    Value *bits = ceil_log2(b, divide_up_by(b, t.length, t.held.rounds));
+    int tail_rounds = holding.tail / holding.width;
+    Value *bits = ceil_log2(b, divide_up_by(b, t.length, t.held.rounds + tail_rounds));
     bits = clamp_between(b, bits, holding.least_team_bits, GROUP_BITS);
     t.lane_bits = ir_with(b, OP_MIN, bits, WARP_BITS);
     t.warp_bits = ir_sub(b, bits, t.lane_bits);
@@ -156,13 +178,14 @@ void hold_rows(Builder *b, const Stages *stages, Holding holding)
     t.group =
         begin_groups(b, job, divide_up_by(b, ir_binary(b, OP_SHL, rows, bits), GROUP_THREADS));
     Value *has_row = locate_team(&t, stages, rows);
+    Team tail = tail_rounds ? take_tail(&t, stages, has_row, tail_rounds) : t;
     if (!holding.streams)
         take_elements(&t, stages, has_row, ir_i32(b, 0));
     LIST_EACH (stage, stages->stages) {
         if (holding.streams)
             stream_stage(&t, stages, stage, has_row);
         else
-            run_stage(&t, stages, stage);
+            run_stage(&t, tail_rounds ? &tail : NULL, stage, stage == stages->stages.items);
     }
     ir_end(b, NO_VALUES);
 }

@@ -10,6 +10,7 @@ enum {
     MOST_EACH = 32, /* elements to a GPU thread */
     SHORT_EACH = 8, /* where more would leave a team too few lanes to coalesce */
     SHORT_TEAM = 2 * WARP_SIZE,
+    TAIL_SHARE = 8, /* a row may be this fraction longer than its team holds */
     STREAMED_EACH = 16,
     STREAMED_ROWS_FOR_A_UNIT = 2,
     MOST_KEPT_WORDS = 64,
@@ -45,8 +46,9 @@ static Prepared prepare(Builder *b, const MergedRows *merged, int width)
 static void try_teams(Variants *variants, Prepared p, Holding holding)
 {
     Builder *b = variants->b;
-    int64_t longest =
-        (int64_t)holding.each * (holding.least_team_bits ? GROUP_THREADS : SHORT_TEAM);
+    holding.tail -= holding.tail % holding.width;
+    int64_t longest = (int64_t)(holding.each + holding.tail) *
+                      (holding.least_team_bits ? GROUP_THREADS : SHORT_TEAM);
     also(b, &p.holds,
          ir_with(b, OP_LE, p.length, longest << (holding.streams ? STREAMED_STEP_BITS : 0)));
     if (holding.each < holding.width || is_integer_constant(p.holds, 0))
@@ -64,6 +66,16 @@ static int elements_to_a_thread(const Builder *b, const Stages *stages, int most
     return each;
 }
 
+/* Unless such loads are wide, they need more registers than a third group leaves. */
+static bool loads_after_first_stage(const Stages *stages)
+{
+    for (int i = 1; i < stages->stages.count; i++)
+        LIST_EACH (op, stages->stages.items[i].each)
+            if ((*op)->code == OP_LOAD)
+                return true;
+    return false;
+}
+
 /* This and the others like it return the longest row. */
 static int plan_gpu_rows(Variants *variants, const MergedRows *merged, Prepared any)
 {
@@ -73,17 +85,19 @@ static int plan_gpu_rows(Variants *variants, const MergedRows *merged, Prepared 
     int width = is_light ? packing_width(merged->map->regions[0]) : 1;
     int few = affordable(each, 1, SHORT_EACH);
     /* A group that computes has no loads in flight, so a unit needs several. */
-    int resident = schedule_option(b, "resident", each * words <= MOST_KEPT_WORDS / 2 ? 3 : 2);
+    int resident = each * words <= MOST_KEPT_WORDS / 2 ? 3 : 2;
+    int tail = has_scans(&any.stages) ? 0 : each / TAIL_SHARE;
     Prepared packed = width > 1 ? prepare(b, merged, width) : any;
     if (width > 1) {
         try_teams(variants, packed,
                   (Holding){"short_held", width, .each = few > width ? few : width});
         try_teams(variants, packed,
-                  (Holding){"held", width, each, WARP_BITS, .resident_groups = resident});
+                  (Holding){"held", width, each, WARP_BITS, resident, .tail = tail});
     }
     try_teams(variants, any, (Holding){"odd_short_held", 1, .each = few});
-    try_teams(variants, any, (Holding){"odd_held", 1, each, WARP_BITS, .resident_groups = 2});
-    if (is_light && can_stream_rows(&any.stages)) {
+    resident = loads_after_first_stage(&any.stages) ? 2 : resident;
+    try_teams(variants, any, (Holding){"odd_held", 1, each, WARP_BITS, resident, .tail = tail});
+    if (is_light && !has_scans(&any.stages) && !writes_before_last_stage(&any.stages)) {
         /* A group takes a whole row, so a few rows are better left to the members' launches. */
         Value *units = ir_extend(b, ir_device(b, DEVICE_UNITS));
         Value *rows = product_of(b, merged->map->operands + 1, AXES - 1);
@@ -93,26 +107,23 @@ static int plan_gpu_rows(Variants *variants, const MergedRows *merged, Prepared 
         Variants streamed = begin_variants(variants, are_many);
         int step = affordable(each, 1, STREAMED_EACH);
         if (width > 1)
-            try_teams(&streamed, packed, (Holding){"streamed", width, step, GROUP_BITS, 1, true});
-        try_teams(&streamed, any, (Holding){"odd_streamed", 1, step, GROUP_BITS, 1, true});
+            try_teams(&streamed, packed,
+                      (Holding){"streamed", width, step, GROUP_BITS, 1, .streams = true});
+        try_teams(&streamed, any,
+                  (Holding){"odd_streamed", 1, step, GROUP_BITS, 1, .streams = true});
         end_variant(variants, streamed.done);
     }
-    return each * GROUP_THREADS;
+    return (each + tail) * GROUP_THREADS;
 }
 
 static int try_strip(Variants *variants, Prepared p, Strip strip, int longest)
 {
     Builder *b = variants->b;
-    override_size(b, strip.name, "threads", &strip.threads, GROUP_THREADS, MOST_STRIP_THREADS);
-    override_size(b, strip.name, "width", &strip.least_width, 4, GROUP_THREADS);
-    override_size(b, strip.name, "height", &strip.each, 1, 2 * MOST_EACH);
-    strip.resident_groups = schedule_option(b, "resident", strip.resident_groups);
     int own = strip.threads / strip.least_width * strip.each;
     int bytes = strip_shared_bytes(&p.stages, strip);
     if (own <= longest || bytes > MOST_SHARED_BYTES)
         return longest;
     also(b, &p.holds, ir_with(b, OP_LE, p.length, own));
-    also(b, &p.holds, is_above(b, p.length, longest));
     also(b, &p.holds, is_above(b, ir_device(b, DEVICE_MAX_THREADS), strip.threads - 1));
     also(b, &p.holds, is_above(b, ir_device(b, DEVICE_SHARED_BYTES), bytes - 1));
     if (!is_integer_constant(p.holds, 0)) {
@@ -127,15 +138,18 @@ static int plan_gpu_columns(Variants *variants, Prepared p)
 {
     Builder *b = variants->b;
     int each = elements_to_a_thread(b, &p.stages, MOST_KEPT_WORDS / 2);
-    Strip strips[] = {
-        {"short_strip", GROUP_THREADS, affordable(each, 1, SHORT_EACH), .least_width = WARP_SIZE},
-        {"strip", GROUP_THREADS, each, NARROWEST_STRIP, 3},
-        {"tall_strip", MOST_STRIP_THREADS, each, NARROWEST_STRIP, 1},
-    };
-    int longest = 0;
-    for (int i = 0; i < COUNT_OF(strips); i++)
-        longest = try_strip(variants, p, strips[i], longest);
-    return longest;
+    Strip few = {"short_strip", GROUP_THREADS, affordable(each, 1, SHORT_EACH),
+                 .least_width = WARP_SIZE};
+    Strip usual = {"strip", GROUP_THREADS, each, NARROWEST_STRIP, 3};
+    Strip tall = {"tall_strip", MOST_STRIP_THREADS, each, NARROWEST_STRIP, 1};
+    int longest = try_strip(variants, p, few, 0);
+    /* Strips that share sectors write them in part, so they should be as wide as can be. */
+    Prepared wide = p;
+    Value *odd_columns = ir_with(b, OP_AND, p.stages.map->operands[0], NARROWEST_STRIP - 1);
+    Value *is_short = ir_with(b, OP_LE, p.length, GROUP_WARPS * each);
+    if (strip_shared_bytes(&p.stages, tall) <= MOST_SHARED_BYTES)
+        also(b, &wide.holds, ir_or(b, is_short, ir_with(b, OP_EQ, odd_columns, 0)));
+    return try_strip(variants, p, tall, try_strip(variants, wide, usual, longest));
 }
 
 static int plan_cpu_rows(Variants *variants, Prepared p, Value *rows)

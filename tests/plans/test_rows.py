@@ -17,11 +17,12 @@ class Rows(harness.TestCase):
             ("cpu", 9, 1001, "buffered"),
             ("cuda", 9, 4096, "held"),
             ("cuda", 9, 4099, "odd_held"),
+            ("cuda", 9, 9216, "held"),
             ("cuda", 9, 64, "short_held"),
             ("cuda", 9, 10, "odd_short_held"),
-            ("cuda", 300, 8196, "streamed"),
-            ("cuda", 300, 8195, "odd_streamed"),
-            ("cuda", 1, 8196, None),
+            ("cuda", 300, 9220, "streamed"),
+            ("cuda", 300, 9219, "odd_streamed"),
+            ("cuda", 1, 9220, None),
         ]:
             with self.subTest(backend, length=length):
                 profile = self.command("./rows", rows, length, backend=backend, env=env).stderr
