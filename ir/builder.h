@@ -17,6 +17,7 @@ typedef struct {
     Location location;      /* given to each new op */
     int op_count;           /* emitted so far, for limits on expansion */
     bool schedules_plainly; /* the stream operation being expanded gets no fast variants */
+    bool has_staged_slices; /* it has such launches already, which do the copy before it too */
     int other_targets;      /* that the code being emitted never runs on */
     struct SharedValues *shared;
 } Builder;

@@ -174,8 +174,8 @@ static void try_packed_tiles(Cases *cases, const Op *draft, int target)
 {
     Builder *b = cases->b;
     int read = packing_width(draft->regions[0]), written = packing_width(draft->regions[2]);
-    int width = read > written ? read : written;
-    width = width ? width : 1;
+    /* With more than one wide store each, neighbouring threads would write parts of sectors. */
+    int width = written ? written : read ? read : 1;
     Specialised packed = normalise_and_specialise(b, draft, (Assumptions){.x_multiple = width});
     if (!begin_case(cases, ir_and(b, packed.holds, is_above(b, draft->operands[0], width - 1))))
         return;

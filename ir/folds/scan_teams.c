@@ -5,6 +5,7 @@
 #include "ir/folds/prefixes.h"
 #include "ir/gpu/tiling.h"
 #include "ir/plan/options.h"
+#include "ir/streams.h"
 
 enum {
     SECTOR_LANES = 8,   /* fill a memory sector between them */
@@ -104,7 +105,7 @@ static int rounds_for(const Fold *f, int width, int bytes)
 static Job scan_job(const Fold *f, const Op *draft, const char *suffix, int targets)
 {
     Value *work = fold_work(f, product_of(f->b, draft->operands, AXES));
-    return (Job){f->name, suffix, targets, .work = work};
+    return (Job){f->name, suffix, targets, work, .filled = overwritten_streams(f->b->arena, draft)};
 }
 
 void scan_short_rows(Builder *b, const Op *draft, int bits)

@@ -68,9 +68,17 @@ int schedule_transpose(Variants *variants, const Op *map, int read_axis, int wri
  * if the map has no such loops. */
 int schedule_walks(Variants *variants, const Op *map);
 
-/* An element's own slice of a scatter that it reads back in nested loops stays in shared memory.
- * Returns the most scalars that one element can have there, or 0 if the map has no such scatter. */
-int schedule_own_slices(Variants *variants, const Op *map);
+typedef struct {
+    Value *target, *source; /* NULL for no copy */
+} StreamCopy;
+
+/* An element's own slice of a scatter that it often reads back stays in shared memory. The launch
+ * also does `copy`, which comes before the map and fills such a scatter. Returns whether the
+ * map has one. */
+bool schedule_own_slices(Variants *variants, const Op *map, StreamCopy copy);
+
+/* A quick test, for one scatter or, with NULL, for any. */
+bool may_have_own_slices(const Op *map, const Value *stream);
 
 /* An i64 estimate of the operations in the whole map. */
 Value *estimate_work(Builder *b, const Op *map);

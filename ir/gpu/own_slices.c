@@ -4,35 +4,28 @@
 #include "ir/analysis/variance.h"
 #include "ir/folds/grid.h"
 #include "ir/gpu/gpu.h"
+#include "ir/gpu/read_ahead.h"
+#include "ir/gpu/stager.h"
 #include "ir/gpu/tiling.h"
 #include "ir/plan/options.h"
 #include "ir/streams.h"
+#include "ir/transform/orders.h"
 
 enum {
-    THREADS = 128,
-    SHARED_BYTES = 33 << 10, /* 32 matrices of 16 x 16 floats, and six groups to a unit */
+    SHARED_BYTES = 34 << 10, /* 32 matrices of 16 x 16 floats, with their gaps */
+    RESIDENT_GROUPS = 6,
+    TURNS_AHEAD = 8,
     FEWEST_OWNERS = 4,
     FEWEST_SCALARS = 8,
     FEWEST_ELEMENTS = 256,
-    IN_FLIGHT = 8,
+    OFTEN = 16, /* accesses, where loops have been unrolled */
+    ENOUGH_GROUPS = 2048,
     MOST_STREAMS = 4,
-    MOST_OPS = 3000,
+    MOST_OPS = 12000,
+    LARGEST_ORDER = 20,
+    ORDER_STEP = 4,
+    MOST_UNROLLED_OPS = 4000, /* longer code misses the instruction cache, and loops then win */
 };
-
-typedef struct {
-    const Op *first; /* of its accesses */
-    int axis;        /* that the position picks a slice along */
-    bool is_written;
-    Value *extents[1 + AXES]; /* the scalars of an element, then the axes of a slice */
-    Value *start, *size;      /* in scalars, within what one owner has */
-} Slice;
-
-typedef struct {
-    Builder *b;
-    const Op *map;
-    LIST(Slice) slices;
-    Value *array, *pitch, *thread, *first, *owners;
-} Stager;
 
 /* The last axis that is used, if its subscript is the position; else 0. */
 static int axis_of_slice(const Op *access)
@@ -69,7 +62,7 @@ static bool describe_slice(const Op *map, Slice *slice)
     return slice->axis > 0 && size >= 4 && like->element_size % size == 0;
 }
 
-static const Slice *slice_of(const Stager *s, const Op *access)
+static Slice *slice_of(const Stager *s, const Op *access)
 {
     LIST_EACH (slice, s->slices)
         if (slice->first->operands[ACCESS_STREAM] == access->operands[ACCESS_STREAM])
@@ -77,24 +70,64 @@ static const Slice *slice_of(const Stager *s, const Op *access)
     return NULL;
 }
 
-/* Scatters that are read back in nested loops, then whatever else has their type. */
+/* `stream` may be NULL, for all of them. */
+static bool is_often_read_back(const Op *map, const Value *stream)
+{
+    int count = 0;
+    REGION_WALK (op, map->regions[0])
+        if (op->code == OP_READ && (!stream || op->operands[ACCESS_STREAM] == stream))
+            count += is_in_nested_loops(op) ? OFTEN : 1;
+    return count >= OFTEN;
+}
+
+static bool is_often_used(const Op *map, const Value *stream)
+{
+    int count = 0;
+    REGION_WALK (op, map->regions[0])
+        if (is_access(op) && op->operands[ACCESS_STREAM] == stream)
+            count += is_in_loop(op) ? OFTEN : 1;
+    return count >= OFTEN;
+}
+
+/* Scatters that are often read back, then whatever else is often used. */
 static void find_slices(Stager *s)
 {
     for (int round = 0; round < 2 && (!round || s->slices.count); round++) {
+        Map seen = {0};
         REGION_WALK (op, s->map->regions[0]) {
+            if (!(round ? is_access(op) : op->code == OP_READ) || slice_of(s, op) ||
+                map_get(&seen, op->operands[ACCESS_STREAM]))
+                continue;
+            map_set(s->b->arena, &seen, op->operands[ACCESS_STREAM], op);
             Slice slice = {.first = op};
-            bool is_wanted = round ? is_access(op) && is_in_loop(op)
-                                   : op->code == OP_READ && is_in_nested_loops(op);
-            if (is_wanted && s->slices.count < MOST_STREAMS && !slice_of(s, op) &&
-                (!s->slices.count ||
-                 op->as.access.type == s->slices.items->first->as.access.type) &&
-                describe_slice(s->map, &slice))
-                LIST_PUSH(s->b->arena, s->slices, slice);
+            if (s->slices.count == MOST_STREAMS ||
+                !(round ? is_often_used : is_often_read_back)(s->map,
+                                                              op->operands[ACCESS_STREAM]) ||
+                !describe_slice(s->map, &slice))
+                continue;
+            IrType type = memory_value_type(op->as.access.type);
+            s->type = !s->slices.count || type_size(type) > type_size(s->type) ? type : s->type;
+            LIST_PUSH(s->b->arena, s->slices, slice);
         }
     }
 }
 
-/* Gives the host's test. An odd pitch keeps the owners in different banks. */
+/* As many as fit, but not a few more than whole warps, nor more than the threads if groups would
+ * then be few. */
+static Value *choose_owners(const Stager *s, int capacity)
+{
+    Builder *b = s->b;
+    Value *owners = ir_binary(b, OP_UDIV, ir_i32(b, capacity), s->pitch);
+    Value *rounds =
+        ir_with(b, OP_UDIV, s->map->operands[0], (int64_t)ENOUGH_GROUPS * STAGER_THREADS);
+    owners = ir_min(b, owners, ir_with(b, OP_MUL, ir_with(b, OP_MAX, rounds, 1), STAGER_THREADS));
+    Value *whole = ir_with(b, OP_AND, owners, -WARP_SIZE);
+    Value *are_few = ir_le(b, ir_with(b, OP_MUL, ir_sub(b, owners, whole), 4), whole);
+    return ir_select(b, are_few, whole, owners);
+}
+
+/* Gives the host's test. An odd pitch keeps the owners in different banks, and a gap before each
+ * takes what is read ahead. */
 static Value *lay_out(Stager *s, int capacity)
 {
     Builder *b = s->b;
@@ -108,15 +141,23 @@ static Value *lay_out(Stager *s, int capacity)
         Value *size = product_of(b, slice->extents, 1 + slice->axis);
         also(b, &holds, is_above(b, size, 0));
         also(b, &holds, ir_le(b, s->map->operands[0], ir_extent(b, stream, slice->axis)));
+        if (slice->source)
+            also(b, &holds, ir_not(b, ir_query(b, slice->source, STREAM_IS_ITERATOR, 0)));
         slice->size = ir_narrow(b, clamp_between(b, size, 1, capacity));
-        slice->start = used;
+        slice->start = ir_with(b, OP_ADD, used, TURNS_AHEAD - 1);
         used = ir_add(b, used, slice->size);
     }
-    REGION_WALK (op, s->map->regions[0])
-        if (is_access(op) && slice_of(s, op) && is_uniform(op->operands[ACCESS_GUARD]))
+    int64_t worthwhile = 0; /* scalars */
+    REGION_WALK (op, s->map->regions[0]) {
+        if (!is_access(op) || !slice_of(s, op))
+            continue;
+        worthwhile += is_in_nested_loops(op) ? capacity : is_in_loop(op) ? OFTEN : 2;
+        if (is_uniform(op->operands[ACCESS_GUARD]))
             also(b, &holds, op->operands[ACCESS_GUARD]);
-    s->pitch = ir_with(b, OP_OR, used, 1);
-    s->owners = ir_with(b, OP_MIN, ir_binary(b, OP_UDIV, ir_i32(b, capacity), s->pitch), THREADS);
+    }
+    also(b, &holds, ir_with(b, OP_LE, used, worthwhile));
+    s->pitch = ir_with(b, OP_OR, ir_with(b, OP_ADD, used, TURNS_AHEAD - 1), 1);
+    s->owners = choose_owners(s, capacity);
     also(b, &holds, is_above(b, s->owners, FEWEST_OWNERS - 1));
     if (schedule_option(b, "eager", 0))
         return holds;
@@ -124,116 +165,195 @@ static Value *lay_out(Stager *s, int capacity)
     return ir_and(b, holds, is_above(b, s->map->operands[0], FEWEST_ELEMENTS - 1));
 }
 
-/* Scalar `index` of the group's slices, laid end to end. */
-static Place locate_scalar(const Stager *s, const Slice *slice, Value *index, Value **slot)
+static Value *first_slot(const Stager *s)
 {
-    Builder *b = s->b;
-    Value *owner = ir_divide_by_uniform(b, index, slice->size), *digits[1 + AXES];
-    Value *within = ir_sub(b, index, ir_mul(b, owner, slice->size));
-    Value *row = ir_mul(b, owner, s->pitch);
-    *slot = ir_add(b, row, ir_add(b, slice->start, within));
-    split_index(b, as_subscript(b, within, 1), slice->extents, 1 + slice->axis, digits);
-    Place place = {slice->first->operands[ACCESS_STREAM], .access = slice->first->as.access};
-    place.access.offset = place.access.row_alignment = 0;
-    place.offset = ir_with(b, OP_MUL, digits[0], memory_size(place.access.type));
-    for (int axis = 0; axis < slice->axis; axis++)
-        place.at[axis] = digits[1 + axis];
-    place.at[slice->axis] = ir_add(b, s->first, owner);
-    return place;
+    return ir_mul(s->b, s->owner, s->pitch);
 }
 
-static void copy_slices(const Stager *s, const Slice *slice, Value *present, bool is_back)
+static Value *slot_of(Rewriter *r, const Op *access)
 {
-    Builder *b = s->b;
-    Value *count = ir_mul(b, present, slice->size), *slots[IN_FLIGHT], *values[IN_FLIGHT];
-    Value *steps = divide_up_by(b, count, (int64_t)THREADS * IN_FLIGHT), *exists[IN_FLIGHT];
-    Value *step = loop_index(ir_begin_for(b, steps, NO_VALUES));
-    Value *first = scale_add(b, step, (int64_t)THREADS * IN_FLIGHT, s->thread);
-    for (int i = 0; i < IN_FLIGHT; i++) {
-        Value *index = as_subscript(b, ir_with(b, OP_ADD, first, (int64_t)i * THREADS), 1);
-        Place place = locate_scalar(s, slice, index, &slots[i]);
-        place.guard = exists[i] = ir_lt(b, index, count);
-        if (is_back)
-            ir_store(b, place,
-                     ir_get(b, s->array, ir_select(b, exists[i], slots[i], ir_i32(b, 0))));
-        else
-            values[i] = (slice->first->code == OP_LOAD ? ir_load : ir_read)(b, place);
+    const Stager *s = r->context;
+    const Slice *slice = slice_of(s, access);
+    Builder *b = r->b;
+    Place place = rewritten_place(r, access);
+    Value *offset = ir_with(b, OP_ADD, place.offset, place.access.offset);
+    Value *slot = ir_add(b, first_slot(s), slice->start), *step = slice->extents[0];
+    slot = ir_add(b, slot, ir_with(b, OP_USHR, offset, log2_of(memory_size(place.access.type))));
+    Value *steps[AXES] = {0};
+    for (int axis = 0; axis < slice->axis; axis++) {
+        steps[axis] = step;
+        step = ir_mul(b, step, slice->extents[1 + axis]);
     }
-    for (int i = 0; i < IN_FLIGHT && !is_back; i++) {
-        ir_begin_if(b, exists[i]);
-        ir_set(b, s->array, slots[i], values[i]);
-        ir_end(b, NO_VALUES);
-    }
-    ir_end(b, NO_VALUES);
+    for (int axis = slice->axis - 1; axis >= 0; axis--)
+        slot = ir_add(b, slot, ir_mul(b, place.at[axis], steps[axis]));
+    return slot;
+}
+
+static bool is_staged(Rewriter *r, const Op *access)
+{
+    return slice_of(r->context, access);
+}
+
+static Value *read_early(Rewriter *r, const Op *access, Value *exists, bool is_adjacent)
+{
+    const Stager *s = r->context;
+    Value *slot = slot_of(r, access);
+    if (!is_adjacent)
+        slot = ir_select(r->b, exists, slot, ir_add(r->b, first_slot(s), s->slices.items->start));
+    return get_staged(s, slice_of(s, access), slot);
 }
 
 static bool use_copy(Rewriter *r, Op *op)
 {
     const Stager *s = r->context;
     Builder *b = r->b;
-    const Slice *slice = is_access(op) ? slice_of(s, op) : NULL;
-    if (!slice)
+    if (op->result_count == 1 && replacement_of(r, op->results[0]))
+        return true; /* read_ahead has seen to it */
+    if (op->code == OP_FOR)
+        return read_ahead(r, op, (ReadAhead){TURNS_AHEAD, is_staged, read_early});
+    if (!is_access(op) || !slice_of(s, op))
         return false;
-    Place place = rewritten_place(r, op);
-    if (is_uniform(op->operands[ACCESS_GUARD]))
-        place.guard = ir_bool(b, true);
-    Value *offset = ir_with(b, OP_ADD, place.offset, place.access.offset);
-    Value *digits[] = {ir_with(b, OP_USHR, offset, log2_of(memory_size(place.access.type))),
-                       place.at[0], place.at[1], place.at[2]};
-    Value *base = ir_add(b, ir_mul(b, s->thread, s->pitch), slice->start);
-    Value *slot = ir_add(b, base, join_index(b, digits, slice->extents, 1 + slice->axis));
+    Value *guard = rewritten(r, op->operands[ACCESS_GUARD]);
     if (op->code == OP_STORE) {
-        ir_begin_if(b, place.guard);
-        ir_set(b, s->array, slot, rewritten(r, op->operands[ACCESS_VALUE]));
-        ir_end(b, NO_VALUES);
+        set_staged_if(s, guard, slot_of(r, op), rewritten(r, op->operands[ACCESS_VALUE]));
         return true;
     }
-    Value *value = ir_get(b, s->array, ir_select(b, place.guard, slot, base));
-    replace(r, op->results[0], ir_select(b, place.guard, value, ir_zero(b, value->type)));
+    Value *value = read_early(r, op, guard, false);
+    replace(r, op->results[0], ir_select(b, guard, value, ir_zero(b, value->type)));
     return true;
 }
 
-static bool reads_back_in_nest(const Op *map)
+static void run_owners(Stager *s, const Op *draft, Value *present)
 {
-    REGION_WALK (op, map->regions[0])
-        if (op->code == OP_READ && is_in_nested_loops(op))
-            return region_size(map->regions[0]) <= MOST_OPS;
+    Builder *b = s->b;
+    Value *rounds = ir_with(b, OP_ADD, ir_sub(b, present, s->thread), STAGER_THREADS - 1);
+    Op *loop = ir_begin_for(b, ir_with(b, OP_UDIV, rounds, STAGER_THREADS), NO_VALUES);
+    s->owner = scale_add(b, loop_index(loop), STAGER_THREADS, s->thread);
+    Value *zero = ir_i32(b, 0), *x = as_subscript(b, ir_add(b, s->first, s->owner), 1);
+    inline_region(&(Rewriter){.b = b, .hook = use_copy, .context = s}, draft->regions[0],
+                  (Value *[]){x, zero, zero, zero});
+    ir_end(b, NO_VALUES);
+}
+
+bool may_have_own_slices(const Op *map, const Value *stream)
+{
+    return is_often_read_back(map, stream) && region_size(map->regions[0]) <= MOST_OPS;
+}
+
+/* Returns whether the copy's target is among the slices that the map works on. */
+static bool adopt_copy(Stager *s, StreamCopy copy)
+{
+    LIST_EACH (slice, s->slices) {
+        if (slice->first->operands[ACCESS_STREAM] == copy.target && slice->is_written) {
+            slice->source = copy.source;
+            return true;
+        }
+    }
     return false;
 }
 
-int schedule_own_slices(Variants *variants, const Op *map)
+/* What the elements' slices leave out of a copy is rare, so all of it is then done beforehand. */
+static void copy_rest(const Stager *s, const Slice *slice)
+{
+    Builder *b = s->b;
+    Value *is_covered = ir_bool(b, true);
+    for (int axis = slice->axis; axis < AXES; axis++)
+        also(b, &is_covered,
+             ir_eq(b, ir_extent(b, slice->source, axis), s->map->operands[axis - slice->axis]));
+    ir_begin_if(b, ir_not(b, is_covered));
+    ir_effect(b, OP_COPY, VALUES(slice->first->operands[ACCESS_STREAM], slice->source), NULL);
+    ir_end(b, NO_VALUES);
+}
+
+/* The host tests the guards that it can. */
+static bool drop_uniform_guard(Rewriter *r, Op *op)
+{
+    if (!is_access(op) || !slice_of(r->context, op) || !is_uniform(op->operands[ACCESS_GUARD]))
+        return false;
+    Op sure = *op;
+    sure.operands = arena_copy(r->b->arena, op->operands, sizeof(Value *) * op->operand_count);
+    sure.operands[ACCESS_GUARD] = ir_bool(r->b, true);
+    copy_op(r, &sure);
+    return true;
+}
+
+/* For the largest bound that keeps the code small enough. */
+static Specialised unroll(const Stager *s, int *bound)
+{
+    Values streams = {0};
+    Specialised unrolled = {0};
+    LIST_EACH (slice, s->slices)
+        LIST_PUSH(s->b->arena, streams, slice->first->operands[ACCESS_STREAM]);
+    int wanted = schedule_option(s->b, "staged_order", LARGEST_ORDER);
+    for (*bound = wanted < LARGEST_ORDER ? wanted : LARGEST_ORDER; *bound > 0;
+         *bound -= ORDER_STEP) {
+        unrolled = unroll_orders(s->b, s->map, streams, *bound, MOST_UNROLLED_OPS);
+        if (unrolled.draft || *bound <= 2 * ORDER_STEP)
+            break;
+    }
+    return unrolled;
+}
+
+/* Gives the bool "it ran". */
+static Value *launch_staged(Stager *s, const Op *map, const Op *draft, const char *variant)
+{
+    Builder *b = s->b;
+    Launch launch = {variant_name(b, map, variant), TARGET_GPU, STAGER_THREADS, RESIDENT_GROUPS,
+                     .is_optional = true};
+    Values filled = overwritten_streams(b->arena, map);
+    LIST_EACH (slice, s->slices)
+        if (slice->source)
+            LIST_PUSH(b->arena, filled, slice->first->operands[ACCESS_STREAM]);
+    b->location = map->location;
+    Value *groups = ir_divide_up(b, s->map->operands[0], s->owners), *work = estimate_work(b, map);
+    const Op *op = ir_begin_launch(b, launch, groups, work, filled);
+    s->array = shared_array(b, s->type, SHARED_BYTES / type_size(s->type) + TURNS_AHEAD);
+    s->thread = launch_thread(op);
+    s->first = ir_mul(b, launch_group(op), s->owners);
+    Value *present = ir_min(b, s->owners, ir_sub(b, s->map->operands[0], s->first));
+    LIST_EACH (slice, s->slices)
+        move_slices(s, slice, present, false);
+    group_barrier(b);
+    run_owners(s, draft, present);
+    group_barrier(b);
+    LIST_EACH (slice, s->slices)
+        if (slice->is_written)
+            move_slices(s, slice, present, true);
+    return ir_end(b, NO_VALUES)[0];
+}
+
+bool schedule_own_slices(Variants *variants, const Op *map, StreamCopy copy)
 {
     Builder *b = variants->b;
-    if (!reads_back_in_nest(map))
-        return 0;
+    if (!may_have_own_slices(map, NULL))
+        return false;
     Specialised special = specialise(b, map, (Assumptions){.rank = 1});
     Stager s = {b, .map = special.draft};
     find_slices(&s);
-    if (!s.slices.count)
-        return 0;
-    IrType type = memory_value_type(s.slices.items->first->as.access.type);
-    int capacity = SHARED_BYTES / type_size(type);
+    if (!s.slices.count || (copy.target && !adopt_copy(&s, copy)))
+        return false;
+    int capacity = SHARED_BYTES / type_size(s.type), bound;
     b->location = map->location;
-    begin_variant(variants, ir_and(b, special.holds, lay_out(&s, capacity)));
-    Launch launch = {variant_name(b, map, "staged"), TARGET_GPU, THREADS, .is_optional = true};
-    Value *groups = ir_divide_up(b, s.map->operands[0], s.owners), *work = estimate_work(b, map);
-    const Op *op = ir_begin_launch(b, launch, groups, work, overwritten_streams(b->arena, map));
-    s.array = shared_array(b, type, capacity);
-    s.thread = launch_thread(op);
-    s.first = ir_mul(b, launch_group(op), s.owners);
-    Value *present = ir_min(b, s.owners, ir_sub(b, s.map->operands[0], s.first));
+    Variants staged = begin_variants(variants, ir_and(b, special.holds, lay_out(&s, capacity)));
+    explain(b->function, map->location,
+            "GPU: each element keeps its own slice in shared memory, up to %d numbers%s",
+            capacity / FEWEST_OWNERS - TURNS_AHEAD,
+            copy.target ? "; the launch also does the copy before it" : "");
     LIST_EACH (slice, s.slices)
-        copy_slices(&s, slice, present, false);
-    group_barrier(b);
-    ir_begin_if(b, ir_lt(b, s.thread, present));
-    Value *zero = ir_i32(b, 0), *x = as_subscript(b, ir_add(b, s.first, s.thread), 1);
-    inline_region(&(Rewriter){.b = b, .hook = use_copy, .context = &s}, s.map->regions[0],
-                  (Value *[]){x, zero, zero, zero});
-    ir_end(b, NO_VALUES);
-    group_barrier(b);
-    LIST_EACH (slice, s.slices)
-        if (slice->is_written)
-            copy_slices(&s, slice, present, true);
-    end_variant(variants, ir_end(b, NO_VALUES)[0]);
-    return capacity / FEWEST_OWNERS - 1;
+        if (slice->source)
+            copy_rest(&s, slice);
+    s.map = redraft(b, s.map, drop_uniform_guard, &s);
+    Specialised unrolled = unroll(&s, &bound);
+    if (unrolled.draft && is_integer_constant(unrolled.holds, 1)) {
+        s.map = unrolled.draft;
+    } else if (unrolled.draft) {
+        explain(b->function, map->location, "GPU: its loops are unrolled for orders up to %d",
+                bound);
+        begin_variant(&staged, unrolled.holds);
+        end_variant(&staged, launch_staged(&s, map, unrolled.draft, "unrolled"));
+    }
+    begin_variant(&staged, ir_bool(b, true));
+    end_variant(&staged, launch_staged(&s, map, s.map, "staged"));
+    end_variant(variants, staged.done);
+    return true;
 }

@@ -20,7 +20,6 @@ enum {
     TILE_BYTES = 36 << 10,
     MOST_OPS = 400,
     MOST_WALKS = 4,
-    MOST_DEPTH = 10,
     FEWEST_TURNS = 32,
     FEWEST_WALKERS = 4,
     ENOUGH_ELEMENTS = 1 << 17, /* to hide memory's latency by themselves, if they coalesce */
@@ -49,24 +48,13 @@ typedef struct {
     Value *step, **fetched;
 } Walker;
 
-/* Whether any thread can work it out, given the position and the turn. */
-static bool is_plain(const Value *value, int depth)
-{
-    if (is_uniform(value) || !value->op)
-        return is_uniform(value) || position_axis(value) >= 0 || loop_counted_by(value);
-    bool holds = op_has(value->op, PURE) && depth > 0;
-    for (int i = 0; i < value->op->operand_count && holds; i++)
-        holds = is_plain(value->op->operands[i], depth - 1);
-    return holds;
-}
-
 static bool can_stage(const Variance *variance, const Op *op)
 {
     if (!is_access(op) || op->code == OP_ATOMIC || op->as.access.is_volatile)
         return false;
     int moves = 0;
     for (int i = ACCESS_GUARD; i <= ACCESS_OFFSET; i++) {
-        if (!is_plain(op->operands[i], MOST_DEPTH))
+        if (!can_recompute(op->parent->owner->parent, op->operands[i]))
             return false;
         moves |= i == ACCESS_GUARD ? 0 : varies(variance, op->operands[i]);
     }
@@ -141,6 +129,11 @@ static bool share_tiles(Walker *w, Array *tiles, int *count)
     return *count && w->depth * bytes <= TILE_BYTES;
 }
 
+static int count_shares(const Walker *w)
+{
+    return WALKERS * w->depth / GROUP_THREADS;
+}
+
 /* Where this thread's share of a stage lies, in the stream and in the tile. */
 static Place locate_share(const Walker *w, const Staged *staged, Value *start, int share,
                           Value **slot)
@@ -170,26 +163,46 @@ static Place locate_share(const Walker *w, const Staged *staged, Value *start, i
     return place;
 }
 
-static void fetch_stage(const Walker *w, Value *start)
+/* This thread's share of what a stage reads. */
+static Values fetch_stage(const Walker *w, Value *start)
 {
-    Builder *b = w->b;
-    int shares = WALKERS * w->depth / GROUP_THREADS;
+    Values fetched = {0};
     LIST_EACH (staged, w->walk->staged) {
-        Value *slots[DEEPEST] = {0}, *values[DEEPEST] = {0};
-        for (int i = 0; i < shares && staged->access->code != OP_STORE; i++) {
-            Place place = locate_share(w, staged, start, i, &slots[i]);
-            values[i] = (staged->access->code == OP_LOAD ? ir_load : ir_read)(b, place);
+        for (int i = 0; i < count_shares(w) && staged->access->code != OP_STORE; i++) {
+            Value *slot;
+            Place place = locate_share(w, staged, start, i, &slot);
+            Value *value = (staged->access->code == OP_LOAD ? ir_load : ir_read)(w->b, place);
+            LIST_PUSH(w->b->arena, fetched, value);
         }
-        for (int i = 0; i < shares && values[i]; i++)
-            ir_set(b, w->tiles.items[staged->tile], slots[i], values[i]);
     }
+    return fetched;
+}
+
+static void fill_tiles(const Walker *w, Value *start, Value *const *fetched)
+{
+    LIST_EACH (staged, w->walk->staged) {
+        for (int i = 0; i < count_shares(w) && staged->access->code != OP_STORE; i++) {
+            Value *slot;
+            locate_share(w, staged, start, i, &slot);
+            ir_set(w->b, w->tiles.items[staged->tile], slot, *fetched++);
+        }
+    }
+}
+
+static Values joined(Builder *b, Values first, Values second)
+{
+    Values both = {0};
+    LIST_EACH (value, first)
+        LIST_PUSH(b->arena, both, *value);
+    LIST_EACH (value, second)
+        LIST_PUSH(b->arena, both, *value);
+    return both;
 }
 
 static void flush_stage(const Walker *w, Value *start)
 {
     LIST_EACH (staged, w->walk->staged) {
-        int shares = staged->access->code == OP_STORE ? WALKERS * w->depth / GROUP_THREADS : 0;
-        for (int i = 0; i < shares; i++) {
+        for (int i = 0; i < count_shares(w) && staged->access->code == OP_STORE; i++) {
             Value *slot;
             Place place = locate_share(w, staged, start, i, &slot);
             ir_store(w->b, place, ir_get(w->b, w->tiles.items[staged->tile], slot));
@@ -244,19 +257,21 @@ static Values run_turns(Rewriter *outer, Walker *w, Value *start, Value *first, 
     return carried;
 }
 
-/* The barrier that ends a fetch also keeps the next stage's turns from a tile that is being
- * flushed.
- */
+/* Each stage's loads are in flight during the stage before. The barrier after filling also keeps
+ * the turns from a tile that is being flushed. */
 static void run_walk(Rewriter *outer, Walker *w)
 {
     Builder *b = w->b;
     const Op *loop = w->walk->loop;
     Value *count = loop->operands[0];
     Values carried = rewritten_all(outer, loop->operands + 1, loop->result_count);
-    const Op *stages = ir_begin_for(b, divide_up_by(b, count, w->depth), carried);
+    Values fetched = fetch_stage(w, ir_i32(b, 0));
+    const Op *stages =
+        ir_begin_for(b, divide_up_by(b, count, w->depth), joined(b, carried, fetched));
     Value *start = ir_with(b, OP_MUL, loop_index(stages), w->depth);
-    fetch_stage(w, start);
+    fill_tiles(w, start, stages->regions[0]->arguments.items + 1 + carried.count);
     group_barrier(b);
+    fetched = fetch_stage(w, ir_with(b, OP_ADD, start, w->depth));
     Value *length = ir_with(b, OP_MIN, ir_sub(b, count, start), w->depth);
     carried.items = stages->regions[0]->arguments.items + 1;
     length = ir_assume(b, ir_select(b, w->is_walker, length, ir_i32(b, 0)), 0, w->depth);
@@ -266,7 +281,7 @@ static void run_walk(Rewriter *outer, Walker *w)
     carried = run_turns(outer, w, start, done, ir_with(b, OP_UREM, length, batch), 1, carried);
     group_barrier(b);
     flush_stage(w, start);
-    replace_all(outer, loop->results, ir_end(b, carried), carried.count);
+    replace_all(outer, loop->results, ir_end(b, joined(b, carried, fetched)), carried.count);
 }
 
 /* All threads run what lies between the walks, but only walkers touch a scatter or an output. */

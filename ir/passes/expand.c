@@ -2,6 +2,7 @@
  * the host, and the plain translation takes whatever they leave. */
 #include "ir/folds/folds.h"
 #include "ir/fusion/fusion.h"
+#include "ir/gpu/gpu.h"
 #include "ir/passes/budget.h"
 #include "ir/passes/passes.h"
 #include "ir/plan/options.h"
@@ -17,6 +18,7 @@ typedef struct {
     Map moved;           /* the ops between members, which went ahead; and a span's, once planned */
     Map spans;           /* by their first ops, until they are planned */
     bool is_in_fallback; /* of a span, and seldom reached */
+    const Op *staged;    /* the latest map to take over the copy before it */
 } Expansion;
 
 static bool try_span(Rewriter *r, Expansion *e, Op *first)
@@ -62,6 +64,44 @@ static void try_row_chain(Rewriter *r, Expansion *e, Op *first)
     Value *ran = plan_rows(r, &chain);
     LIST_EACH (member, chain.members)
         map_set(e->arena, &e->chained, *member, ran);
+}
+
+/* A map that works in place on a new copy can read the original instead. */
+static bool try_copy_with_map(Rewriter *r, Expansion *e, Op *copy)
+{
+    Builder *b = r->b;
+    Value *target = copy->operands[0], *source = copy->operands[1];
+    Op *map = copy->next;
+    while (map && (describes_streams(map) || map->code == OP_RELEASE))
+        map = map->next;
+    if (!map || map->code != OP_MAP || map->result_count || map->as.operation.is_minor ||
+        !may_have_own_slices(map, target) || map_get(&e->chained, copy) ||
+        map_get(&e->chained, map) || map_get(&e->spans, map) || !affords_variants(e->budget, map) ||
+        b->other_targets || e->is_in_fallback || b->function->module->options->plain ||
+        !schedule_option(b, "fuse", 1))
+        return false;
+    Values written = written_streams(e->arena, map);
+    LIST_EACH (stream, written)
+        if (may_alias(*stream, source))
+            return false;
+    for (Op *op = copy->next; op != map; op = op->next) {
+        if (describes_streams(op)) {
+            copy_op(r, op);
+            map_set(e->arena, &e->moved, op, op);
+        }
+    }
+    int64_t earlier_ops = b->op_count;
+    Value *ran =
+        plan_map_with_copy(b, draft_op(r, map), rewritten(r, target), rewritten(r, source));
+    charge_launch(e->budget, map, b->op_count - earlier_ops);
+    if (!ran)
+        return false;
+    map_set(e->arena, &e->chained, map, ran);
+    e->staged = map;
+    ir_begin_if(b, ir_not(b, ran));
+    copy_op(r, copy);
+    ir_end(b, NO_VALUES);
+    return true;
 }
 
 /* Chains along rows and spans gain more than bands do. */
@@ -124,6 +164,8 @@ static bool expand_operation(Rewriter *r, Op *op)
     Expansion *e = r->context;
     if (map_get(&e->moved, op) || try_span(r, e, op))
         return true;
+    if (op->code == OP_COPY)
+        return try_copy_with_map(r, e, op);
     if (op->code == OP_SORT) {
         expand_sort(b, op, rewritten_all(r, op->operands, op->operand_count));
         return true;
@@ -132,6 +174,7 @@ static bool expand_operation(Rewriter *r, Op *op)
         return false;
     b->schedules_plainly = b->function->module->options->plain || op->as.operation.is_minor ||
                            e->is_in_fallback || !affords_variants(e->budget, op);
+    b->has_staged_slices = op == e->staged;
     int64_t earlier_ops = b->op_count;
     if (!b->schedules_plainly && !map_get(&e->chained, op) && schedule_option(b, "fuse", 1)) {
         if (try_bands(r, e, op))
@@ -143,6 +186,7 @@ static bool expand_operation(Rewriter *r, Op *op)
         ir_begin_if(b, ir_not(b, has_run));
     b->function->module->fallback_depth += op->as.operation.is_minor;
     expand_alone(r, op);
+    b->has_staged_slices = false;
     b->function->module->fallback_depth -= op->as.operation.is_minor;
     if (has_run)
         ir_end(b, NO_VALUES);

@@ -6,6 +6,7 @@
 #include "ir/plan/options.h"
 #include "ir/streams.h"
 #include "ir/transform/normalise.h"
+#include "ir/transform/recompute.h"
 
 enum { NARROWEST = 17, FEWEST_ROWS = 5, MOST_SUMS = 4, MOST_OPS = 400, LONGEST_SIDE = 1 << 28 };
 
@@ -34,25 +35,20 @@ static const Op *only_inner_loop(const Op *outer)
 }
 
 /* Whether what the loop takes from the rest of the map can be worked out without that. */
-static bool can_recompute(const Op *outer, const Value *value)
+static bool is_at_hand(const Op *outer, const Value *value)
 {
-    if (!value->op || value->region != outer->parent)
-        return true;
-    bool holds = op_has(value->op, PURE);
-    for (int i = 0; i < value->op->operand_count && holds; i++)
-        holds = can_recompute(outer, value->op->operands[i]);
-    return holds;
+    return value->region != outer->parent || can_recompute(outer->parent, value);
 }
 
 static bool stands_alone(const Op *outer)
 {
     REGION_WALK (op, outer->regions[0]) {
         for (int i = 0; i < op->operand_count; i++)
-            if (!can_recompute(outer, op->operands[i]))
+            if (!is_at_hand(outer, op->operands[i]))
                 return false;
         for (int i = 0; i < op->region_count; i++)
             LIST_EACH (yield, op->regions[i]->yields)
-                if (!can_recompute(outer, *yield))
+                if (!is_at_hand(outer, *yield))
                     return false;
     }
     return true;
@@ -91,7 +87,7 @@ static Values terms_at(Builder *b, const Window *w, Value *const position[AXES])
     Rewriter r = {.b = b, .hook = take_first_turn};
     replace_all(&r, w->map->regions[0]->arguments.items, position, AXES);
     for (Op *op = w->map->regions[0]->first; op != w->outer; op = op->next)
-        if (op_has(op, PURE) && can_recompute(w->outer, op->results[0]))
+        if (op_has(op, PURE) && is_at_hand(w->outer, op->results[0]))
             copy_op(&r, op);
     rewrite_op(&r, (Op *)w->outer);
     return rewritten_all(&r, w->outer->results, w->outer->result_count);

@@ -26,15 +26,10 @@ static bool plan_gpu_scatters(Variants *variants, const Op *map)
     if (!schedule_option(b, "stage_scatters", 1))
         return false;
     int depth = schedule_walks(variants, map);
-    int scalars = depth ? 0 : schedule_own_slices(variants, map);
     if (depth)
         explain(b->function, map->location,
                 "GPU, long walks: a group moves %d turns at a time through shared memory", depth);
-    if (scalars)
-        explain(b->function, map->location,
-                "GPU: each element keeps its own slice in shared memory, up to %d numbers",
-                scalars);
-    return depth || scalars;
+    return depth || b->has_staged_slices || schedule_own_slices(variants, map, (StreamCopy){0});
 }
 
 static void plan_devices(Variants *variants, const Op *map)
@@ -50,7 +45,9 @@ static void plan_devices(Variants *variants, const Op *map)
     Variants gpu = begin_variants(variants, ir_not(b, ir_device(b, DEVICE_IS_CPU)));
     Nest nest = {0};
     bool is_staged = plan_gpu_scatters(&gpu, map);
-    if ((plan_gpu_tiles(&gpu, map, &nest) || plan_gpu_patches(&gpu, map)) && nest.map && !is_staged)
+    bool needs_more = !is_staged || region_size(map->regions[0]) <= MAX_UNSHARED_OPS;
+    if (needs_more && (plan_gpu_tiles(&gpu, map, &nest) || plan_gpu_patches(&gpu, map)) &&
+        nest.map && !is_staged)
         explain_untiled(b->function, &nest, "GPU");
     end_variant(variants, gpu.done);
 }
@@ -140,4 +137,17 @@ void plan_map(Builder *b, const Op *map)
     begin_variant(&variants, ir_bool(b, true));
     expand_plainly(b, map);
     end_variant(&variants, ir_bool(b, true));
+}
+
+Value *plan_map_with_copy(Builder *b, const Op *map, Value *target, Value *source)
+{
+    if (!schedule_option(b, "stage_scatters", 1) || needs_small_groups(map))
+        return NULL;
+    Specialised normal = normalise(b, map, 0);
+    Variants variants = {.b = b};
+    Value *is_gpu = ir_not(b, ir_device(b, DEVICE_IS_CPU));
+    Variants gpu = begin_variants(&variants, ir_and(b, is_gpu, normal.holds));
+    bool is_planned = schedule_own_slices(&gpu, normal.draft, (StreamCopy){target, source});
+    end_variant(&variants, gpu.done);
+    return is_planned ? variants.done : NULL;
 }

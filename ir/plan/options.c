@@ -14,7 +14,7 @@ static const char KEYS[] =
     "sliced_bytes march march_opencl matrix matrix_arch scan_short "
     "scatter_bytes "
     "scatter_copies scatter_groups sort_resident sort_rounds sort_votes spilled_turns split "
-    "split_turns stage_scatters "
+    "split_turns stage_scatters staged_order "
     "unrolled_taps";
 static const char VARIANTS[] =
     "wide narrow gather single batch odd_batch large odd_large slim medium tall flat small search "

@@ -14,6 +14,9 @@ void plan_map(Builder *b, const Op *map);
 /* The same, but where the shapes call for it a `fast for` is split along its sum first. */
 void plan_map_or_split(Builder *b, const Op *map);
 
+/* Emits a launch that does a map and the copy before it, and gives the bool "it ran"; or NULL. */
+Value *plan_map_with_copy(Builder *b, const Op *map, Value *target, Value *source);
+
 /* Emits the launches that do a whole chain at once, and gives the bool "one of them ran". */
 Value *plan_rows(Rewriter *r, const RowChain *chain);
 

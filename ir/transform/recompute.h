@@ -9,6 +9,9 @@
  * regions of its own. */
 Value *recompute(Rewriter *r, const Region *region, Value *value);
 
+/* Whether it needs only a few pure ops of `region`, and no value that a loop within it carries. */
+bool can_recompute(const Region *region, const Value *value);
+
 /* A hook that skips the ops whose results are keys of the Map that is the rewriter's context. */
 bool skip_given(Rewriter *r, Op *op);
 
