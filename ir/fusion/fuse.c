@@ -1,6 +1,7 @@
 /* Fusion is substitution: a load from a temporary becomes its producer's body at the load's
  * subscripts, which have already been through the edge rule. So it is exact at the edges, and
  * partition later removes the nested rules from the interior. */
+#include "ir/fusion/devices.h"
 #include "ir/fusion/fusion.h"
 #include "ir/passes/passes.h"
 #include "ir/plan/options.h"
@@ -144,14 +145,23 @@ const char *joined_name(Function *function, const Op *first, const Op *second)
                                             : arena_format(function->module->arena, "%s_%s", a, b);
 }
 
+static void repeat_producers(Function *function, Effort *effort)
+{
+    while (can_go_on(effort) && fuse_producers(function, effort))
+        effort->copied += function->value_count;
+}
+
 void fuse(Function *function)
 {
     if (function->entry->kind != ENTRY_PIPELINE ||
         !schedule_option(&(Builder){.function = function}, "fuse", 1))
         return;
     Effort effort = {0};
-    while (can_go_on(&effort) && fuse_producers(function, &effort))
-        effort.copied += function->value_count;
+    repeat_producers(function, &effort);
+    if (gpu_fuses_more(function, &effort)) {
+        split_by_device(function);
+        repeat_producers(function, &effort);
+    }
     while (can_go_on(&effort) && fuse_siblings(function))
         effort.copied += function->value_count;
 }

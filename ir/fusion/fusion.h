@@ -18,6 +18,9 @@ bool can_go_on(const Effort *effort);
  * having explained why the others are stored, if there is none. */
 bool fuse_producers(Function *function, Effort *effort);
 
+/* Whether, once that finds nothing, it would for a GPU alone. */
+bool gpu_fuses_more(Function *function, Effort *effort);
+
 /* Joins two operations over the same elements that share a stream. */
 bool fuse_siblings(Function *function);
 

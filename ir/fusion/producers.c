@@ -1,5 +1,6 @@
 /* Producers into consumers. The last candidate goes first, so that the branches of a diamond have
  * already met in one consumer, and share the work, when their common producer is judged. */
+#include "ir/fusion/devices.h"
 #include "ir/fusion/fusion.h"
 #include "ir/plan/plan.h"
 #include "ir/streams.h"
@@ -20,6 +21,7 @@ typedef struct {
     Arena *arena;
     Map uses; /* see find_uses */
     Effort *effort;
+    bool is_for_gpu; /* whatever the branches say */
 } Search;
 
 static bool only_stores(const Op *map, Values outputs)
@@ -315,7 +317,8 @@ static const char *judge(Search *search, Fusion *f)
         return "one of its outputs is replaced before another is read";
     return loses_input(arena, f)
                ? "what it is made from ends before it is read"
-               : why_store(arena, f->producer, f->names, f->consumers.items, f->consumers.count);
+               : why_store(arena, f->producer, f->names, f->consumers.items, f->consumers.count,
+                           search->is_for_gpu || ruled_out_targets(f->producer) == TARGET_CPU);
 }
 
 static void plan_fusion(Function *function, Arena *arena, Map *plans, const Fusion *f)
@@ -325,7 +328,8 @@ static void plan_fusion(Function *function, Arena *arena, Map *plans, const Fusi
     LIST_EACH (consumer, f->consumers) {
         map_set(arena, plans, *consumer, inliner);
         explain(function, f->producer->location,
-                "'%s' is fused into '%s': its result is never stored",
+                "%s'%s' is fused into '%s': its result is never stored",
+                ruled_out_targets(f->producer) == TARGET_CPU ? "GPU: " : "",
                 f->producer->as.operation.name, (*consumer)->as.operation.name);
     }
 }
@@ -341,10 +345,23 @@ static bool can_go_early(Arena *arena, const Fusion *f, const Op *next_producer)
     return rank_of(last_member(f)) < rank_of(next_producer);
 }
 
+bool gpu_fuses_more(Function *function, Effort *effort)
+{
+    Arena *arena = arena_create();
+    Search search = {arena, find_uses(arena, function), effort, .is_for_gpu = true};
+    bool does = false;
+    for (Op *op = function->body->first; op && !does && can_go_on(effort); op = op->next) {
+        Fusion f = {.producer = op};
+        does = is_candidate(arena, &f) && op->operands[2]->facts.high > 1 && !judge(&search, &f);
+    }
+    arena_destroy(arena);
+    return does;
+}
+
 bool fuse_producers(Function *function, Effort *effort)
 {
     Arena *arena = arena_create();
-    Search search = {arena, find_uses(arena, function), effort};
+    Search search = {arena, find_uses(arena, function), .effort = effort};
     Ops maps = {0};
     REGION_WALK (op, function->body)
         if (op->code == OP_MAP)

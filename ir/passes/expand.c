@@ -1,6 +1,7 @@
 /* Hands each stream operation to its schedules. The fast variants come first, each under a test on
  * the host, and the plain translation takes whatever they leave. */
 #include "ir/folds/folds.h"
+#include "ir/fusion/devices.h"
 #include "ir/fusion/fusion.h"
 #include "ir/gpu/gpu.h"
 #include "ir/passes/budget.h"
@@ -115,7 +116,8 @@ static bool keeps_out_of_bands(void *context, Op *op)
 static bool try_bands(Rewriter *r, Expansion *e, Op *first)
 {
     Builder *b = r->b;
-    if (b->other_targets || !schedule_option(b, "bands", 1))
+    if (b->other_targets || ruled_out_targets(first) == TARGET_CPU ||
+        !schedule_option(b, "bands", 1))
         return false;
     BandChain chain = find_band_chain(e->arena, &e->uses, first, keeps_out_of_bands, e);
     if (!chain.members.count)
@@ -185,8 +187,11 @@ static bool expand_operation(Rewriter *r, Op *op)
     if (has_run)
         ir_begin_if(b, ir_not(b, has_run));
     b->function->module->fallback_depth += op->as.operation.is_minor;
+    int other_targets = b->other_targets;
+    b->other_targets |= ruled_out_targets(op);
     expand_alone(r, op);
     b->has_staged_slices = false;
+    b->other_targets = other_targets;
     b->function->module->fallback_depth -= op->as.operation.is_minor;
     if (has_run)
         ir_end(b, NO_VALUES);

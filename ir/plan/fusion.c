@@ -12,6 +12,7 @@ enum {
     MAX_REPEATED = 10,
     MAX_DUPLICATED = 24,
     MAX_IN_WALK = 40,
+    MAX_IN_STACK = 56, /* a GPU does more while it stores a word and loads it again */
     MAX_IN_REDUCTION = 400,
     MAX_FUSED = 6000,
     MAX_STREAMS = 48,
@@ -43,6 +44,25 @@ static Weight weigh(Arena *arena, const Op *operation)
         w.scatters |= is_access(op) && op->as.access.role == ROLE_SCATTER;
     }
     return w;
+}
+
+/* Whether a light map makes several planes from each element of one. Storing those is most of a
+ * GPU's traffic, whereas the CPU's bands keep them in the cache. */
+static bool is_stack(const Weight *w, const Op *map)
+{
+    if (w->has_loop || !w->stores_words || w->size > MAX_IN_STACK || w->survey.is_stencil ||
+        w->survey.irregular_load)
+        return false;
+    bool computes_with_z = false;
+    REGION_WALK (op, map->regions[0]) {
+        Values operands = {op->operands, op->operand_count, 0};
+        if (!contains_value(operands, map->regions[0]->arguments.items[2]))
+            continue;
+        if (op->code == OP_LOAD || op_has(op, EDGE_RULE))
+            return false;
+        computes_with_z |= !is_access(op) && !op_has(op, STRETCHES);
+    }
+    return computes_with_z;
 }
 
 /* How one consumer reads the temporaries. */
@@ -150,9 +170,10 @@ static const char *loses_schedule(const Weight *own, const Weight *reader, const
 }
 
 const char *why_store(Arena *arena, const Op *producer, Values outputs, Op *const *consumers,
-                      int count)
+                      int count, bool is_on_gpu)
 {
     Weight own = weigh(arena, producer);
+    bool is_dear = is_on_gpu && is_stack(&own, producer);
     for (int i = 0; i < count; i++) {
         const Op *consumer = consumers[i];
         Weight reader = weigh(arena, consumer);
@@ -161,14 +182,16 @@ const char *why_store(Arena *arena, const Op *producer, Values outputs, Op *cons
         /* Bytes cost a quarter as much to store. */
         int recomputed =
             reads.is_shifted ? reads.places * own.size * (own.stores_words ? 1 : 4) : 0;
+        recomputed = is_dear ? recomputed * 2 / 3 : recomputed;
         const char *loss = loses_schedule(&own, &reader, consumer, reads, is_once);
         if (loss)
             return loss;
-        if (own.size > reads.most_ops && reads.most_ops < MAX_FUSED)
+        bool is_few = is_dear && !reader.has_loop && reads.places * own.size <= 2 * MAX_IN_STACK;
+        if (own.size > reads.most_ops && reads.most_ops < MAX_FUSED && !is_few)
             return "each element is read many times or at computed places, and costs more to "
                    "compute than to load";
         if (recomputed > (consumer->code == OP_MAP ? MAX_RECOMPUTED : MAX_IN_REDUCTION) ||
-            (count > 1 && own.size > MAX_DUPLICATED))
+            (count > 1 && own.size > MAX_DUPLICATED && !is_dear))
             return "computing it again for each reader would cost more than storing it";
         if (reader.size + reads.places * own.size > MAX_FUSED ||
             used_streams(arena, consumer).count + used_streams(arena, producer).count > MAX_STREAMS)

@@ -35,7 +35,7 @@ void explain_traffic(Function *function);
 /* Why the temporaries that a map writes are better stored than recomputed by their readers, in the
  * user's terms; or NULL. */
 const char *why_store(Arena *arena, const Op *producer, Values outputs, Op *const *consumers,
-                      int count);
+                      int count, bool is_on_gpu);
 
 /* Among the planner's files. `map` is a draft in normal form. */
 
