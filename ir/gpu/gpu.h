@@ -37,8 +37,8 @@ typedef struct {
     int width, height; /* of each thread's patch */
     int depth, unroll; /* turns that are staged together; turns that are emitted together */
     int resident_groups;
-    bool is_wide; /* rows are aligned, and read 16 bytes at a time */
-    bool is_for_cuda;
+    bool is_wide;           /* rows are aligned, and read 16 bytes at a time */
+    int targets;            /* or 0 for all GPUs */
     const MatrixUnit *unit; /* that runs the sweep, or NULL; the patch is then a lane's sums */
 } Tiles;
 

@@ -231,7 +231,7 @@ Value *launch_tiles(Builder *b, const Fitted *f, const Op *map)
 {
     const Nest *nest = f->nest;
     Launch launch = {.name = variant_name(b, map, f->tiles.name),
-                     .targets = f->tiles.is_for_cuda ? TARGET_CUDA : TARGET_GPU,
+                     .targets = f->tiles.targets ? f->tiles.targets : TARGET_GPU,
                      .threads = f->tiles.threads,
                      .resident_groups = f->tiles.resident_groups,
                      .architecture = f->tiles.unit ? f->tiles.unit->architecture : 0,
@@ -324,5 +324,8 @@ Fitted fit_tiles(Builder *b, const Nest *nest, Tiles tiles)
     also(b, &f.holds, ir_with(b, OP_LE, f.groups, INT32_MAX));
     also(b, &f.holds, ir_le(b, ir_i32(b, tiles.threads), ir_device(b, DEVICE_MAX_THREADS)));
     also(b, &f.holds, ir_le(b, ir_i32(b, bytes), ir_device(b, DEVICE_SHARED_BYTES)));
+    Value *is_cuda = ir_device(b, DEVICE_IS_CUDA);
+    if (tiles.targets)
+        also(b, &f.holds, tiles.targets == TARGET_CUDA ? is_cuda : ir_not(b, is_cuda));
     return f;
 }

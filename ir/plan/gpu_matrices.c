@@ -114,7 +114,7 @@ static void add_tiles(const Planner *p, const Use *use, const MatrixUnit *unit, 
     if (!p->holds[use->is_wide] ||
         tiles.width * tiles.height * region_size(p->map->regions[0]) > MAX_TILED_OPS)
         return;
-    tiles.is_for_cuda = !is_newest;
+    tiles.targets = is_newest ? 0 : TARGET_CUDA;
     if (!is_newest)
         tiles.name = arena_format(b->arena, "%s_sm%d", tiles.name, unit->architecture);
     Fitted f = fit_tiles(b, &p->nests[use->is_wide], tiles);
@@ -122,8 +122,6 @@ static void add_tiles(const Planner *p, const Use *use, const MatrixUnit *unit, 
         return;
     also(b, &f.holds, p->holds[use->is_wide]);
     also(b, &f.holds, is_worth_it(b, &f, use));
-    if (!is_newest)
-        also(b, &f.holds, ir_device(b, DEVICE_IS_CUDA));
     if (is_integer_constant(f.holds, 0))
         return;
     explain(b->function, f.nest->sweeps.items[0].outermost->location,

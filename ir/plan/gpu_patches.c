@@ -126,7 +126,9 @@ static int rows_together(const Op *loop, int wanted, int ops)
 static void plan_stencil(const Planner *p)
 {
     const Survey *s = &p->survey;
-    Patches wide = single_elements("wide", s->rank), narrow = single_elements("narrow", s->rank);
+    /* A kernel that names only x may yet be given many rows, as when it adds a bias to each. */
+    int rank = s->rank > 1 ? s->rank : 0;
+    Patches wide = single_elements("wide", rank), narrow = single_elements("narrow", rank);
     int count = affordable(32, p->size, MAX_STENCIL_OPS), words = (s->largest_element + 3) / 4;
     wide.threads = narrow.threads = 128;
     wide.assumptions.x_multiple = wide.width =

@@ -177,17 +177,22 @@ static void add_products(Planner *p)
     static const struct {
         Tiles tiles;
         const char *when;
-        bool is_for_light_turns; /* with more to do, it gains too little for its code */
+        int most_ops; /* in a turn, or 0; with more to do, it gains too little for its code */
     } SHAPES[] = {
         {{"large", 16, 8, .width = 8, .height = 16, .depth = 8, .resident_groups = 2,
-          .is_wide = true},
+          .is_wide = true, .targets = TARGET_CUDA},
          .when = "large aligned matrices"},
+        /* OpenCL cannot ask for the registers that the first needs. */
+        {{"opencl_large", 16, 8, .width = 8, .height = 8, .depth = 8, .is_wide = true,
+          .targets = TARGET_OPENCL},
+         "large aligned matrices on OpenCL",
+         1},
         {{"odd_large", 16, 16, .width = 8, .height = 8, .depth = 8, .resident_groups = 2},
          .when = "large matrices"},
         {{"slim", 8, 16, .width = 8, .height = 8, .depth = 16, .resident_groups = 2,
           .is_wide = true},
          "middling aligned matrices",
-         true},
+         LIGHT_TURN},
         {{"medium", 16, 16, .width = 4, .height = 4, .depth = 16}, .when = "middling matrices"},
         {{"tall", 8, 32, .width = 4, .height = 4, .depth = 16}, .when = "few columns"},
         {{"flat", 32, 8, .width = 4, .height = 4, .depth = 16}, .when = "few rows"},
@@ -196,7 +201,7 @@ static void add_products(Planner *p)
     Builder *b = p->variants->b;
     bool is_plain = p->nest.sides[COLUMNS].mask == VARIES_X && p->nest.sides[ROWS].mask == VARIES_Y;
     for (int i = 0; i < COUNT_OF(SHAPES); i++) {
-        if (SHAPES[i].is_for_light_turns && ops_in_turn(main_sweep(p), 1, 1) > LIGHT_TURN)
+        if (SHAPES[i].most_ops && ops_in_turn(main_sweep(p), 1, 1) > SHAPES[i].most_ops)
             continue;
         Tiles tiles = with_depth(p, SHAPES[i].tiles, SHAPES[i].tiles.depth);
         Candidate *c = fits_registers(p, tiles) || i == COUNT_OF(SHAPES) - 1

@@ -17,7 +17,8 @@ static const char KEYS[] =
     "split_turns stage_scatters staged_order "
     "unrolled_taps";
 static const char VARIANTS[] =
-    "wide narrow gather single batch odd_batch large odd_large slim medium tall flat small search "
+    "wide narrow gather single batch odd_batch large odd_large opencl_large slim medium tall flat "
+    "small search "
     "odd_search pairs few_pairs rows odd_rows long_rows odd_long_rows held columns odd_columns "
     "marched matrix small_matrix odd_matrix odd_small_matrix";
 static const char FIELDS[] = "width height repeats threads threads_x threads_y tile_width "
