@@ -13,9 +13,10 @@ typedef struct {
 
 // clang-format off
 static const Pass PASSES[] = {
-    {"simplify", simplify, false},
+    {"simplify", simplify_but_planes, false},
     {"checks", hoist_checks, false},
     {"reports", lower_reports, false},
+    {"volumes", tile_volumes, true},
     {"hoist", hoist_loops, true},
     {"trees", lower_trees, false},
     {"march", march, true},

@@ -14,7 +14,10 @@ const char *pass_name(int index);
 /* Variables and small arrays to SSA values, counted loops found, short ones unrolled. */
 void simplify(Function *function);
 
-/* Just the first of those, for the variables that schedules use. */
+/* The same, but loops over the planes of a volume are left for tile_volumes to unroll. */
+void simplify_but_planes(Function *function);
+
+/* Just the variables, for the variables that schedules use. */
 void promote(Function *function);
 
 /* A pipeline's shape checks go ahead of its launches. */
@@ -22,6 +25,9 @@ void hoist_checks(Function *function);
 
 /* PRINT and ASSERT become writes to a log that the host reads. */
 void lower_reports(Function *function);
+
+/* Gives maps that make volumes, and the one that loops over their planes, a single GPU launch. */
+void tile_volumes(Function *function);
 
 /* Loops that many elements would repeat, or whose turns can run side by side, become stream
  * operations of their own. */

@@ -101,6 +101,41 @@ static bool has_many_taps(const Builder *b, const Op *loop, int64_t turns)
            turns * taps > schedule_option(b, "unrolled_taps", MAX_UNROLLED_TAPS);
 }
 
+bool takes_planes(const Op *load)
+{
+    bool moves = false;
+    if (load->code != OP_LOAD || !defined_by(load->operands[ACCESS_STREAM], OP_TEMPORARY))
+        return false;
+    for (const Region *region = load->parent; region->owner && !is_stream_operation(region->owner);
+         region = region->owner->parent)
+        LIST_EACH (argument, region->arguments)
+            moves |= follows_from(load->operands[ACCESS_Z], *argument);
+    for (int axis = 0; axis < 2 && moves; axis++) {
+        Affine form = course_of(load->operands[ACCESS_X + axis]);
+        moves = false;
+        LIST_EACH (term, form)
+            moves |= term->variable && position_axis(term->variable) == axis;
+    }
+    return moves;
+}
+
+/* A loop within one over planes is a window, unless it moves through them too. */
+bool is_over_planes(const Op *loop)
+{
+    const Region *body = loop->regions[0];
+    if (is_uniform(loop_index(loop)))
+        return false;
+    REGION_WALK (op, body) {
+        if (!takes_planes(op))
+            continue;
+        for (const Region *in = op->parent; region_contains(body, in); in = in->owner->parent)
+            LIST_EACH (argument, in->arguments)
+                if (follows_from(op->operands[ACCESS_Z], *argument))
+                    return true;
+    }
+    return false;
+}
+
 static bool unroll(Rewriter *r, Normaliser *n, const Op *loop)
 {
     const Value *count = rewritten(r, loop->operands[0]);
@@ -108,9 +143,10 @@ static bool unroll(Rewriter *r, Normaliser *n, const Op *loop)
         constant_bits(count) > (decodes_index(loop) ? MAX_DECODED_TURNS : MAX_UNROLLED_TURNS))
         return false;
     int64_t turns = count->facts.low;
-    if (turns > 1 && (turns * unrolled_size(loop->regions[0]) > MAX_UNROLLED_OPS ||
-                      r->b->op_count > n->most_ops || has_many_taps(r->b, loop, turns) ||
-                      is_kept_for_tiles(n, loop)))
+    if (turns > 1 &&
+        (turns * unrolled_size(loop->regions[0]) > MAX_UNROLLED_OPS ||
+         r->b->op_count > n->most_ops || has_many_taps(r->b, loop, turns) ||
+         ((n->options & KEEP_PLANES) && is_over_planes(loop)) || is_kept_for_tiles(n, loop)))
         return false;
     unroll_loop(r, loop, (int)turns);
     return true;
@@ -135,9 +171,9 @@ static bool normalise_op(Rewriter *r, Op *op)
     return is_done;
 }
 
-bool normalise_loops(Function *function, int64_t most_ops)
+bool normalise_loops(Function *function, int64_t most_ops, int options)
 {
-    Normaliser n = {.most_ops = most_ops};
+    Normaliser n = {.options = options, .most_ops = most_ops};
     rewrite_function(function, normalise_op, &n);
     return n.has_changed;
 }

@@ -20,6 +20,7 @@ typedef struct {
     int x_multiple;
     bool guesses;
     bool is_for_columns;
+    int options; /* for normalise */
     Map steers;  /* values that a subscript or a loop's count follows from */
     Map inside;  /* comparisons, to the Literal that holds away from the edges */
     Map periods; /* divisors and masks that wrap the places of neighbours */
@@ -379,7 +380,7 @@ static Interior find_interior(Builder *b, const Op *map, Partitioner p)
         if (interior->edge_count == edge_count || !has_loops(interior->draft->regions[0]))
             break;
         /* Bounds that were clipped to the image now have a fixed distance. */
-        Specialised normal = normalise(b, interior->draft, UNROLL_PRODUCTS);
+        Specialised normal = normalise(b, interior->draft, UNROLL_PRODUCTS | p.options);
         also(b, &p.is_exact, normal.holds);
         if (normal.draft == interior->draft)
             break;
@@ -405,4 +406,10 @@ Interior partition_columns(Builder *b, const Op *map)
 {
     return find_interior(b, map,
                          (Partitioner){.x_multiple = 1, .guesses = true, .is_for_columns = true});
+}
+
+Interior partition_keeping_planes(Builder *b, const Op *map)
+{
+    return find_interior(b, map,
+                         (Partitioner){.x_multiple = 1, .guesses = true, .options = KEEP_PLANES});
 }

@@ -20,4 +20,7 @@ Interior partition(Builder *b, const Op *map, int x_multiple, bool guesses);
  * draft; those on halved subscripts, and on x less another position, go too. */
 Interior partition_columns(Builder *b, const Op *map);
 
+/* The same as partition, with guesses, but loops over planes stay loops. */
+Interior partition_keeping_planes(Builder *b, const Op *map);
+
 #endif
