@@ -20,6 +20,7 @@ typedef struct {
     Map spans;           /* by their first ops, until they are planned */
     bool is_in_fallback; /* of a span, and seldom reached */
     const Op *staged;    /* the latest map to take over the copy before it */
+    Op *last_in_bands;   /* while the GPU's launches of a band chain are planned */
 } Expansion;
 
 static bool try_span(Rewriter *r, Expansion *e, Op *first)
@@ -105,6 +106,27 @@ static bool try_copy_with_map(Rewriter *r, Expansion *e, Op *copy)
     return true;
 }
 
+static void try_two_passes(Rewriter *r, Expansion *e, Op *first)
+{
+    Builder *b = r->b;
+    Op *second = find_second_pass(e->arena, &e->uses, first);
+    if (!second || ((b->other_targets | ruled_out_targets(first)) & TARGET_GPU) ||
+        !schedule_option(b, "windows", 1) || first == e->last_in_bands ||
+        map_get(&e->chained, first) || map_get(&e->spans, second) ||
+        row_chain_from(e, second)->members.count)
+        return;
+    for (Op *op = first; op != second; op = op->next) {
+        if (describes_streams(op) && !e->last_in_bands && !map_get(&e->moved, op)) {
+            copy_op(r, op);
+            map_set(e->arena, &e->moved, op, op);
+        }
+    }
+    const Op *across = draft_op(r, first);
+    Value *ran = plan_two_passes(b, across, draft_op(r, second));
+    map_set(e->arena, &e->chained, first, ran);
+    map_set(e->arena, &e->chained, second, ran);
+}
+
 /* Chains along rows and spans gain more than bands do. */
 static bool keeps_out_of_bands(void *context, Op *op)
 {
@@ -136,12 +158,14 @@ static bool try_bands(Rewriter *r, Expansion *e, Op *first)
             copy_op(r, op);
     ir_next_region(b, NO_VALUES);
     b->other_targets = TARGET_CPU;
+    e->last_in_bands = chain.members.items[chain.members.count - 1].op;
     for (Op *op = first; op != end; op = op->next) {
         if (!describes_streams(op))
             rewrite_op(r, op);
         map_set(e->arena, &e->moved, op, op);
     }
     b->other_targets = 0;
+    e->last_in_bands = NULL;
     ir_end(b, NO_VALUES);
     return true;
 }
@@ -182,6 +206,7 @@ static bool expand_operation(Rewriter *r, Op *op)
         if (try_bands(r, e, op))
             return true;
         try_row_chain(r, e, op);
+        try_two_passes(r, e, op);
     }
     Value *has_run = map_get(&e->chained, op);
     if (has_run)

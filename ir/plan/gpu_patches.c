@@ -155,6 +155,8 @@ static void plan_stencil(const Planner *p)
     }
     if (wide.width > 1 && !s->has_unknown_offset)
         add_patches(p, wide, "aligned rows");
+    if (s->counted_loop && !p->variants->b->function->module->fallback_depth)
+        plan_gpu_windows(p->variants, p->map, true);
     add_patches(p, narrow, "any alignment");
 }
 

@@ -45,6 +45,7 @@ static void plan_devices(Variants *variants, const Op *map)
     Variants gpu = begin_variants(variants, ir_not(b, ir_device(b, DEVICE_IS_CPU)));
     Nest nest = {0};
     bool is_staged = plan_gpu_scatters(&gpu, map);
+    plan_gpu_windows(&gpu, map, false);
     bool needs_more = !is_staged || region_size(map->regions[0]) <= MAX_UNSHARED_OPS;
     if (needs_more && (plan_gpu_tiles(&gpu, map, &nest) || plan_gpu_patches(&gpu, map)) &&
         nest.map && !is_staged)

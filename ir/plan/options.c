@@ -15,12 +15,12 @@ static const char KEYS[] =
     "scatter_bytes "
     "scatter_copies scatter_groups sort_resident sort_rounds sort_votes spilled_turns split "
     "split_turns stage_scatters staged_order "
-    "unrolled_taps volumes";
+    "unrolled_taps volumes window_waves windows";
 static const char VARIANTS[] =
     "wide narrow gather single batch odd_batch large odd_large opencl_large slim medium tall flat "
     "small search "
     "odd_search pairs few_pairs rows odd_rows long_rows odd_long_rows held columns odd_columns "
-    "marched matrix small_matrix odd_matrix odd_small_matrix planes";
+    "marched matrix small_matrix odd_matrix odd_small_matrix planes windows";
 static const char FIELDS[] = "width height repeats threads threads_x threads_y tile_width "
                              "interleave unroll depth cost";
 

@@ -29,6 +29,13 @@ bool is_nearly_always_sliced(const Span *span);
 /* Emits the CPU's launches of a whole chain. */
 void plan_bands(Rewriter *r, const BandChain *chain);
 
+/* The next map, if only it reads what the map `first` writes; or NULL. `uses` is from find_uses. */
+Op *find_second_pass(Arena *arena, const Map *uses, const Op *first);
+
+/* If their drafts are a pass along rows and one down columns, emits a GPU's launch of both, and
+ * gives the bool "it ran". Otherwise NULL. */
+Value *plan_two_passes(Builder *b, const Op *first, const Op *second);
+
 /* For --explain: an entry's launches, temporaries and the bytes that they move. */
 void explain_traffic(Function *function);
 
@@ -45,6 +52,10 @@ bool plan_gpu_tiles(Variants *variants, const Op *map, Nest *nest);
 
 /* With --schedule=matrix=1, adds variants that run a product on matrix units. */
 void plan_gpu_matrices(Variants *variants, const Nest *nest, int rank);
+
+/* Adds a variant that keeps a wide window in shared memory. One that slides and has a constant
+ * width gets it only as an unaligned stencil. */
+void plan_gpu_windows(Variants *variants, const Op *map, bool is_unaligned_stencil);
 
 /* Returns whether the interior still has loops. */
 bool plan_gpu_patches(Variants *variants, const Op *map);

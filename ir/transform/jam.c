@@ -56,18 +56,25 @@ static bool has_loops(const Region *region)
     return false;
 }
 
-/* Runs `count` rounds of `turns` turns each, starting at turn `first`. */
-static Values jam_rounds(Jam *jam, const Op *loop, Value *first, Value *count, int turns,
-                         Values carried)
+Values jam_rounds(Jam *jam, const Op *loop, Value *first, Value *count, int turns, Values carried)
 {
     Builder *b = jam->b;
-    Op *rounds = ir_begin_for(b, count, carried);
-    rounds->as.unroll = jam->unroll > 1;
-    Value *start = ir_add(b, first, ir_with(b, OP_MUL, loop_index(rounds), turns));
-    carried.items = rounds->regions[0]->arguments.items + 1;
+    /* The index of a lone round is 0, so its loads would leave a loop that may not run. */
+    bool is_guarded = count->facts.low == 0 && count->facts.high == 1;
+    Values initial = carried;
+    Op *rounds =
+        is_guarded ? ir_begin_if(b, ir_with(b, OP_NE, count, 0)) : ir_begin_for(b, count, carried);
+    Value *start = first;
+    if (!is_guarded) {
+        rounds->as.unroll = jam->unroll > 1;
+        start = ir_add(b, first, ir_with(b, OP_MUL, loop_index(rounds), turns));
+        carried.items = rounds->regions[0]->arguments.items + 1;
+    }
     for (int turn = 0; turn < turns; turn++)
         carried = jam_turn(jam, loop, ir_with(b, OP_ADD, start, turn), carried.items);
-    carried.items = ir_end(b, carried);
+    if (is_guarded)
+        ir_next_region(b, carried);
+    carried.items = ir_end(b, is_guarded ? initial : carried);
     return carried;
 }
 

@@ -38,4 +38,7 @@ void jam_spread(Jam *jam, Value *const *old, int count, Value *const *with);
 /* One turn of the counted `loop` for every copy; returns the next carried values. */
 Values jam_turn(Jam *jam, const Op *loop, Value *index, Value *const *carried);
 
+/* Runs `count` rounds of `turns` turns each, starting at turn `first`. */
+Values jam_rounds(Jam *jam, const Op *loop, Value *first, Value *count, int turns, Values carried);
+
 #endif

@@ -79,7 +79,7 @@ class Plans(harness.TestCase):
             self.assert_all_run_as("products", "product", self.variants("products", sizes, "cpu"))
 
     def test_filters_get_patches(self):
-        for sizes, pattern in ((ALIGNED, "wide"), (AWKWARD, "narrow")):
+        for sizes, pattern in ((ALIGNED, "wide"), (AWKWARD, "narrow|windows")):
             variants = self.variants("filters", sizes, "cuda", **idle_cuda())
             self.assert_all_run_as("filters", pattern, variants)
 
