@@ -1,4 +1,5 @@
 #include "ir/analysis/taps.h"
+#include "ir/analysis/nest.h"
 #include "ir/streams.h"
 
 enum { MAX_CHANNELS = 6, MAX_TAPS = 400, MAX_STEPS = 200 };
@@ -194,9 +195,20 @@ static Value *conversion_of(Arena *arena, const Region *body, Value *loaded)
     return found && (found->type == IR_F32 || found->type == IR_I32) ? found : loaded;
 }
 
+static bool bound_by_table(Bounder *bounder, Value *variable, Range *range)
+{
+    const Taps *t = bounder->context;
+    Builder *b = bounder->b;
+    if (!t->uneven_loop || variable != loop_index(t->uneven_loop))
+        return false;
+    Value *last = ir_with(b, OP_MAX, ir_with(b, OP_SUB, t->table_rule->operands[1], 1), 0);
+    *range = range_between(b, ir_i32(b, 0), last);
+    return true;
+}
+
 static bool measure_reach(Builder *b, Taps *t, int axis)
 {
-    Bounder bounder = {.b = b};
+    Bounder bounder = {b, bound_by_table, .context = t};
     Value *low = NULL, *high = NULL;
     LIST_EACH (tap, t->taps) {
         Range range = range_of_form(&bounder, &tap->offsets[axis]);
@@ -210,6 +222,19 @@ static bool measure_reach(Builder *b, Taps *t, int axis)
     t->along[axis].reach =
         ir_assume(b, ir_with(b, OP_ADD, ir_narrow(b, last), 1), 1, LONGEST_REACH);
     return true;
+}
+
+static bool take_uneven_loop(Taps *t, const Op *loop, int axis)
+{
+    if (t->uneven_loop || loop->parent != t->map->regions[0] ||
+        !follows_only(t, loop->operands[0], 1 << axis))
+        return false;
+    REGION_EACH (op, loop->regions[0])
+        if (op->code == OP_CLAMP_INDEX && op->operands[0] == loop_index(loop) &&
+            is_uniform(op->operands[1]))
+            t->table_rule = op;
+    t->uneven_loop = loop;
+    return t->table_rule && !has_loops(loop->regions[0]);
 }
 
 /* Elements past the domain's edge run too, so nothing may depend on a position to be safe. */
@@ -233,10 +258,12 @@ Taps find_window_taps(Builder *b, const Op *map, int axis, Values streams)
         bool is_tap = op->code == OP_LOAD &&
                       (streams.count ? contains_value(streams, op->operands[ACCESS_STREAM])
                                      : (mask & VARIES_X) && (mask & VARIES_Y));
-        if (!is_allowed(&t, op) || (is_tap && !add_tap(b->arena, &t, op, axis)))
+        bool suits = is_allowed(&t, op) || (op->code == OP_FOR && take_uneven_loop(&t, op, axis));
+        if (!suits || (is_tap && !add_tap(b->arena, &t, op, axis)))
             return (Taps){0};
     }
-    if (!t.taps.count || !measure_reach(b, &t, 0) || !measure_reach(b, &t, 1))
+    if (!t.taps.count || (t.uneven_loop && t.along[axis].slides) || !measure_reach(b, &t, 0) ||
+        !measure_reach(b, &t, 1))
         return (Taps){0};
     LIST_EACH (channel, t.channels)
         if (!streams.count && channel->tap_count == 1 &&

@@ -40,13 +40,17 @@ typedef struct {
     const Op *map;
     Variance variance;
     Reach along[2];
+    /* A resampler's loop whose count differs between elements, or NULL; and the edge rule by which
+     * its turn reads a table. The reach covers only the elements whose turns all lie in that table.
+     */
+    const Op *uneven_loop, *table_rule;
     LIST(Channel) channels;
     LIST(Tap) taps; /* none if the map is not of this kind */
 } Taps;
 
 /* `map` is a specialised draft. The window slides along the axis other than `axis`. Its taps are
  * the loads of `streams`, or if there are none, all loads that move with both x and y. The map's
- * loops take the same turns for all elements, and it stores only to its own. */
+ * other loops take the same turns for all elements, and it stores only to its own. */
 Taps find_window_taps(Builder *b, const Op *map, int axis, Values streams);
 
 /* Whether its rule is known to leave alone an index that lies in the stream. */

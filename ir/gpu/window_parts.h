@@ -29,6 +29,8 @@ typedef struct {
 
 Value *at_most_last(Builder *b, Value *index, Value *count);
 
+Value *evaluate_at(Builder *b, const Taps *taps, Value *const position[AXES], Value *value);
+
 /* Where the window of the element at `at` starts, before edge rules. */
 Value *window_start(Builder *b, const Taps *taps, int axis, Value *at);
 

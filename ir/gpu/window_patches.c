@@ -170,8 +170,8 @@ static bool is_weight_of_turn(const Op *op)
         if (!is_integer_constant(op->operands[i], 0))
             return false;
     const Op *loop = loop_counted_by(op->operands[ACCESS_X]);
-    return loop && !is_constant(loop->operands[0]) && op->parent == loop->regions[0] &&
-           is_integer_constant(op->operands[ACCESS_GUARD], 1);
+    return loop && is_uniform(loop->operands[0]) && !is_constant(loop->operands[0]) &&
+           op->parent == loop->regions[0] && is_integer_constant(op->operands[ACCESS_GUARD], 1);
 }
 
 Value *has_aligned_weights(Builder *b, const Taps *taps)
@@ -209,6 +209,8 @@ static bool run_op(Rewriter *r, Op *op)
     const Tap *tap = map_get(&p->by_op, op);
     if (tap) {
         fetch_tap(r, p, op, tap, element);
+    } else if (op == p->taps->table_rule) {
+        replace(r, op->results[0], rewritten(r, op->operands[0]));
     } else if (op->code == OP_LOAD) {
         load_for_patch(r, p, op);
     } else if (op->code == OP_STORE && !p->axis) {
@@ -244,6 +246,12 @@ static bool run_innermost_loop(Jam *jam, Op *loop)
     if (loop->code != OP_FOR || has_loops(loop->regions[0]))
         return false;
 
+    if (loop == p->taps->uneven_loop && jam->count > 1) {
+        Jam one = *jam;
+        for (one.count = 1; one.copies < jam->copies + jam->count; one.copies++)
+            run_innermost_loop(&one, loop);
+        return true;
+    }
     int turns = p->strip->windows.unroll[p->axis];
     Value *count = rewritten(jam->copies, loop->operands[0]), *done = ir_i32(b, 0);
     Values carried = jam_gather(jam, loop->operands + 1, loop->result_count);
@@ -339,6 +347,11 @@ static void run_patch(Patch *p, Value *const first[AXES], Value *number, Cover c
             positions[i][axis] = at_most_last(b, positions[i][axis], map->operands[axis]);
             start = ir_sub(b, window_start(b, p->taps, axis, positions[i][axis]), cover.start);
             is_covered = ir_and(b, is_covered, ir_binary(b, OP_ULE, start, cover.slack));
+        }
+        if (p->taps->uneven_loop) {
+            Value *turns = evaluate_at(b, p->taps, positions[i], p->taps->uneven_loop->operands[0]);
+            turns = ir_binary(b, OP_ULE, turns, p->taps->table_rule->operands[1]);
+            is_covered = ir_and(b, is_covered, turns);
         }
         p->starts[i] = slot ? wrap_once(b, ir_add(b, slot, start), s->ring_rows) : start;
     }

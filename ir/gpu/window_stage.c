@@ -9,7 +9,7 @@ Value *at_most_last(Builder *b, Value *index, Value *count)
     return ir_min(b, index, ir_with(b, OP_SUB, count, 1));
 }
 
-static Value *evaluate(Builder *b, const Taps *taps, Value *const position[AXES], Value *value)
+Value *evaluate_at(Builder *b, const Taps *taps, Value *const position[AXES], Value *value)
 {
     const Region *body = taps->map->regions[0];
     Rewriter r = {.b = b};
@@ -24,7 +24,7 @@ Value *window_start(Builder *b, const Taps *taps, int axis, Value *at)
     Affine base = along->base;
     LIST_EACH (term, base)
         if (term->variable)
-            term->variable = evaluate(b, taps, position, term->variable);
+            term->variable = evaluate_at(b, taps, position, term->variable);
     return ir_add(b, emit_affine(b, &base), along->low);
 }
 
@@ -50,7 +50,7 @@ void position_of_row(const Strip *s, Value *row, Value *position[AXES])
     position[1] = down ? apply_rule(s->b, down, down->channels.items, 1, row) : row;
     for (int axis = 2; axis < AXES && down; axis++) {
         const Op *load = down->channels.items->load;
-        Value *subscript = evaluate(s->b, down, s->corner, load->operands[ACCESS_X + axis]);
+        Value *subscript = evaluate_at(s->b, down, s->corner, load->operands[ACCESS_X + axis]);
         position[axis] =
             ir_binary(s->b, OP_CLAMP_INDEX, subscript, s->windows.across->map->operands[axis]);
     }
@@ -67,7 +67,7 @@ static Value *load_pixel(const Strip *s, const Channel *channel, Value *x, Value
     place.at[0] = x;
     place.at[1] = apply_rule(b, taps, channel, 1, window_start(b, taps, 1, position[1]));
     for (int axis = 2; axis < AXES; axis++) {
-        place.at[axis] = evaluate(b, taps, position, place.at[axis]);
+        place.at[axis] = evaluate_at(b, taps, position, place.at[axis]);
         if (!is_integer_constant(place.at[axis], 0))
             place.at[axis] =
                 ir_binary(b, OP_CLAMP_INDEX, place.at[axis], ir_extent(b, place.stream, axis));
