@@ -27,6 +27,8 @@ IMAGE, THUMBNAIL = (8192, 8192), (512, 512)
 LENS = (-0.02, 0.005)
 TAPS = [0.028, 0.066, 0.124, 0.180, 0.204, 0.180, 0.124, 0.066, 0.028]
 CROSS = [[0, 0.2, 0], [0.2, 0.2, 0.2], [0, 0.2, 0]]
+FACE = [[0, 0, 0], [0, 0.1, 0], [0, 0, 0]]
+HEAT = [FACE, [[0, 0.1, 0], [0.1, 0.4, 0.1], [0, 0.1, 0]], FACE]
 Formula = Callable[[Any], Any]
 
 
@@ -172,8 +174,8 @@ def edges(image: Tensor) -> Tensor:
     return correlate(calm, [[-1, 0, 1]]) ** 2 + correlate(calm, [[-1], [0], [1]]) ** 2
 
 
-def chain(stages: int) -> Formula:
-    return lambda image: functools.reduce(correlate, [CROSS] * stages, image)
+def chain(stages: int, weights: Any = CROSS) -> Formula:
+    return lambda image: functools.reduce(correlate, [weights] * stages, image)
 
 
 BINOMIAL = [weight / 64 for weight in (1, 6, 15, 20, 15, 6, 1)]
@@ -185,12 +187,17 @@ for count in (2, 3, 4, 6, 8):
     float_filter(f"chain.sk:chain -DSTAGES={count}", None, chain(count), name=f"chain{count}")
 
 
-@workload("chain.sk:chain -DSTAGES=12", cpu=(1, "Halide"))
+@workload("chain.sk:chain -DSTAGES=12", gpu=(2.5, "copy"), cpu=(1, "Halide"))
 def chain12(b: Bench) -> Trial:
     src = b.random(*image_shape(b))
     if b.device != "cpu" or b.small:
         return filtered(b, src, chain(12))
     return filtered(b, src, chain(12), Halide=cpu_peers.halide("chain", src, src.clone(), True))
+
+
+@workload("chain.sk:chain -DSTAGES=12 -DCORNERS", gpu=(4.5, "copy"))
+def chain12_nine(b: Bench) -> Trial:
+    return filtered(b, b.random(*image_shape(b)), chain(12, outer([0.25, 0.5, 0.25])))
 
 
 @workload("stencils.sk:erode", gpu=(1.08 * LEEWAY, "copy"))
@@ -212,9 +219,13 @@ def soften(b: Bench) -> Trial:
 
 @workload("stencils.sk:heat", gpu=(1.08 * LEEWAY, "copy"))
 def heat(b: Bench) -> Trial:
-    face = [[0, 0, 0], [0, 0.1, 0], [0, 0, 0]]
-    weights = [face, [[0, 0.1, 0], [0.1, 0.4, 0.1], [0, 0.1, 0]], face]
-    return filtered(b, b.random(*b.shape((256, 512, 512), (9, 37, 70))), linear(weights))
+    return filtered(b, b.random(*b.shape((256, 512, 512), (9, 37, 70))), linear(HEAT))
+
+
+@workload("diffuse.sk:diffuse")
+def heat_steps(b: Bench) -> Trial:
+    src = b.random(*b.shape((256, 512, 512), (9, 37, 70), cpu=(128, 256, 256)))
+    return filtered(b, src, chain(24, HEAT), 24)
 
 
 def turned(b: Bench, full: Shape, formula: Formula) -> Trial:

@@ -39,11 +39,11 @@ static Value *index_of(const Strip *s, const RingField *field, Value *x, Value *
     return ir_add(b, scale_add(b, row, s->pitch, origin), x);
 }
 
-static Value *read_ring(void *context, const RingField *field, Distance x, Distance y)
+static Value *read_ring(void *context, const RingField *field, const Distance distances[3])
 {
     Strip *s = context;
-    Value *index = index_of(s, field, s->x, ir_add(s->b, s->y, y.value));
-    index = ir_add(s->b, index, x.value);
+    Value *index = index_of(s, field, s->x, ir_add(s->b, s->y, distances[1].value));
+    index = ir_add(s->b, index, distances[0].value);
     Value *value = map_get(&s->known, index);
     if (!value || !value->region->is_open || value->op->operands[0] != ring_of(s, field))
         value = ir_get(s->b, ring_of(s, field), index);
@@ -67,8 +67,8 @@ static void load_cell(Strip *s, bool is_interior)
 
 static void compute_cell(Strip *s, bool is_interior)
 {
-    Values values =
-        run_march_stage(s->b, s->stage, is_interior, s->position, (RingReader){read_ring, s});
+    Values values = run_march_stage(s->b, s->stage, is_interior, s->position,
+                                    (RingReader){read_ring, .context = s});
     for (int i = 0; i < values.count; i++)
         write_ring(s, s->stage->writes.items[i].field, values.items[i]);
 }
@@ -76,10 +76,10 @@ static void compute_cell(Strip *s, bool is_interior)
 static void store_cell(Strip *s, bool is_interior)
 {
     (void)is_interior;
-    Distance none = {ir_i32(s->b, 0), 0, 0};
+    Distance none = {ir_i32(s->b, 0), 0, 0}, here[3] = {none, none, none};
     Values values = {0};
     LIST_EACH (sink, s->march->sinks)
-        LIST_PUSH(s->b->arena, values, read_ring(s, sink->field, none, none));
+        LIST_PUSH(s->b->arena, values, read_ring(s, sink->field, here));
     for (int i = 0; i < values.count; i++)
         ir_store(s->b, place_in(s->leg->to, &s->march->sinks.items[i], s->position),
                  values.items[i]);
@@ -168,7 +168,7 @@ static void take_step(Strip *s, Value *step, Value *top, Value *bottom)
     const March *m = s->march;
     Value *zero = ir_i32(b, 0), *origin[AXES] = {zero, zero, zero, zero};
     Value *all_lag = ir_with(b, OP_MUL, s->leg->turns, m->lag);
-    Value *all_halo = ir_with(b, OP_MUL, s->leg->turns, m->halo);
+    Value *all_halo = ir_with(b, OP_MUL, s->leg->turns, m->halo[0]);
     Value *front = ir_add(b, ir_sub(b, top, all_lag), step);
     s->turn = zero;
     if (m->sources.count)
@@ -176,7 +176,8 @@ static void take_step(Strip *s, Value *step, Value *top, Value *bottom)
     s->turn = loop_index(ir_begin_for(b, s->leg->turns, NO_VALUES));
     LIST_EACH (stage, m->stages) {
         Value *lag = scale_add(b, s->turn, m->lag, ir_i32(b, stage->lag));
-        Value *halo = ir_sub(b, all_halo, scale_add(b, s->turn, m->halo, ir_i32(b, stage->halo)));
+        Value *halo =
+            ir_sub(b, all_halo, scale_add(b, s->turn, m->halo[0], ir_i32(b, stage->halo[0])));
         s->stage = stage;
         ir_begin_if(b, ir_le(b, ir_with(b, OP_MUL, lag, 2), step));
         run_rows(s,
@@ -195,7 +196,7 @@ static void take_step(Strip *s, Value *step, Value *top, Value *bottom)
 static void declare_rings(Strip *s, int width)
 {
     const March *m = s->march;
-    s->margin = (s->leg->most_turns * m->halo + LINE - 1) / LINE * LINE;
+    s->margin = (s->leg->most_turns * m->halo[0] + LINE - 1) / LINE * LINE;
     s->pitch = width + 2 * s->margin;
     s->rings = NEW_ARRAY(s->b->arena, Value *, m->fields.count);
     s->depth = 1;

@@ -4,6 +4,8 @@
 #include "ir/streams.h"
 #include "ir/transform/specialise.h"
 
+#include <string.h>
+
 enum { FARTHEST = 4, WIDEST_ACCESS = 16 };
 
 /* A subscript is within these of the position, modulo the extent if it wraps. */
@@ -39,9 +41,10 @@ static Reach reach_of(Tests *tests, const Op *map, Value *subscript, int axis)
     if (subscript == map->regions[0]->arguments.items[axis])
         return (Reach){.is_known = true};
     if (is_uniform(subscript)) {
-        assume(tests, ir_with(b, OP_EQ, extent, 1));
-        assume(tests, ir_with(b, OP_EQ, subscript, 0));
-        return (Reach){.is_known = is_integer_constant(subscript, 0) || !is_constant(subscript)};
+        Value *is_only = ir_with(b, OP_EQ, extent, 1);
+        also(b, &is_only, ir_with(b, OP_EQ, subscript, 0));
+        assume(tests, is_only);
+        return (Reach){.is_known = !is_integer_constant(is_only, 0)};
     }
     if (op && op->code == OP_ASSUME)
         return reach_of(tests, map, op->operands[0], axis);
@@ -88,7 +91,6 @@ typedef struct {
     Tests tests;
     Map versions; /* by stream */
     Values streams, loaded;
-    int x_multiple;
     bool has_failed;
 } Drafter;
 
@@ -109,11 +111,12 @@ static RingField *add_field(Drafter *d, Version *version, Access access)
 {
     Arena *arena = d->tests.b->arena;
     RingField *field = NEW(arena, RingField);
-    int bytes = access.element_size * d->x_multiple, alignment = bytes & -bytes;
+    int bytes = access.element_size * d->march.x_multiple, alignment = bytes & -bytes;
     access.row_alignment = alignment < WIDEST_ACCESS ? alignment : WIDEST_ACCESS;
     access.is_dense = access.small_strides = true;
     access.role = version->source < 0 ? ROLE_OUTPUT : ROLE_MEMORY;
-    *field = (RingField){.number = d->march.fields.count, .access = access, .depth = 1};
+    *field = (RingField){
+        .number = d->march.fields.count, .access = access, .depth = 1, .unshared = INT32_MAX};
     LIST_PUSH(arena, d->march.fields, field);
     LIST_PUSH(arena, version->fields, field);
     return field;
@@ -170,12 +173,12 @@ static void note_load(Drafter *d, MarchStage *stage, const Op *load)
     for (int axis = 0; axis < AXES; axis++) {
         Reach reach = reach_of(&d->tests, stage->map, load->operands[ACCESS_X + axis], axis);
         int radius = most(-reach.low, reach.high);
-        d->has_failed |= !reach.is_known || (axis >= 2 && radius);
+        d->has_failed |= !reach.is_known || (axis > d->march.along && radius);
         d->march.wraps |= reach.wraps && radius;
-        if (axis == 0) {
-            stage->halo = most(stage->halo, field->halo + radius);
-            field->reach = most(field->reach, radius);
-        } else if (axis == 1) {
+        if (axis < d->march.along) {
+            stage->halo[axis] = most(stage->halo[axis], field->halo[axis] + radius);
+            field->reach[axis] = most(field->reach[axis], radius);
+        } else if (axis == d->march.along) {
             stage->lag = most(stage->lag, field->lag + radius);
         }
     }
@@ -187,8 +190,16 @@ static void deepen_rings(Drafter *d, const MarchStage *stage)
         RingField *field = op->code == OP_LOAD ? bound_field(stage->reads, op) : NULL;
         if (!field)
             continue;
-        Reach reach = reach_of(&d->tests, stage->map, op->operands[ACCESS_Y], 1);
-        field->depth = most(field->depth, stage->lag - field->lag - reach.low + 1);
+        int sides = 0, age = stage->lag - field->lag, along = d->march.along;
+        for (int axis = 0; axis < along; axis++) {
+            Reach aside = reach_of(&d->tests, stage->map, op->operands[ACCESS_X + axis], axis);
+            sides += aside.low || aside.high;
+        }
+        Reach reach = reach_of(&d->tests, stage->map, op->operands[ACCESS_X + along], along);
+        field->depth = most(field->depth, age - reach.low + 1);
+        field->has_corners |= sides > 1;
+        if (sides && age - reach.high < field->unshared)
+            field->unshared = (int)(age - reach.high);
     }
 }
 
@@ -198,7 +209,7 @@ static bool is_interior_near(Builder *b, const MarchStage *stage)
     const Op *map = stage->interior.draft;
     Tests none = proofs_only(b);
     REGION_WALK (op, map->regions[0])
-        for (int axis = 0; axis < 2 && op->code == OP_LOAD && bound_field(stage->reads, op); axis++)
+        for (int axis = 0; axis < 3 && op->code == OP_LOAD && bound_field(stage->reads, op); axis++)
             if (!reach_of(&none, map, op->operands[ACCESS_X + axis], axis).is_known)
                 return false;
     return true;
@@ -208,7 +219,7 @@ static void add_stage(Drafter *d, const Op *draft)
 {
     Builder *b = d->tests.b;
     Specialised special =
-        normalise_and_specialise(b, draft, (Assumptions){.x_multiple = d->x_multiple});
+        normalise_and_specialise(b, draft, (Assumptions){.x_multiple = d->march.x_multiple});
     MarchStage stage = {.map = special.draft};
     insist(d, special.holds);
     for (int axis = 0; axis < AXES; axis++)
@@ -230,10 +241,10 @@ static void add_stage(Drafter *d, const Op *draft)
         Value *stream = op->operands[ACCESS_STREAM];
         RingField *field = add_field(d, map_get(&d->versions, stream), op->as.access);
         field->lag = stage.lag;
-        field->halo = stage.halo;
+        memcpy(field->halo, stage.halo, sizeof stage.halo);
         LIST_PUSH(b->arena, stage.writes, (BoundField){stream, 0, field});
     }
-    stage.interior = partition(b, stage.map, d->x_multiple, true);
+    stage.interior = partition(b, stage.map, d->march.x_multiple, true);
     d->has_failed |= !is_interior_near(b, &stage);
     LIST_PUSH(b->arena, d->march.stages, stage);
 }
@@ -272,7 +283,8 @@ static void add_sinks(Drafter *d, Values sinks)
         LIST_EACH (field, version->fields) {
             d->has_failed |= m->sinks.count && (*field)->lag != m->lag;
             m->lag = (*field)->lag;
-            m->halo = most(m->halo, (*field)->halo);
+            for (int axis = 0; axis < 2; axis++)
+                m->halo[axis] = most(m->halo[axis], (*field)->halo[axis]);
             LIST_PUSH(d->tests.b->arena, m->sinks, (BoundField){sinks.items[i], i, *field});
         }
     }
@@ -337,7 +349,7 @@ static void add_steps(Drafter *d, Rewriter *r, const StencilChain *chain)
 March draft_march(Rewriter *r, const StencilChain *chain, int x_multiple)
 {
     Builder *b = r->b;
-    Drafter d = {.tests = start_tests(b), .x_multiple = x_multiple};
+    Drafter d = {{.along = chain->along, .x_multiple = x_multiple}, .tests = start_tests(b)};
     March *m = &d.march;
     Op *const *first = chain->steps.items;
     while ((*first)->code != OP_MAP)
@@ -347,6 +359,7 @@ March draft_march(Rewriter *r, const StencilChain *chain, int x_multiple)
         m->extents[axis] = m->hi[axis] = rewritten(r, (*first)->operands[axis]);
         m->lo[axis] = ir_i32(b, 0);
     }
+    insist(&d, ir_with(b, OP_EQ, ir_with(b, OP_AND, m->extents[0], x_multiple - 1), 0));
     add_steps(&d, r, chain);
     if (d.has_failed)
         return (March){.holds = ir_bool(b, false)};
@@ -406,9 +419,38 @@ static Value *unwrapped(Rewriter *r, Value *subscript, int axis)
     return op->code == OP_ADD ? ir_add(r->b, inner, op->operands[1]) : inner;
 }
 
+/* Whether it is x + `shift`, and so near that it is in the domain. */
+static bool is_in_room(const Run *run, Value *subscript, int64_t *shift)
+{
+    return split_constant(without_promises(subscript), shift) ==
+               run->map->regions[0]->arguments.items[0] &&
+           -*shift <= run->reader.room[0] && *shift <= run->reader.room[1];
+}
+
+/* The guard of a load from `stream`, less the tests that are sure to hold. */
+static Value *needed_guard(Rewriter *r, Value *guard, Value *stream)
+{
+    const Op *both = defined_by(guard, OP_AND), *test = defined_by(guard, OP_IN_RANGE);
+    int64_t shift;
+    if (both) {
+        Value *first = needed_guard(r, both->operands[0], stream);
+        return ir_and(r->b, first, needed_guard(r, both->operands[1], stream));
+    }
+    if (test && is_in_room(r->context, test->operands[0], &shift) &&
+        test->operands[1] == ir_extent(r->b, stream, 0))
+        return ir_bool(r->b, true);
+    return rewritten(r, guard);
+}
+
 static Distance distance_of(Rewriter *r, Value *subscript, int axis)
 {
     const Run *run = r->context;
+    const Op *rule = subscript->op;
+    int64_t shift;
+    if (axis == 0 && rule &&
+        (op_has(rule, EDGE_RULE) || rule->code == OP_MIN || rule->code == OP_MAX) &&
+        is_in_room(run, rule->operands[0], &shift))
+        return (Distance){ir_i32(r->b, shift), (int)shift, (int)shift};
     Tests none = proofs_only(r->b);
     Reach reach = reach_of(&none, run->map, subscript, axis);
     Value *value = reach.low == reach.high
@@ -427,12 +469,12 @@ static bool use_rings(Rewriter *r, Op *op)
     const RingField *field = op->code == OP_LOAD ? bound_field(run->stage->reads, op) : NULL;
     if (!field)
         return false;
-    Distance x = distance_of(r, op->operands[ACCESS_X], 0);
-    Distance y = distance_of(r, op->operands[ACCESS_Y], 1);
-    Value *value = run->reader.read(run->reader.context, field, x, y);
-    replace(r, op->results[0],
-            ir_select(r->b, rewritten(r, op->operands[ACCESS_GUARD]), value,
-                      ir_zero(r->b, value->type)));
+    Distance distances[3];
+    for (int axis = 0; axis < 3; axis++)
+        distances[axis] = distance_of(r, op->operands[ACCESS_X + axis], axis);
+    Value *value = run->reader.read(run->reader.context, field, distances);
+    Value *guard = needed_guard(r, op->operands[ACCESS_GUARD], op->operands[ACCESS_STREAM]);
+    replace(r, op->results[0], ir_select(r->b, guard, value, ir_zero(r->b, value->type)));
     return true;
 }
 

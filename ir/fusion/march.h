@@ -1,5 +1,6 @@
 /* A stencil chain as a group runs it: it marches down a strip, and at each step every stage adds a
- * row to a ring, as far behind the one before as it reads ahead.
+ * row to a ring, as far behind the one before as it reads ahead. In a volume it marches along z,
+ * and a "row" is a tile of a plane.
  *
  * A ring is indexed by *cell*, which may lie outside the domain. There a cell holds the element
  * that wrapping gives, if any stage wraps, and is otherwise never read. Each stage runs at its
@@ -17,8 +18,10 @@ typedef struct RingField {
     int number;
     Access access;
     int lag;                 /* rows behind the sources, within one turn */
-    int halo;                /* columns lost on each side of the strip, within one turn */
-    int depth, reach;        /* its readers need so many rows, and columns on each side */
+    int halo[2];             /* cells lost on each side of the strip, within one turn */
+    int depth, reach[2];     /* its readers need so many rows, and cells on each side */
+    int unshared;            /* the latest rows, in which none reads to the side */
+    bool has_corners;        /* some read to the side on both axes at once */
     struct RingField *feeds; /* the source that it is in the next turn, or NULL */
 } RingField;
 
@@ -34,7 +37,7 @@ typedef struct {
     const Op *map; /* a specialised draft */
     Interior interior;
     BoundFields reads, writes;
-    int lag, halo;
+    int lag, halo[2];
 } MarchStage;
 
 typedef struct {
@@ -45,7 +48,8 @@ typedef struct {
     LIST(MarchStage) stages;
     LIST(RingField *) fields;
     BoundFields sources, sinks;
-    int lag, halo, ops; /* of one turn */
+    int along, x_multiple;
+    int lag, halo[2], ops; /* of one turn */
     bool wraps;
 } March;
 
@@ -56,10 +60,10 @@ typedef struct {
     int fewest_turns, most_turns;
 } Leg;
 
-/* `r` knows the chain's streams. Rows start on multiples of `x_multiple` elements. */
+/* `r` knows the chain's streams. Rows start and end on multiples of `x_multiple` elements. */
 March draft_march(Rewriter *r, const StencilChain *chain, int x_multiple);
 
-/* The position, on axis 0 or 1, of the element in `cell`. */
+/* The position, on an axis up to `along`, of the element in `cell`. */
 Value *position_in_cell(Builder *b, const March *march, Value *cell, int axis);
 
 Place place_in(Values streams, const BoundField *binding, Value *const position[AXES]);
@@ -71,8 +75,9 @@ typedef struct {
 } Distance;
 
 typedef struct {
-    Value *(*read)(void *context, const RingField *field, Distance x, Distance y);
+    Value *(*read)(void *context, const RingField *field, const Distance distances[3]);
     void *context;
+    int room[2]; /* so many cells before and after one in the domain, along x, are in it too */
 } RingReader;
 
 /* Runs a stage for one element, and gives a value for each of its `writes`. */

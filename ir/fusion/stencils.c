@@ -11,16 +11,16 @@ enum {
     MAX_STREAMS = 32,
     MAX_RADIUS = 4,
     MAX_HALO = 16,
+    MAX_VOLUME_HALO = 4,
     MAX_STEP_OPS = 200, /* a larger stencil is not bound by memory */
     MAX_OPS = 800,
     MAX_WINDOW_WORDS = 144, /* that a GPU thread holds from one row to the next */
-    MAX_TURNS = 8,
-    CELLS = 4, /* to a GPU thread */
+    MAX_TURNS = 12,
 };
 
 /* What one map needs of the streams that are kept. */
 typedef struct {
-    int ops, places, words, radius[2];
+    int ops, places, words, radius[3];
     bool is_near;
 } Needs;
 
@@ -29,7 +29,7 @@ typedef struct {
     StencilChain chain;
     Values loaded; /* from memory */
     LIST(Needs) needs;
-    int ops, words, halo[2];
+    int ops, words, halo[3];
 } Search;
 
 bool is_periodic(const Value *subscript, int axis, int64_t *shift)
@@ -83,9 +83,10 @@ static int runs_of(const Op *op, const Op *map)
     return runs <= MAX_STEP_OPS ? (int)runs : MAX_STEP_OPS + 1;
 }
 
-static Needs needs_of(Arena *arena, const Op *map, Values kept)
+static Needs needs_of(Arena *arena, const Op *map, Values kept, int along)
 {
     Needs needs = {.is_near = true};
+    bool has_diagonals = false;
     Values seen = {0};
     REGION_WALK (op, map->regions[0]) {
         needs.ops += op_has(op, STRETCHES) ? 0 : runs_of(op, map) * op_cost(op);
@@ -99,20 +100,24 @@ static Needs needs_of(Arena *arena, const Op *map, Values kept)
                 (memory_size(op->as.access.type) < 4 ? memory_size(op->as.access.type) : 4);
         }
         needs.is_near &= is_integer_constant(op->operands[ACCESS_OFFSET], 0);
+        int shifts = 0;
         for (int axis = 0; axis < AXES; axis++) {
             int64_t radius = radius_of(op->operands[ACCESS_X + axis], axis);
-            needs.is_near &= radius <= (axis < 2 ? MAX_RADIUS : 0);
-            if (needs.is_near && axis < 2 && radius > needs.radius[axis])
+            needs.is_near &= radius <= (axis <= along ? MAX_RADIUS : 0);
+            has_diagonals |= radius && shifts++;
+            if (needs.is_near && axis <= along && radius > needs.radius[axis])
                 needs.radius[axis] = (int)radius;
         }
     }
-    needs.words *= 2 * needs.radius[1] * (CELLS + 2 * needs.radius[0]);
+    needs.words *= 2 * needs.radius[along];
+    for (int axis = 0; axis < along; axis++)
+        needs.words *= MARCH_CELLS + (along == 1 || has_diagonals ? 2 * needs.radius[axis] : 0);
     return needs;
 }
 
 static bool is_shifted(Needs needs)
 {
-    return needs.radius[0] || needs.radius[1];
+    return needs.radius[0] || needs.radius[1] || needs.radius[2];
 }
 
 /* Whether it sets all of its outputs and does nothing else, so that it may run twice or never. */
@@ -141,9 +146,16 @@ static void add_new(Arena *arena, Values *all, Values more)
 
 static bool fits(const Search *s, int copies)
 {
-    return copies * s->ops <= MAX_OPS && copies * s->words <= MAX_WINDOW_WORDS &&
-           copies * s->halo[0] <= MAX_HALO && copies * s->halo[1] <= MAX_HALO &&
+    for (int axis = 0; axis <= s->chain.along; axis++)
+        if (copies * s->halo[axis] > (s->chain.along == 1 ? MAX_HALO : MAX_VOLUME_HALO))
+            return false;
+    return copies * s->ops * s->chain.along <= MAX_OPS && copies * s->words <= MAX_WINDOW_WORDS &&
            s->chain.steps.count <= MAX_STEPS && s->loaded.count <= MAX_STREAMS;
+}
+
+static bool has_halo(const Search *s)
+{
+    return s->halo[s->chain.along] || (s->chain.along == 1 && s->halo[0]);
 }
 
 /* Adds a step. If it returns false, the search is over. */
@@ -154,13 +166,13 @@ static bool take_step(Search *s, Op *step)
     add_new(arena, &kept, s->chain.sources);
     add_new(arena, &kept, s->chain.written);
     if (step->code == OP_MAP) {
-        Needs needs = needs_of(arena, step, kept);
+        Needs needs = needs_of(arena, step, kept, s->chain.along);
         if (!needs.is_near || needs.ops > MAX_STEP_OPS)
             return false;
         LIST_PUSH(arena, s->needs, needs);
         s->ops += needs.ops;
         s->words += needs.words;
-        for (int axis = 0; axis < 2; axis++)
+        for (int axis = 0; axis <= s->chain.along; axis++)
             s->halo[axis] += needs.radius[axis];
     }
     Values read = loaded_streams(arena, step);
@@ -242,15 +254,15 @@ static bool shares_a_stream(const Search *s, const Op *map)
     return any_alias(read, s->chain.written) || any_alias(read, s->chain.sources);
 }
 
-StencilChain find_stencil_chain(Arena *arena, const Map *uses, Op *first)
+static StencilChain find_chain_along(Arena *arena, const Map *uses, Op *first, int along)
 {
-    Search s = {.arena = arena};
+    Search s = {arena, .chain.along = along};
     StencilChain found = {0};
     if (!is_plain_map(arena, first))
         return found;
     Values inputs = loaded_streams(arena, first);
     LIST_EACH (input, inputs) {
-        Needs needs = needs_of(arena, first, VALUES(*input));
+        Needs needs = needs_of(arena, first, VALUES(*input), along);
         if (needs.is_near && is_shifted(needs))
             LIST_PUSH(arena, s.chain.sources, *input);
     }
@@ -263,10 +275,16 @@ StencilChain find_stencil_chain(Arena *arena, const Map *uses, Op *first)
         s.chain.sinks = written_streams(arena, op);
         s.chain.launches = launches_left(&s);
         s.chain.may_fuse_further = has_outer_temporaries(&s);
-        if (s.chain.launches > 1 && (s.halo[0] || s.halo[1]) && can_end(&s, uses, s.chain.sinks))
+        if (s.chain.launches > 1 && has_halo(&s) && can_end(&s, uses, s.chain.sinks))
             found = s.chain;
     }
     return found;
+}
+
+StencilChain find_stencil_chain(Arena *arena, const Map *uses, Op *first)
+{
+    StencilChain flat = find_chain_along(arena, uses, first, 1);
+    return flat.steps.count ? flat : find_chain_along(arena, uses, first, 2);
 }
 
 /* The name that what a turn finds in `stream` had at the end of the turn before. */
@@ -381,12 +399,12 @@ static bool dies_with_loop(Arena *arena, const Map *all_uses, const Op *loop, Va
     return true;
 }
 
-StencilChain find_stencil_loop(Arena *arena, const Map *uses, const Op *loop)
+static StencilChain find_loop_along(Arena *arena, const Map *uses, const Op *loop, int along)
 {
-    Search s = {.arena = arena};
+    Search s = {arena, .chain.along = along};
     if (loop->code != OP_FOR || region_size(loop->regions[0]) > 2 * MAX_OPS ||
         !has_like_turns(loop) || !take_turn(&s, loop) || !pair_sources(arena, loop, &s.chain) ||
-        !(s.halo[0] || s.halo[1]) || !fits(&s, 2))
+        !has_halo(&s) || !fits(&s, 2))
         return (StencilChain){0};
     LIST_EACH (stream, s.chain.written)
         s.chain.leaves_more |= !contains_value(s.chain.sources, *stream) &&
@@ -395,4 +413,10 @@ StencilChain find_stencil_loop(Arena *arena, const Map *uses, const Op *loop)
     for (s.chain.most_turns = MAX_TURNS; !fits(&s, s.chain.most_turns);)
         s.chain.most_turns--;
     return s.chain;
+}
+
+StencilChain find_stencil_loop(Arena *arena, const Map *uses, const Op *loop)
+{
+    StencilChain flat = find_loop_along(arena, uses, loop, 1);
+    return flat.steps.count ? flat : find_loop_along(arena, uses, loop, 2);
 }

@@ -6,10 +6,13 @@
 
 #include "ir/rewrite.h"
 
+enum { MARCH_CELLS = 4 }; /* that a GPU thread has along each axis but the one that it marches on */
+
 typedef struct {
     LIST(Op *) steps; /* maps, and in a loop copies; none if there is no chain */
     Values written;
     Values sources, sinks; /* a loop's turn leaves in sinks[i] what the next finds in sources[i] */
+    int along;             /* the axis to march on: y, or z if the chain reads other planes */
     /* Of a straight chain. */
     int launches;          /* that substitution would leave, by estimate */
     bool may_fuse_further; /* with what comes before or after */

@@ -11,20 +11,27 @@
 #include "ir/transform/assumptions.h"
 
 enum {
-    FEWEST_LAUNCHES = 3, /* that a march replaces */
-    FEWEST_CPU_LAUNCHES = 2,
+    FEWEST_LAUNCHES = 2,    /* that a march replaces */
+    FEWEST_AMID_OTHERS = 3, /* if it keeps its ends from fusing with their neighbours */
     FEWEST_TURNS = 4,
     LARGEST_CPU_WINDOW = 15,
     MOST_CPU_OPS = 64,
     MOST_ADDED_OPS = 60000, /* to one function */
     CPU_WIDTH = 4096,
     CPU_RING_WORDS = 1 << 17,
-    GPU_HEIGHT = 64,
+    SHORTEST_STRIP = 20,
+    VOLUME_HEIGHT = 32,
     GPU_UNROLL = 3,
+    LIGHT_OPS = 120,
+    SIDE_PARTS = 4,
+    CPU_TURNS = 8,
+    CUDA_TURNS = 10,
+    VOLUME_TURNS = 3, /* unaligned rows leave registers for one fewer */
     OPENCL_TURNS = 3,
     /* In elements. */
     CPU_SIDE = 128,
     GPU_SIDE = 512,
+    VOLUME_SIDE = 96,
     FEWEST_ON_CPU = 1 << 16,
     FEWEST_FOR_CPU_LOOP = 1 << 22, /* fewer stay in the cache from turn to turn */
     FEWEST_ON_GPU = 1 << 22,       /* fewer make too few warps */
@@ -50,6 +57,33 @@ typedef struct {
     const char *variant;
 } Way;
 
+/* Short strips suit the memory, but each fills its rings anew, which a deep march cannot hide. A
+ * light one needs more rows in flight. */
+static Marching plan_warps(Builder *b, const March *m, const Leg *leg, Way way)
+{
+    int lag = leg->most_turns * m->lag;
+    Marching schedule = {way.variant, way.target, .height = VOLUME_HEIGHT,
+                         .unroll = m->x_multiple > 1 ? 2 : 1, .parts = 1};
+    if (m->along == 1) {
+        schedule.height = SHORTEST_STRIP + lag * lag * lag / 8;
+        schedule.unroll = leg->most_turns * m->ops <= LIGHT_OPS ? 2 * GPU_UNROLL : GPU_UNROLL;
+        schedule.parts = SIDE_PARTS;
+    }
+    if (way.target == TARGET_OPENCL)
+        schedule.unroll = 1;
+    override_size(b, "marched", "height", &schedule.height, 1, 4095);
+    override_size(b, "marched", "unroll", &schedule.unroll, 1, 15);
+    override_size(b, "marched", "repeats", &schedule.parts, 1, 15);
+    return schedule;
+}
+
+static int turns_of_launch(const March *m, Way way)
+{
+    if (way.target != TARGET_CUDA)
+        return way.target == TARGET_CPU ? CPU_TURNS : OPENCL_TURNS;
+    return m->along == 1 ? CUDA_TURNS : VOLUME_TURNS - (m->x_multiple == 1);
+}
+
 static void launch_leg(Builder *b, const March *m, const Leg *leg, Way way)
 {
     if (way.target == TARGET_CPU) {
@@ -62,11 +96,7 @@ static void launch_leg(Builder *b, const March *m, const Leg *leg, Way way)
         march_on_cpu(b, m, leg, width);
         return;
     }
-    Marching schedule = {way.variant, way.target, GPU_HEIGHT,
-                         way.target == TARGET_CUDA ? GPU_UNROLL : 1};
-    override_size(b, "marched", "height", &schedule.height, 1, 4095);
-    override_size(b, "marched", "unroll", &schedule.unroll, 1, 15);
-    march_on_gpu(b, m, leg, schedule);
+    march_on_gpu(b, m, leg, plan_warps(b, m, leg, way));
 }
 
 static Values streams_of(const Plan *plan, Values streams)
@@ -82,7 +112,7 @@ static void launch_turns(const Plan *plan, const March *m, Way way)
     int count = streams.count;
     LIST_EACH (spare, plan->chain->spares)
         LIST_PUSH(b->arena, streams, rewritten(plan->r, *spare));
-    int most = way.target == TARGET_OPENCL ? OPENCL_TURNS : plan->chain->most_turns;
+    int most = turns_of_launch(m, way);
     override_size(b, "marched", "depth", &most, 2, 15);
     most = most < plan->chain->most_turns ? most : plan->chain->most_turns;
     Value *pairs = divide_up_by(b, plan->turns, 2 * (int64_t)most);
@@ -103,15 +133,17 @@ static void launch_turns(const Plan *plan, const March *m, Way way)
 static bool suits_target(const Plan *plan, const March *m, int target)
 {
     Builder *b = plan->r->b;
-    int fewest = target == TARGET_CPU ? FEWEST_CPU_LAUNCHES : FEWEST_LAUNCHES;
-    if (!plan->turns && plan->chain->launches < schedule_option(b, "march", fewest))
+    if (target == TARGET_CPU ? m->along != 1
+                             : !fits_warp(m, plan->turns ? plan->chain->most_turns : 1))
+        return false;
+    if (!plan->turns && plan->chain->launches < schedule_option(b, "march", FEWEST_LAUNCHES))
         return false;
     if (schedule_option(b, "eager", 0))
         return true;
     LIST_EACH (field, m->fields)
         if (memory_size((*field)->access.type) < 4 ||
             (target == TARGET_CPU &&
-             (*field)->depth * (2 * (*field)->reach + 1) > LARGEST_CPU_WINDOW))
+             (*field)->depth * (2 * (*field)->reach[0] + 1) > LARGEST_CPU_WINDOW))
             return false;
     /* A loop recomputes nothing as it is, so it gains only where memory sets the pace. */
     return target != TARGET_CPU || !plan->turns || m->ops <= MOST_CPU_OPS * m->stages.count;
@@ -130,9 +162,9 @@ static Value *is_worthwhile(const Plan *plan, const March *m, int target)
     Value *border = ir_sub(b, all, element_count(b, sizes));
     Value *holds = ir_le(b, ir_with(b, OP_MUL, border, 16), all);
     also(b, &holds, is_above(b, all, (target == TARGET_CPU ? on_cpu : FEWEST_ON_GPU) - 1));
-    for (int axis = 0; axis < 2; axis++)
-        also(b, &holds,
-             is_above(b, m->extents[axis], (target == TARGET_CPU ? CPU_SIDE : GPU_SIDE) - 1));
+    int side = target == TARGET_CPU ? CPU_SIDE : m->along == 1 ? GPU_SIDE : VOLUME_SIDE;
+    for (int axis = 0; axis <= m->along; axis++)
+        also(b, &holds, is_above(b, m->extents[axis], side - 1));
     return holds;
 }
 
@@ -205,11 +237,12 @@ static void march_loop(Rewriter *r, Op *loop, const StencilChain *chain)
             copy_op(&turn, op);
     ir_begin_if(b, are_alike);
     Value *ran = try_marching(&(Plan){&turn, chain, turns});
+    int most = chain->along == 1 ? CUDA_TURNS : VOLUME_TURNS;
     if (!is_integer_constant(ran, 0))
         explain(b->function, loop->location,
                 "on large streams, up to %d turns of this loop are one launch that keeps their "
                 "latest rows on the chip; other turns take the launches below",
-                chain->most_turns);
+                most < chain->most_turns ? most : chain->most_turns);
     ir_next_region(b, VALUES(ir_select(b, ran, turns, ir_i32(b, 0))));
     Value *taken = ir_end(b, VALUES(ir_i32(b, 0)))[0];
     REGION_EACH (op, loop->regions[0])
@@ -311,7 +344,7 @@ void march(Function *function)
         return;
     Marches marches = {.arena = arena_create()};
     marches.uses = find_uses(marches.arena, function);
-    find_chains(&marches, function->body, schedule_option(&asker, "march", FEWEST_LAUNCHES));
+    find_chains(&marches, function->body, schedule_option(&asker, "march", FEWEST_AMID_OTHERS));
     if (marches.chains.count)
         rewrite_function(function, march_op, &marches);
     arena_destroy(marches.arena);

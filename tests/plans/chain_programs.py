@@ -104,6 +104,24 @@ class Chain:
         text = "o = g[0][y][x]; for (int d = 1; d < extent(g).z; d++) o = min(o, g[d][y][x]);"
         self.call(self.kernel("T g[][][], out T o<>", text), self.last(), shape=shape)
 
+    def deep(self):
+        """Stencils that read other planes, in a chain or a loop."""
+        shape, layers = self.streams[-1][1], self.random.choice([1, 2, 9, 21])
+        spread = self.kernel(f"T a<>, {self.gather()}, out T o<>", "o = a - g[y + z][x - z];")
+        self.call(spread, self.last(), self.last(), shape=f"{layers}, {shape}")
+        shift = lambda: self.random.choice([-1, 0, 1])
+        places = ["z - 1][y][x", "z + 1][y][x", "z][y - 1][x", "z][y + 1][x", "z][y][x - 1"]
+        places += [self.random.choice(["z][y][x + 1", f"z + {shift()}][y + {shift()}][x + 1"])]
+        terms = " + ".join(f"{i + 1} * g[{place}]" for i, place in enumerate(places))
+        step = lambda: self.kernel(f"{self.gather(3)}, out T o<>", f"o = ({terms}) / 16;")
+        if self.random.random() < 0.5:
+            self.repeat(step())
+        else:
+            for _ in range(3):
+                self.call(step(), self.last())
+        text = "o = 0; for (int d = 0; d < extent(g).z; d++) o = g[d][y][x] - o;"
+        self.call(self.kernel("T g[][][], out T o<>", text), self.last(), shape=shape)
+
     def viewed(self):
         """Readers of parts of a light map's result, of its slices, and of its rows regrouped."""
         size, shape = f"extent({self.last()})", self.streams[-1][1]
@@ -153,8 +171,10 @@ class Chain:
 
     def turns(self):
         self.stencil()
+        self.repeat(self.kernel(f"{self.gather()}, out T o<>", f"o = ({self.taps()}) / 8;"))
+
+    def repeat(self, step):
         now, spare = self.last(), self.temporary(self.streams[-1][1])
-        step = self.kernel(f"{self.gather()}, out T o<>", f"o = ({self.taps()}) / 8;")
         back = self.random.choice(["streamSwap", "streamCopy"])
         self.body.append(
             f"for (int i = 0; i < 2 * r + 3; i++) {{ {step}({now}, {spare}); {back}({now}, {spare}); }}"
@@ -163,6 +183,7 @@ class Chain:
     def text(self):
         others = [self.by_hand, self.window, self.window, self.join, self.rescale, self.volume]
         others += [self.scan, self.walk, self.turns, self.viewed, self.cropped, self.box, self.box]
+        others += [self.deep]
         share = self.random.choice([0.1, 0.5, 0.9])
         for _ in range(self.random.randint(2, 5)):
             (self.random.choice(others) if self.random.random() < share else self.stencil)()

@@ -25,7 +25,7 @@ class Stencils(harness.TestCase):
         self.skc("build", SOURCE, "--schedule=eager=1,marched_width=128", env=harness.QUICK_CC)
         self.assertEqual(self.marches(*SIZES, SK_THREADS=2)[0], plain)
 
-        # Up to 8, 2 and 6 of the 17 turns at a time, in an even number of launches. The two loops
+        # Up to 8 or 10, 2 and 6 of the 17 turns at a time, in an even number of launches. The two loops
         # whose spare streams are read afterwards keep their last turn.
         counts = {"relax": 2, "slopes": 10, "smooth": 1, "age": 4}
         wanted = {f"{name}_marched": count for name, count in counts.items()}
@@ -44,7 +44,7 @@ class Stencils(harness.TestCase):
     def test_what_turns_it_off(self):
         text = SOURCE.read_text()
         text = text[: text.index("pipeline void copied_back")]
-        self.assertEqual(self.explained(text), ["up to 8 turns of this loop"])
+        self.assertEqual(self.explained(text), ["up to 10 turns of this loop"])
         self.assertEqual(self.explained(text, "--schedule=fuse=0"), [])
         for old, new in [
             ("next<shapeof(src)>;", "next<shapeof(src)> : stored;"),
