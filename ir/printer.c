@@ -119,6 +119,8 @@ static void print_attributes(Printer *p, const Op *op)
                     MATRIX_FORMATS[as->matrix.unit->columns].name, as->matrix.height,
                     as->matrix.width);
         break;
+    case OP_COPY_LATER:
+    case OP_AWAIT_BATCHES: text_format(p->out, " %d", as->number); break;
     case OP_GET_BLOCKS: text_put(p->out, as->number ? " transposed" : ""); break;
     case OP_INVOKE: text_format(p->out, " @%s", as->level->name); break;
     case OP_TEMPORARY: text_put(p->out, as->stream.is_stored ? " stored" : ""); break;

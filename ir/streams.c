@@ -119,7 +119,7 @@ static bool is_accessed_in(const Region *region, const Value *stream)
 
 static bool is_overwritten(const Op *operation, const Value *stream)
 {
-    const Region *body = operation->regions[operation->code == OP_SCAN ? 2 : 0];
+    const Region *body = operation->regions[operation->code == OP_MAP ? 0 : 2];
     if (body != operation->regions[0] && is_accessed_in(operation->regions[0], stream))
         return false;
     int bytes = 0, element_size = -1, end = 0;

@@ -29,7 +29,7 @@ bool is_input_index(const Value *value);
 bool is_own_position(const Op *operation, const Value *subscript, int axis);
 bool is_own_element(const Op *operation, const Op *access);
 
-/* The outputs that a map or scan sets entirely, without reading them. */
+/* The outputs that a stream operation sets entirely, without reading them. */
 Values overwritten_streams(Arena *arena, const Op *operation);
 
 bool contains_value(Values values, const Value *value);

@@ -138,6 +138,9 @@ static void write_op(Writer *w, const Op *op)
     case OP_SHUFFLE: write_shuffle(w, op); break;
     case OP_MATRIX_PRODUCT: write_matrix_product(w, op); break;
     case OP_GET_BLOCKS: write_get_blocks(w, op); break;
+    case OP_COPY_LATER: write_copy_later(w, op); break;
+    case OP_END_BATCH: instruction(w, "cp.async.commit_group"); break;
+    case OP_AWAIT_BATCHES: instruction(w, "cp.async.wait_group %d", op->as.number); break;
     case OP_BALLOT: {
         const char *vote = operand(w, op->operands[0]);
         instruction(w, "vote.sync.ballot.b32 %s, %s, -1", operand(w, op->results[0]), vote);

@@ -50,3 +50,15 @@ void write_get_blocks(Writer *w, const Op *op)
                     op->as.number ? ".trans" : "", blocks, address);
     }
 }
+
+/* Bytes beyond the source's size are zeros, as from a load whose guard fails. */
+void write_copy_later(Writer *w, const Op *op)
+{
+    const char *target = element_address(w, op->operands[2], op->operands[3]), *size = "16";
+    if (!is_integer_constant(op->operands[ACCESS_GUARD], 1)) {
+        size = temporary(w, IR_I32);
+        instruction(w, "selp.b32 %s, 16, 0, %s", size, operand(w, op->operands[ACCESS_GUARD]));
+    }
+    instruction(w, "cp.async.cg.shared.global %s, [%s+%d], 16, %s", target,
+                operand(w, op->operands[0]), op->as.number, size);
+}

@@ -44,6 +44,7 @@ void write_array(Writer *w, const Op *op);
 void write_array_access(Writer *w, const Op *op);
 void write_matrix_product(Writer *w, const Op *op);
 void write_get_blocks(Writer *w, const Op *op);
+void write_copy_later(Writer *w, const Op *op);
 void write_call(Writer *w, const Op *op);
 void write_callee_heading(Writer *w, Text *out);
 void write_argument_or_result(Writer *w, const Op *op);

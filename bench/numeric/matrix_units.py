@@ -10,17 +10,26 @@ from workload import Bench, Maker, Peer, Shape, Trial, workload
 CUBE, SMALL = (4096, 4096, 4096), (48, 144, 80)  # m, k, n
 
 
-def on_units(name: str, entry: str, ratio: float) -> Callable[[Maker], Maker]:
-    call = f"matrix_units.sk:{entry} --schedule=matrix=1"
-    return workload(call, gpu=(ratio, "torch"), name=f"units_{name}")
+def on_units(name: str, entry: str, ratio: float, sync: float = 0) -> Callable[[Maker], Maker]:
+    """`sync` is the target of a second workload, which has only the units of older GPUs."""
+    call = f"matrix_units.sk:{entry}"
+
+    def register(make: Maker) -> Maker:
+        workload(call, (ratio, "torch"), name=f"units_{name}")(make)
+        if sync:
+            older = f"{call} --schedule=matrix_arch=89"
+            workload(older, (sync, "torch"), name=f"units_{name}_sync")(make)
+        return make
+
+    return register
 
 
 def sizes(b: Bench, full: Shape) -> Shape:
     return b.shape(full, SMALL, cpu=tuple(min(size, 1024) for size in full))
 
 
-def product(name: str, kind: str, full: Shape, ratio: float, tolerance: float) -> None:
-    @on_units(name, f"of_{kind}", ratio)
+def product(name: str, kind: str, full: Shape, tolerance: float, *ratios: float) -> None:
+    @on_units(name, f"of_{kind}", *ratios)
     def _(b: Bench) -> Trial:
         (m, k, n), dtype = sizes(b, full), getattr(torch, kind)
         x, y, z = b.signed(m, k).to(dtype), b.signed(k, n).to(dtype), b.empty(m, n, dtype=dtype)
@@ -28,11 +37,10 @@ def product(name: str, kind: str, full: Shape, ratio: float, tolerance: float) -
         return Trial((x, y, z), z, lambda: x.double() @ y.double(), tolerance, peers)
 
 
-product("half", "half", CUBE, 1.8, 1e-3)
-product("bfloat16", "bfloat16", CUBE, 1.8, 8e-3)
-product("float", "float", CUBE, 0.5, 1e-5)
-product("double", "double", CUBE, 1.4, 1e-13)
-product("deep", "float", (128, 16384, 128), 1.3, 1e-5)
+product("half", "half", CUBE, 1e-3, 1.15, 1.8)
+product("bfloat16", "bfloat16", CUBE, 8e-3, 1.15, 1.8)
+product("float", "float", CUBE, 1e-5, 0.5)
+product("deep", "float", (128, 16384, 128), 1e-5, 1.3)
 
 
 @on_units("bytes", "of_bytes", 1.3)
@@ -45,7 +53,7 @@ def of_bytes(b: Bench) -> Trial:
     return Trial((x, y, z), z, lambda: x.double() @ y.double().T, 0, peers)
 
 
-@on_units("linear_gelu", "linear_gelu", 1.8)
+@on_units("linear_gelu", "linear_gelu", 1.15, 1.8)
 def linear_gelu(b: Bench) -> Trial:
     m, k, n = sizes(b, CUBE)
     x, w = b.signed(m, k).half(), (3 * k**-0.5 * b.signed(n, k)).half()
@@ -53,14 +61,6 @@ def linear_gelu(b: Bench) -> Trial:
     expected = lambda: F.gelu(F.linear(x.double(), w.double(), bias.double()))
     peers = {"torch": Peer(lambda: F.gelu(F.linear(x, w, bias)), tolerance=2e-3)}
     return Trial((x, w, bias, y), y, expected, 1e-3, peers)
-
-
-@on_units("gram", "gram", 1.0)
-def gram(b: Bench) -> Trial:
-    rows, n = b.shape((2**18, 128), (4160, 48))
-    a, g = b.signed(rows, n) + b.signed(n), b.empty(n, n)
-    peers = {"torch": Peer(lambda: a.T @ a, tolerance=1e-3)}
-    return Trial((a, g), g, lambda: a.double().T @ a.double(), 1e-5, peers)
 
 
 def convolution(layout: str, pixel_axes: Shape, weight_axes: Shape) -> None:

@@ -5,6 +5,7 @@
 #include "ir/folds/folds.h"
 #include "ir/folds/reduction.h"
 #include "ir/plan/options.h"
+#include "ir/streams.h"
 #include "ir/transform/specialise.h"
 
 enum {
@@ -19,7 +20,7 @@ enum {
 
 static Reduction reduction_of(Builder *b, const Op *draft)
 {
-    Reduction r = {.fold = fold_of(b, draft)};
+    Reduction r = {.fold = fold_of(b, draft), .outputs = overwritten_streams(b->arena, draft)};
     for (int axis = 0; axis < AXES; axis++) {
         Value *source = draft->operands[axis], *target = draft->operands[AXES + axis];
         r.target[axis] = target = is_integer_constant(source, 1) ? source : target;

@@ -21,7 +21,10 @@ Value *source_size(const Reduction *r)
 Job reduction_job(const Reduction *r, const char *suffix, int targets, Parts parts)
 {
     Value *work = fold_work(&r->fold, source_size(r));
-    return (Job){r->fold.name, suffix, targets, work, one_value(r->fold.b, parts.row), 0};
+    Values filled = one_value(r->fold.b, parts.row);
+    LIST_EACH (output, r->outputs)
+        LIST_PUSH(r->fold.b->arena, filled, *output);
+    return (Job){r->fold.name, suffix, targets, work, filled, 0};
 }
 
 Parts new_parts(const Reduction *r, Value *const extents[AXES])

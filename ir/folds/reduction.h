@@ -16,6 +16,7 @@ typedef struct {
     Fold fold;
     Value *block[AXES], *target[AXES]; /* extents */
     Value *earlier;                    /* the row of an earlier pass, or NULL in the first */
+    Values outputs; /* that the last pass sets entirely, so that none needs their old values */
 } Reduction;
 
 Value *source_size(const Reduction *r);

@@ -40,6 +40,7 @@ typedef struct {
     bool is_wide;           /* rows are aligned, and read 16 bytes at a time */
     int targets;            /* or 0 for all GPUs */
     const MatrixUnit *unit; /* that runs the sweep, or NULL; the patch is then a lane's sums */
+    int buffers;            /* with a unit: stages in shared memory; above 2, see can_copy_ahead */
 } Tiles;
 
 /* Tiles fitted to one nest, ready to be compared with others and emitted. */

@@ -157,10 +157,13 @@ static Value *poison_if_tiny(Builder *b, Value *word)
                      word);
 }
 
-static Value *buffer_index(Builder *b, const Staging *s, Value *stage, Value *line, Value *word)
+static Value *buffer_index(const Tiler *t, const Staging *s, Value *stage, Value *line, Value *word)
 {
-    Value *buffer = ir_with(b, OP_MUL, ir_with(b, OP_AND, stage, 1), (int64_t)s->lines * s->pitch);
-    return ir_add(b, buffer, ir_add(b, ir_with(b, OP_MUL, line, s->pitch), word));
+    Builder *b = t->b;
+    Value *buffer = ir_with(b, OP_UREM, stage, t->tiles.buffers);
+    buffer = ir_with(b, OP_MUL, buffer, (int64_t)s->lines * s->pitch);
+    Value *index = ir_add(b, buffer, ir_add(b, ir_with(b, OP_MUL, line, s->pitch), word));
+    return ir_with(b, OP_ADD, index, s->start);
 }
 
 void publish_words(const Tiler *t, const Staging *s, Value *stage, Value *end,
@@ -176,7 +179,46 @@ void publish_words(const Tiler *t, const Staging *s, Value *stage, Value *end,
         value = s->factor.is_split ? poison_if_tiny(b, value) : value;
         place_run(t, s, i / s->run, &line, &word);
         word = ir_with(b, OP_ADD, word, i % s->run);
-        ir_set(b, s->array, buffer_index(b, s, stage, line, word), value);
+        ir_set(b, s->array, buffer_index(t, s, stage, line, word), value);
+    }
+}
+
+/* Whether all the bits of a load, and nothing else, give a number of that format. */
+static bool is_plain_load(const Value *value, FormatInfo format)
+{
+    int size = type_size(format.word) / format.per_word;
+    if (size == 2 && defined_by(value, OP_FROM_HALF)) {
+        value = value->op->operands[0];
+    } else if (size == 2) {
+        const Op *shift = defined_by(value, OP_BITCAST) ? value->op->operands[0]->op : NULL;
+        if (!shift || shift->code != OP_SHL)
+            return false;
+        value = shift->operands[0];
+    }
+    return defined_by(value, OP_LOAD) && value->op->as.access.element_size == size &&
+           memory_size(value->op->as.access.type) == size;
+}
+
+bool is_stored_as_staged(const Staging *s)
+{
+    return !s->factor.is_split && is_plain_load(s->factor.operand.value, s->format) &&
+           s->neighbours * type_size(s->format.word) == WIDEST_ACCESS * s->format.per_word;
+}
+
+void copy_words(const Tiler *t, const Jam *jam, const Staging *s, Value *stage, Value *count)
+{
+    Builder *b = t->b;
+    Values words = {0};
+    fetch_words(t, jam, s, stage, count, &words);
+    for (int fetch = 0; fetch < s->fetches; fetch++) {
+        Value *line, *word;
+        place_run(t, s, fetch, &line, &word);
+        Values operands = {0};
+        LIST_PUSH(b->arena, operands, s->array);
+        LIST_PUSH(b->arena, operands, buffer_index(t, s, stage, line, word));
+        for (int i = 0; i < s->run; i++)
+            LIST_PUSH(b->arena, operands, words.items[fetch * s->run + i]);
+        ir_effect(b, OP_SET_LATER, operands, NULL);
     }
 }
 
@@ -190,7 +232,7 @@ static Value *block_slot(const Tiler *t, int side, Value *block)
     return ir_add(b, first, ir_with(b, OP_MUL, block, step));
 }
 
-static int block_count(Tiles tiles, int side)
+int block_count(Tiles tiles, int side)
 {
     return side == ROWS ? tiles.height : tiles.width / LANE_SUMS;
 }
@@ -206,8 +248,8 @@ static Value **read_by_words(const Tiler *t, const Staging *s, Value *stage, Val
         Value *slot = ir_add(b, own_slot, block_slot(t, side, ir_i32(b, i / STEP_BLOCKS)));
         Value *word = ir_with(b, OP_ADD, own_word, (int64_t)(i % STEP_BLOCKS) * BLOCK_WORDS);
         words[i] = ir_get(b, s->array,
-                          s->kind == LINES_OF_TURNS ? buffer_index(b, s, stage, slot, word)
-                                                    : buffer_index(b, s, stage, word, slot));
+                          s->kind == LINES_OF_TURNS ? buffer_index(t, s, stage, slot, word)
+                                                    : buffer_index(t, s, stage, word, slot));
     }
     return words;
 }
@@ -226,11 +268,11 @@ static Value **read_by_fours(const Tiler *t, const Staging *s, Value *stage, Val
     int pair_step = 2 * tile_span(t->tiles, side) / count;
     Value *index;
     if (s->kind == LINES_OF_TURNS) {
-        index = buffer_index(b, s, stage, ir_add(b, first, line), word);
+        index = buffer_index(t, s, stage, ir_add(b, first, line), word);
         pair_step *= s->pitch;
     } else {
         line = ir_add(b, line, ir_with(b, OP_MUL, word, 2));
-        index = buffer_index(b, s, stage, line, ir_with(b, OP_UDIV, first, 2));
+        index = buffer_index(t, s, stage, line, ir_with(b, OP_UDIV, first, 2));
         pair_step /= 2;
     }
     Values indices = {0};

@@ -1,5 +1,5 @@
-/* A factor's way from memory to a matrix unit: fetched to registers, published in one of two
- * buffers in shared memory, and read from there as blocks. */
+/* A factor's way from memory to a matrix unit: fetched to registers and published in one of a few
+ * buffers in shared memory, or copied straight there, and then read as blocks. */
 #ifndef IR_GPU_MATRIX_STAGES_H
 #define IR_GPU_MATRIX_STAGES_H
 
@@ -21,7 +21,8 @@ typedef struct {
     int pitch;        /* words from one line to the next */
     int run, fetches; /* each thread fetches `fetches` runs of `run` words */
     int neighbours;   /* of a run's numbers, how many are loaded together */
-    Value *array;
+    Value *array;     /* of both factors */
+    int start;        /* of this one's buffers in that */
 } Staging;
 
 Staging plan_staging(Factor factor, Tiles tiles);
@@ -33,6 +34,14 @@ void fetch_words(const Tiler *t, const Jam *jam, const Staging *s, Value *stage,
 /* Turns from `end` on, within the stage, get a term that changes no sum; NULL if there are none. */
 void publish_words(const Tiler *t, const Staging *s, Value *stage, Value *end,
                    Value *const *fetched);
+
+/* Whether memory holds the factor just as a buffer does, in runs of 16 bytes. */
+bool is_stored_as_staged(const Staging *s);
+
+/* Fetches and publishes such a factor with SET_LATER. */
+void copy_words(const Tiler *t, const Jam *jam, const Staging *s, Value *stage, Value *count);
+
+int block_count(Tiles tiles, int side); /* of a warp */
 
 /* The warp's blocks for one step of a stage, as MatrixProduct has them. */
 Value **read_blocks(const Tiler *t, const Staging *s, Value *stage, Value *step);

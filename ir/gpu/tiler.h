@@ -53,6 +53,7 @@ void run_sweep(const Tiler *t, Jam *jam, const Sweep *sweep);
 /* The same for tiles with a matrix unit, whose nest has one sweep. */
 void run_matrix_sweep(const Tiler *t, Jam *jam, Op *loop);
 int matrix_shared_bytes(const Nest *nest, Tiles tiles);
+bool can_copy_ahead(const Nest *nest, Tiles tiles); /* as more than two buffers need */
 int matrix_run(const Nest *nest, Tiles tiles, const Operand *operand); /* as Layout.run */
 
 #endif

@@ -241,6 +241,9 @@ Value *launch_tiles(Builder *b, const Fitted *f, const Op *map)
     Value *groups = ir_assume(b, ir_narrow(b, f->groups), 1, INT32_MAX);
     const Op *op = ir_begin_launch(b, launch, groups, work, overwritten_streams(b->arena, map));
     Tiler t = {b, f->tiles, nest, f->sides, .thread = launch_thread(op)};
+    int bytes = f->tiles.unit ? matrix_shared_bytes(nest, f->tiles) : 0;
+    if (bytes > MAX_SHARED_BYTES)
+        ir_effect(b, OP_SIZE_GROUP, VALUES(ir_i32(b, launch.threads), ir_i32(b, bytes)), NULL);
     unflatten_index(b, launch_group(op), counts, t.position);
     t.origin[ROWS] = ir_i32(b, 0);
     for (int side = 0; side < position_sides(nest); side++)
@@ -306,7 +309,7 @@ Fitted fit_tiles(Builder *b, const Nest *nest, Tiles tiles)
             fetched > MAX_FETCHED_WORDS) &&
            tiles.depth > 1 && !tiles.unit)
         tiles.depth /= 2;
-    if (bytes > MAX_SHARED_BYTES)
+    if (bytes > MAX_SHARED_BYTES && !tiles.unit)
         return f;
     tiles.unroll = tiles.unroll < tiles.depth ? tiles.unroll : tiles.depth;
     f.tiles = tiles;

@@ -1,9 +1,8 @@
-/* The late lowering of what matrix units need. Joins become arithmetic, or nothing where a wide
- * load already holds the word. OpenCL has no units, so in its copy of a launch the lanes post their
- * operands in shared memory, and each works out its own sums. */
-#include "ir/matrix_units.h"
-#include "ir/passes/opencl_copies.h"
+/* The late lowering of what matrix units need, once loads are wide and have addresses. Joins become
+ * arithmetic, or nothing where a load already holds the word. Words that go straight from a load to
+ * shared memory are copied without passing through registers. */
 #include "ir/passes/passes.h"
+#include "ir/rewrite.h"
 
 /* The word whose `bits` bits from `place` on are the lowest of `field`, or NULL. */
 static Value *source_word(Value *field, int place, int bits)
@@ -26,10 +25,8 @@ static Value *source_word(Value *field, int place, int bits)
     return place ? NULL : field;
 }
 
-static bool lower_join(Rewriter *r, Op *op)
+static void lower_join(Rewriter *r, const Op *op)
 {
-    if (op->code != OP_JOIN)
-        return false;
     Builder *b = r->b;
     int bits = op->operand_count == 2 ? 16 : 8;
     Value *whole = source_word(op->operands[0], 0, bits);
@@ -41,166 +38,48 @@ static bool lower_join(Rewriter *r, Op *op)
         word = ir_or(b, word, ir_with(b, OP_SHL, field, (int64_t)i * bits));
     }
     replace(r, op->results[0], word);
-    return true;
 }
 
-typedef struct {
-    Builder *b;
-    int threads;
-    Value *mailbox; /* word w of a thread is at w * threads + thread */
-    Value *thread, *warp_start;
-    Value *row, *word; /* of a block, that this lane holds */
-} Emulation;
-
-static void post_all(const Emulation *e, Value *const *words, int count)
+/* The load whose results these are, in order, or NULL. */
+static const Op *whole_load(Value *const *words, int count)
 {
-    ir_effect(e->b, OP_BARRIER, NO_VALUES, NULL);
+    const Op *load = defined_by(words[0], OP_LOAD);
     for (int i = 0; i < count; i++)
-        ir_set(e->b, e->mailbox, ir_with(e->b, OP_ADD, e->thread, (int64_t)i * e->threads),
-               words[i]);
-    ir_effect(e->b, OP_BARRIER, NO_VALUES, NULL);
+        if (!load || load->result_count != count || load->results[i] != words[i])
+            return NULL;
+    return load;
 }
 
-/* `lane` may reach past the warp, to a later word. */
-static Value *collect(const Emulation *e, int word, Value *lane)
+static void lower_set_later(Rewriter *r, const Op *op)
 {
-    Value *sender = ir_add(e->b, e->warp_start, lane);
-    return ir_get(e->b, e->mailbox, ir_with(e->b, OP_ADD, sender, (int64_t)word * e->threads));
-}
-
-/* The word that this lane gets of the block whose rows lanes `first` onwards point to. */
-static Value *get_block(const Emulation *e, Value *array, int index, int first, bool transposes)
-{
-    Builder *b = e->b;
-    if (!transposes) {
-        Value *row = collect(e, index, ir_with(b, OP_ADD, e->row, first));
-        return ir_get(b, array, ir_add(b, row, e->word));
-    }
-    Value *shift = ir_with(b, OP_MUL, ir_with(b, OP_AND, e->row, 1), 16), *word = ir_i32(b, 0);
-    for (int i = 0; i < 2; i++) {
-        Value *row =
-            collect(e, index, ir_with(b, OP_ADD, ir_with(b, OP_MUL, e->word, 2), first + i));
-        Value *pair = ir_get(b, array, ir_add(b, row, ir_with(b, OP_UDIV, e->row, 2)));
-        Value *own = ir_with(b, OP_AND, ir_binary(b, OP_USHR, pair, shift), UINT16_MAX);
-        word = ir_or(b, word, ir_with(b, OP_SHL, own, (int64_t)16 * i));
-    }
-    return word;
-}
-
-static void emulate_get_blocks(Rewriter *r, const Op *op)
-{
-    const Emulation *e = r->context;
     Values operands = rewritten_all(r, op->operands, op->operand_count);
-    post_all(e, operands.items + 1, operands.count - 1);
-    for (int i = 0; i < op->result_count; i++)
-        replace(r, op->results[i],
-                get_block(e, operands.items[0], i / 4, i % 4 * BLOCK_SIDE, op->as.number));
-}
-
-/* The number that `word` holds for `turn`. */
-static Value *decode(Builder *b, MatrixFormat format, Value *word, Value *turn)
-{
-    int per_word = MATRIX_FORMATS[format].per_word;
-    if (per_word > 1)
-        word = ir_binary(b, OP_USHR, word,
-                         ir_with(b, OP_MUL, ir_with(b, OP_UREM, turn, per_word), 32 / per_word));
-    switch (format) {
-    case FORMAT_F16: return ir_convert(b, OP_FROM_HALF, IR_F32, word);
-    case FORMAT_BF16: return ir_convert(b, OP_BITCAST, IR_F32, ir_with(b, OP_SHL, word, 16));
-    case FORMAT_TF32:
-        return ir_convert(b, OP_BITCAST, IR_F32,
-                          ir_with(b, OP_AND, word, -(1 << TF32_IGNORED_BITS)));
-    case FORMAT_S8: return ir_with(b, OP_SHR, ir_with(b, OP_SHL, word, 24), 24);
-    case FORMAT_U8: return ir_with(b, OP_AND, word, UINT8_MAX);
-    default: return word;
+    const Op *load = whole_load(operands.items + 2, operands.count - 2);
+    if (!load) {
+        ir_effect(r->b, OP_SET, operands, NULL);
+        return;
     }
+    Attributes as = {0};
+    as.number = load->as.access.offset;
+    ir_effect(r->b, OP_COPY_LATER,
+              VALUES(load->operands[ACCESS_STREAM], load->operands[ACCESS_GUARD], operands.items[0],
+                     operands.items[1]),
+              &as);
 }
 
-/* The number for `turn` in row or column `line` of the posted block number `block`. */
-static Value *collect_number(const Emulation *e, MatrixFormat format, int block, Value *line,
-                             Value *turn)
+static bool lower_operation(Rewriter *r, Op *op)
 {
-    Builder *b = e->b;
-    Value *word = ir_with(b, OP_UDIV, turn, MATRIX_FORMATS[format].per_word);
-    Value *lane = ir_with(b, OP_MUL, line, BLOCK_WORDS);
-    lane = ir_add(b, lane, ir_with(b, OP_UREM, word, BLOCK_WORDS));
-    lane = ir_add(b, lane, ir_with(b, OP_MUL, ir_with(b, OP_UDIV, word, BLOCK_WORDS), e->threads));
-    return decode(b, format, collect(e, block * STEP_BLOCKS, lane), turn);
-}
-
-static void emulate_product(Rewriter *r, const Op *op)
-{
-    const Emulation *e = r->context;
-    Builder *b = r->b;
-    MatrixProduct p = matrix_product_of(op);
-    int words = op->operand_count - op->result_count, across = p.width * LANE_SUMS;
-    post_all(e, rewritten_all(r, op->operands, words).items, words);
-    Values sums = rewritten_all(r, p.sums, op->result_count);
-    int turns = STEP_WORDS * MATRIX_FORMATS[p.unit->rows].per_word;
-    Op *loop = ir_begin_for(b, ir_i32(b, turns), sums);
-    loop->as.unroll = 1;
-    Value *turn = loop_index(loop), **columns = NEW_ARRAY(b->arena, Value *, across);
-    for (int j = 0; j < across; j++) {
-        Value *column = ir_with(b, OP_ADD, ir_with(b, OP_MUL, e->word, LANE_SUMS), j % LANE_SUMS);
-        columns[j] = collect_number(e, p.unit->columns, p.height + j / LANE_SUMS, column, turn);
-    }
-    for (int i = 0; i < p.height; i++) {
-        Value *row = collect_number(e, p.unit->rows, i, e->row, turn);
-        for (int j = 0; j < across; j++) {
-            Value *sum = loop_carried(loop, i * across + j);
-            sums.items[i * across + j] = is_float(sum->type)
-                                             ? ir_ternary(b, OP_FMA, row, columns[j], sum)
-                                             : ir_add(b, sum, ir_mul(b, row, columns[j]));
-        }
-    }
-    replace_all(r, op->results, ir_end(b, sums), op->result_count);
-}
-
-static bool emulate_operation(Rewriter *r, Op *op)
-{
-    if (op->code == OP_GET_BLOCKS)
-        emulate_get_blocks(r, op);
-    else if (op->code == OP_MATRIX_PRODUCT)
-        emulate_product(r, op);
-    return op->code == OP_GET_BLOCKS || op->code == OP_MATRIX_PRODUCT;
-}
-
-/* A launch has products of one size, and they post more words than its reads of blocks. */
-static const Op *find_product(const Region *region)
-{
-    REGION_WALK (op, region)
-        if (op->code == OP_MATRIX_PRODUCT)
-            return op;
-    return NULL;
-}
-
-static Value *emulated(const Rewriter *outer, const Op *old)
-{
-    Builder *b = outer->b;
-    const Op *copy = begin_launch_copy(outer, old, TARGET_OPENCL),
-             *product = find_product(old->regions[0]);
-    Emulation e = {b, old->as.launch->threads, .thread = launch_thread(copy)};
-    int words = product->operand_count - product->result_count;
-    e.mailbox = ir_array(b, (Array){.type = product->operands[0]->type,
-                                    .space = SPACE_SHARED,
-                                    .count = words * e.threads});
-    e.warp_start = ir_with(b, OP_AND, e.thread, -WARP_SIZE);
-    e.row = ir_with(b, OP_UDIV, ir_with(b, OP_UREM, e.thread, WARP_SIZE), BLOCK_WORDS);
-    e.word = ir_with(b, OP_UREM, e.thread, BLOCK_WORDS);
-    Rewriter r = {.b = b, .hook = emulate_operation, .context = &e, .outer = outer};
-    inline_region(&r, old->regions[0], copy->regions[0]->arguments.items);
-    return ir_end(b, NO_VALUES)[0];
-}
-
-static bool has_products(const Op *launch)
-{
-    return find_product(launch->regions[0]) != NULL;
+    if (op->code == OP_JOIN)
+        lower_join(r, op);
+    else if (op->code == OP_SET_LATER)
+        lower_set_later(r, op);
+    return op->code == OP_JOIN || op->code == OP_SET_LATER;
 }
 
 void lower_matrices(Function *function)
 {
-    if (!find_product(function->body))
-        return;
-    rewrite_function(function, lower_join, NULL);
-    give_opencl_copies(function, has_products, emulated);
+    REGION_WALK (op, function->body)
+        if (op->code == OP_JOIN || op->code == OP_SET_LATER) {
+            rewrite_function(function, lower_operation, NULL);
+            return;
+        }
 }

@@ -60,7 +60,7 @@ void expand(Function *function);
 /* Neighbouring accesses in GPU launches become wide ones. */
 void pack(Function *function);
 
-/* Joins become arithmetic, and OpenCL gets a copy of a launch that imitates its matrix unit. */
+/* Removes JOIN and SET_LATER. */
 void lower_matrices(Function *function);
 
 /* Subscripts become pointers; loads that may be from an iterator get both forms. */

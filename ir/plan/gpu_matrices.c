@@ -7,13 +7,14 @@
 
 enum {
     SHORTEST_SIDE = 32,
+    FULL_UNIT = 256, /* threads that have all their registers */
     FEWEST_TURNS = 16,
     FEWEST_FLOAT_TURNS = 128, /* so that the error stays well below twice a plain loop's */
 };
 
 typedef struct {
     int warps[2], blocks[2]; /* of the tile and of each warp, by side */
-    int steps, resident_groups;
+    int steps;
 } Shape;
 
 typedef struct {
@@ -35,9 +36,9 @@ enum { SHAPE_COUNT = 4 };
  * floats, which have two sets of sums. Each list is in order of preference. */
 // clang-format off
 static const Shape SHAPES[][SHAPE_COUNT] = {
-    {{{2, 2}, {8, 8}, 2, 2}, {{2, 2}, {4, 4}, 2, 2}, {{4, 2}, {4, 8}, 1, 1}, {{2, 2}, {4, 4}, 1, 2}},
-    {{{4, 2}, {4, 8}, 1, 1}, {{2, 2}, {4, 4}, 2, 2}, {{4, 2}, {4, 8}, 1, 1}, {{2, 2}, {4, 4}, 1, 2}},
-    {{{4, 2}, {4, 8}, 2, 1}, {{2, 2}, {4, 4}, 2, 2}, {{4, 2}, {4, 8}, 2, 1}, {{2, 2}, {4, 4}, 2, 2}},
+    {{{2, 2}, {8, 8}, 2}, {{2, 2}, {4, 4}, 2}, {{4, 2}, {4, 8}, 1}, {{2, 2}, {4, 4}, 1}},
+    {{{4, 2}, {4, 8}, 1}, {{2, 2}, {4, 4}, 2}, {{4, 2}, {4, 8}, 1}, {{2, 2}, {4, 4}, 1}},
+    {{{4, 2}, {4, 8}, 2}, {{2, 2}, {4, 4}, 2}, {{4, 2}, {4, 8}, 2}, {{2, 2}, {4, 4}, 2}},
 };
 // clang-format on
 
@@ -58,14 +59,16 @@ static Tiles tiles_for(const Builder *b, const Use *use, const MatrixUnit *unit)
                .width = shape.blocks[COLUMNS] * LANE_SUMS,
                .height = shape.blocks[ROWS],
                .depth = shape.steps * step,
-               .resident_groups = schedule_option(b, "resident", shape.resident_groups),
                .is_wide = use->is_wide,
+               .targets = TARGET_CUDA,
                .unit = unit};
     override_size(b, t.name, "threads_x", &t.threads_x, 8, 16);
     override_size(b, t.name, "threads_y", &t.threads_y, 16, 32);
     override_size(b, t.name, "width", &t.width, 8, 16);
     override_size(b, t.name, "height", &t.height, 4, 8);
-    override_size(b, t.name, "depth", &t.depth, step, 4 * step);
+    override_size(b, t.name, "depth", &t.depth, step, 8 * step);
+    t.threads = t.threads_x * t.threads_y;
+    t.resident_groups = schedule_option(b, "resident", t.threads < FULL_UNIT ? 2 : 1);
     return t;
 }
 
@@ -106,7 +109,6 @@ static Value *is_worth_it(Builder *b, const Fitted *f, const Use *use)
     return holds;
 }
 
-/* OpenCL imitates all units alike, so it needs only the newest. */
 static void add_tiles(const Planner *p, const Use *use, const MatrixUnit *unit, bool is_newest)
 {
     Builder *b = p->variants->b;
@@ -114,7 +116,7 @@ static void add_tiles(const Planner *p, const Use *use, const MatrixUnit *unit, 
     if (!p->holds[use->is_wide] ||
         tiles.width * tiles.height * region_size(p->map->regions[0]) > MAX_TILED_OPS)
         return;
-    tiles.targets = is_newest ? 0 : TARGET_CUDA;
+    tiles.buffers = can_copy_ahead(&p->nests[use->is_wide], tiles) ? schedule_option(b, "buffers", 3) : 2;
     if (!is_newest)
         tiles.name = arena_format(b->arena, "%s_sm%d", tiles.name, unit->architecture);
     Fitted f = fit_tiles(b, &p->nests[use->is_wide], tiles);
@@ -138,7 +140,7 @@ void plan_gpu_matrices(Variants *variants, const Nest *nest, int rank)
 {
     Builder *b = variants->b;
     int newest = schedule_option(b, "matrix_arch", INT32_MAX);
-    if (!schedule_option(b, "matrix", 0))
+    if (!schedule_option(b, "matrix", 1))
         return;
     Planner p = {variants, nest->map, .nests = {*nest, *nest}};
     const char *refusal = find_factors(nest, p.factors);

@@ -50,7 +50,7 @@ const char *why_store(Arena *arena, const Op *producer, Values outputs, Op *cons
  * nest, with the sweeps that were tiled. */
 bool plan_gpu_tiles(Variants *variants, const Op *map, Nest *nest);
 
-/* With --schedule=matrix=1, adds variants that run a product on matrix units. */
+/* Adds variants that run a product on CUDA's matrix units. */
 void plan_gpu_matrices(Variants *variants, const Nest *nest, int rank);
 
 /* Adds a variant that keeps a wide window in shared memory. One that slides and has a constant

@@ -4,82 +4,69 @@ import functools
 import os
 import re
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import harness
-from harness.execution import QUICK_POCL
 
 SOURCE = Path(__file__).with_name("products.sk")
 WORK = tempfile.TemporaryDirectory(prefix="sk-matrices-")
-NAMES = re.findall(r"^PRODUCT\((\w+),", SOURCE.read_text(), re.M)
+NAMES = [*re.findall(r"^PRODUCT\((\w+),", SOURCE.read_text(), re.M), "filtered", "padded"]
+EAGER = "--schedule=eager=1,split=0"
 # The sizes and layouts that reach each variant: m, k, n and a Layout of cases.h.
 CASES = {
-    "matrix": ["144,144,80,0", "272,1040,144,1"],
-    "small_matrix": ["48,144,48,1", "32,128,80,0"],
+    "matrix": ["80,144,144,0"],
+    "small_matrix": ["48,144,48,1", "32,384,32,0"],
     "odd_matrix": ["67,131,129,2"],
-    "odd_small_matrix": ["33,133,35,2", "35,129,65,0"],
+    "odd_small_matrix": ["33,133,35,2"],
 }
-# PoCL takes seconds for each, so it gets one of each mechanism.
-FOR_OPENCL = [
-    ("halves", "small_matrix"),
-    ("bfloats", "small_matrix"),
-    ("doubles", "odd_small_matrix"),
-    ("mixed_bytes", "small_matrix"),
-    ("floats", "small_matrix"),
-    ("filtered", "odd_small_matrix"),
-]
+# The simulated GPU is too slow for these.
+LONG_CASES = {"matrix": ["272,1056,272,1"], "odd_small_matrix": ["35,1029,65,0,+"]}
 
 
 @functools.cache
 def program(*options):
     path = Path(tempfile.mkdtemp(dir=WORK.name), "products")
-    schedule = "--schedule=matrix=1,eager=1,split=0"
-    harness.run(harness.SKC, "build", SOURCE, schedule, *options, "-o", path, env=harness.QUICK_CC)
+    options += ("--schedule=group_units=0",)
+    harness.run(harness.SKC, "build", SOURCE, *options, "-o", path, env=harness.QUICK_CC)
     return path
 
 
+def side_by_side(function, items):
+    """Much of a run's time on a GPU is the driver's compiler's, on one core."""
+    with ThreadPoolExecutor(min(16, len(os.sched_getaffinity(0)))) as pool:
+        return list(pool.map(function, items))
+
+
 class MatrixUnits(harness.TestCase):
-    def variants(self, built, name, cases, backend, status=0, **env):
+    def variants(self, built, name, cases, status=0, **env):
         """Runs the cases, which check their own results."""
         words = [f"{name},{case}" for case in cases]
-        env |= {"SK_PROFILE": 1}
-        profile = self.command(built, *words, backend=backend, env=env, status=status).stderr
+        env = harness.simulated_unless_present() | {"SK_BACKEND": "cuda", "SK_PROFILE": 1} | env
+        profile = harness.run(built, *words, env=env, status=status).stderr
         return re.findall(rf"^sk_k\d*_{name}_(\w+)", profile, re.M)
 
-    def check_all(self, built, backend, names, **env):
-        for name in names:
-            for variant, cases in CASES.items():
-                with self.subTest(name, variant=variant):
-                    ran = self.variants(built, name, cases, backend, **env)
-                    is_wide = not variant.startswith("odd_")
-                    odd = "odd_" if name == "filtered" and is_wide else ""
-                    self.assertEqual(ran, [odd + variant])
-
-    @harness.needs_backend("opencl")
-    def test_results_on_opencl(self):
-        if os.environ.get("SK_TEST_OPTIMISED"):
-            self.check_all(program("-DALL"), "opencl", [*NAMES, "filtered"], **QUICK_POCL)
-            return
-        for name, variant in FOR_OPENCL:
-            with self.subTest(name):
-                ran = self.variants(program(), name, CASES[variant], "opencl", **QUICK_POCL)
-                self.assertEqual(ran, [variant])
-
-    @harness.needs_backend("cuda")
-    def test_results_on_cuda(self):
-        """Some GPUs have no unit for a type, and then the ordinary tiles are checked."""
+    def check_all(self, built, names):
         cases = [case for own in CASES.values() for case in own]
-        for name in [*NAMES, "filtered"]:
-            with self.subTest(name):
-                ran = self.variants(program("-DALL"), name, cases, "cuda")
-                if re.search("halves|bytes", name) or any("matrix" in variant for variant in ran):
-                    self.assertEqual([v for v in ran if "matrix" not in v], [])
-                    self.assertGreater(len(ran), 1)
+        if "cuda" in harness.backends():
+            cases += [case for own in LONG_CASES.values() for case in own]
+        found = side_by_side(lambda name: self.variants(built, name, cases), names)
+        for name, ran in zip(names, found):
+            # Some GPUs have no unit for a type, and then the ordinary tiles have been checked.
+            is_sure = re.search("halves|bytes", name) or "cuda" not in harness.backends()
+            if is_sure or any("matrix" in variant for variant in ran):
+                with self.subTest(name):
+                    wanted = [v for v in CASES if name != "filtered" or v.startswith("odd_")]
+                    self.assertCountEqual([v.removesuffix("_sm75") for v in ran], wanted)
 
-    @harness.needs_backend("cuda")
-    def test_results_of_the_oldest_units_on_cuda(self):
-        names = [name for name in NAMES if re.search("halves|bytes", name)]
-        self.check_all(program("-DALL", "--schedule=matrix_arch=75"), "cuda", names)
+    def test_results(self):
+        self.check_all(program(EAGER, "-DALL"), NAMES)
+
+    def test_results_of_the_oldest_units(self):
+        self.check_all(program(EAGER, "--schedule=matrix_arch=75"), ["halves", "mixed_bytes"])
+
+    def test_errors_of_floats_that_lean_one_way(self):
+        self.variants(program(), "floats", ["32,128,32,0,+", "32,1024,32,0,+", "32,4100,32,0,+"])
 
     @harness.needs("ptxas")
     def test_each_gpu_gets_the_newest_launch_that_it_can_load(self):
@@ -97,8 +84,8 @@ class MatrixUnits(harness.TestCase):
             ("doubles", 90, "m16n8k8.row.col.f64.f64.f64.f64"),
         ]:
             with self.subTest(name, architecture=architecture):
-                cases = CASES["matrix"][:1]  # nothing runs, so its check fails
-                ran = self.variants(program(), name, cases, "cuda", 1, FAKE_SM=architecture, **idle)
+                built = program(EAGER, "-DALL")  # nothing runs, so its check fails
+                ran = self.variants(built, name, CASES["matrix"], 1, FAKE_SM=architecture, **idle)
                 ptx = self.folder / "last.ptx"
                 self.assertIn(f"_{name}_{ran[0]}(", ptx.read_text())
                 found = set(re.findall(r"mma\.sync\.aligned\.(\S+)", ptx.read_text()))

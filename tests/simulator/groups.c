@@ -61,6 +61,7 @@ static bool execute(Warp *warp, const Instruction *in, uint32_t mask)
     case DO_call:
     case DO_ret: return false;
     case DO_fence: return true;
+    case DO_cp: copy_later(warp, in, mask); return true;
     case DO_bar:
     case DO_shfl:
     case DO_vote:
@@ -157,6 +158,7 @@ void run_program(const Program *program, unsigned groups, unsigned threads, void
     for (unsigned i = 0; i * LANES < threads; i++) {
         free(warps[i].registers);
         free(warps[i].own);
+        free(warps[i].copies);
     }
     free(shared);
 }

@@ -250,6 +250,7 @@ static void read_instruction(Reader *r, char *word, char **rest, const char *tex
     while ((word = next_word(rest))) {
         if (*word == '[') {
             in.address = in.count;
+            in.first_offset = in.offset;
             in.offset = strchr(word, '+') ? strtoll(strchr(word, '+') + 1, NULL, 10) : 0;
             word[strcspn(word, "+]")] = '\0';
         }

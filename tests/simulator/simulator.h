@@ -17,14 +17,14 @@ enum { LANES = 32, MOST_OPERANDS = 20, MOST_TYPES = 4, MOST_THREADS = 1024, NONS
 
 // clang-format off
 #define MNEMONICS(X)                                                                               \
-    X(abs) X(add) X(and) X(atom) X(bar) X(bfe) X(bfi) X(bra) X(call) X(clz) X(cos) X(cvt) X(cvta)  \
+    X(abs) X(add) X(and) X(atom) X(bar) X(bfe) X(bfi) X(bra) X(call) X(clz) X(cos) X(cp) X(cvt) X(cvta)  \
     X(div) X(ex2) X(fence) X(fma) X(ld) X(ldmatrix) X(lg2) X(mad) X(max) X(min) X(mma) X(mov)      \
     X(mul) X(neg) X(not) X(or) X(popc) X(prmt) X(rem) X(ret) X(rsqrt) X(selp) X(setp) X(shfl)      \
     X(shl) X(shr) X(sin) X(sqrt) X(st) X(sub) X(vote) X(xor)
 
 #define MODIFIERS(X)                                                                               \
     X(cas) X(eq) X(ge) X(global) X(hi) X(le) X(local) X(lt) X(nan) X(ne) X(neu) X(num) X(param)    \
-    X(rmi) X(rni) X(rp) X(rpi) X(rzi) X(sat) X(shared) X(trans) X(warp)
+    X(rmi) X(rni) X(rp) X(rpi) X(rzi) X(sat) X(shared) X(trans) X(warp) X(cg) X(commit_group) X(wait_group)
 // clang-format on
 
 #define DECLARE_MNEMONIC(name) DO_##name,
@@ -48,6 +48,7 @@ typedef struct {
     int operands[MOST_OPERANDS], count; /* with lists in braces laid end to end */
     int address;                        /* which of them is in brackets */
     int64_t offset;                     /* within those */
+    int64_t first_offset;               /* within the first of two operands in brackets */
     int target;                         /* a branch's, or a call's */
     int rows, depth;                    /* of a matrix product */
     const char *text;
@@ -82,12 +83,20 @@ typedef struct Program {
 
 typedef uint64_t Register[LANES];
 
+/* A cp.async that has not landed. */
+typedef struct {
+    char *target, bytes[16];
+    int batch;
+} Copy;
+
 typedef struct {
     const Program *program;
     Register *registers;
     char *shared, *own, *block; /* `own` has each lane's local memory in turn */
     int next[LANES];
     uint32_t live;
+    Copy *copies;
+    int copy_count, copy_capacity, batches;
 } Warp;
 
 Program *read_program(const char *ptx);
@@ -104,6 +113,7 @@ uint64_t from_real(double number, Type type);
 
 void access_memory(Warp *warp, const Instruction *in, uint32_t mask);
 char *locate(const Warp *warp, const Instruction *in, unsigned lane, size_t size);
+void copy_later(Warp *warp, const Instruction *in, uint32_t mask);
 void cooperate(Warp *warp, const Instruction *in);
 
 void *allocate_global(size_t size);
