@@ -33,7 +33,8 @@ static void note_access(Survey *s, const Op *op)
         internal_error("an access in a launch does not lead back to a stream");
     LaunchArgument *stream = map_get(&s->seen, pointer->op->operands[0]);
     stream->is_read |= op->result_count > 0 || op->code == OP_COPY_LATER;
-    stream->is_written |= op_has(op, EFFECT) && op->code != OP_PREFETCH && op->code != OP_COPY_LATER;
+    stream->is_written |=
+        op_has(op, EFFECT) && op->code != OP_PREFETCH && op->code != OP_COPY_LATER;
 }
 
 static void note_array(Survey *s, Op *op)

@@ -210,14 +210,14 @@ void copy_words(const Tiler *t, const Jam *jam, const Staging *s, Value *stage, 
     Builder *b = t->b;
     Values words = {0};
     fetch_words(t, jam, s, stage, count, &words);
-    for (int fetch = 0; fetch < s->fetches; fetch++) {
+    for (int first = 0; first < words.count; first += s->run) {
         Value *line, *word;
-        place_run(t, s, fetch, &line, &word);
+        place_run(t, s, first / s->run, &line, &word);
         Values operands = {0};
         LIST_PUSH(b->arena, operands, s->array);
         LIST_PUSH(b->arena, operands, buffer_index(t, s, stage, line, word));
         for (int i = 0; i < s->run; i++)
-            LIST_PUSH(b->arena, operands, words.items[fetch * s->run + i]);
+            LIST_PUSH(b->arena, operands, words.items[first + i]);
         ir_effect(b, OP_SET_LATER, operands, NULL);
     }
 }

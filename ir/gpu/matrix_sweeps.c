@@ -215,8 +215,8 @@ static Values run_copied_stages(const Sweeper *s, Values sums)
             copy_stage(s, ir_with(b, OP_ADD, stage, ahead));
         if (step == steps - 1)
             await_stages(s, ahead - 1);
-        state = with_blocks(s, sums, ir_with(b, OP_ADD, stage, (step + 1) / steps),
-                            (step + 1) % steps);
+        state =
+            with_blocks(s, sums, ir_with(b, OP_ADD, stage, (step + 1) / steps), (step + 1) % steps);
         Value **added = ir_matrix_product(b, p);
         for (int i = 0; i < sums.count; i++)
             state.items[i] = added[i];

@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     const char *name, *when;
     bool is_wide, needs_many; /* enough tiles for every multiprocessor */
+    bool serves_older;        /* units too; they get fewer tiles, to keep the code small */
 } Use;
 
 typedef struct {
@@ -43,10 +44,10 @@ static const Shape SHAPES[][SHAPE_COUNT] = {
 // clang-format on
 
 static const Use USES[SHAPE_COUNT] = {
-    {"matrix", "large aligned matrices", .is_wide = true, .needs_many = true},
+    {"matrix", "large aligned matrices", .is_wide = true, .needs_many = true, .serves_older = true},
     {"small_matrix", "aligned matrices", .is_wide = true},
     {"odd_matrix", "large matrices", .needs_many = true},
-    {"odd_small_matrix", "any alignment", .is_wide = false},
+    {"odd_small_matrix", "any alignment", .serves_older = true},
 };
 
 static Tiles tiles_for(const Builder *b, const Use *use, const MatrixUnit *unit)
@@ -90,6 +91,13 @@ static void specialise_nest(Planner *p, int rank, bool is_wide)
     p->holds[is_wide] = is_of_use ? special.holds : NULL;
 }
 
+/* On chips for graphics, the units for floats and doubles are at most twice as fast as ordinary
+ * arithmetic. Their smaller shared memory tells them apart. */
+static Value *is_built_for_computing(Builder *b)
+{
+    return ir_lt(b, ir_i32(b, 128 << 10), ir_device(b, DEVICE_SHARED_BYTES));
+}
+
 static Value *is_worth_it(Builder *b, const Fitted *f, const Use *use)
 {
     bool is_eager = schedule_option(b, "eager", 0);
@@ -104,6 +112,8 @@ static Value *is_worth_it(Builder *b, const Fitted *f, const Use *use)
                                        : SHORTEST_SIDE;
         also(b, &holds, ir_le(b, ir_i32(b, shortest), f->sides[side]));
     }
+    if (f->tiles.unit->rows == FORMAT_TF32 || f->tiles.unit->rows == FORMAT_F64)
+        also(b, &holds, is_built_for_computing(b));
     if (use->needs_many && !is_eager)
         also(b, &holds, ir_le(b, ir_extend(b, ir_device(b, DEVICE_UNITS)), f->groups));
     return holds;
@@ -116,7 +126,8 @@ static void add_tiles(const Planner *p, const Use *use, const MatrixUnit *unit, 
     if (!p->holds[use->is_wide] ||
         tiles.width * tiles.height * region_size(p->map->regions[0]) > MAX_TILED_OPS)
         return;
-    tiles.buffers = can_copy_ahead(&p->nests[use->is_wide], tiles) ? schedule_option(b, "buffers", 3) : 2;
+    tiles.buffers =
+        can_copy_ahead(&p->nests[use->is_wide], tiles) ? schedule_option(b, "buffers", 3) : 2;
     if (!is_newest)
         tiles.name = arena_format(b->arena, "%s_sm%d", tiles.name, unit->architecture);
     Fitted f = fit_tiles(b, &p->nests[use->is_wide], tiles);
@@ -157,7 +168,8 @@ void plan_gpu_matrices(Variants *variants, const Nest *nest, int rank)
         if (unit->architecture > newest)
             continue;
         for (int i = 0; i < SHAPE_COUNT; i++)
-            add_tiles(&p, &USES[i], unit, is_newest);
+            if (is_newest || USES[i].serves_older)
+                add_tiles(&p, &USES[i], unit, is_newest);
         is_newest = false;
     }
 }

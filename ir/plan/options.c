@@ -5,7 +5,8 @@
 #include <string.h>
 
 static const char KEYS[] =
-    "band_kilobytes bands batch_side budget buffers channels cpu_buffers cpu_cached_bytes cpu_lanes "
+    "band_kilobytes bands batch_side budget buffers channels cpu_buffers cpu_cached_bytes "
+    "cpu_lanes "
     "cpu_narrow "
     "cpu_prefetch cpu_product "
     "cpu_rows "

@@ -54,10 +54,10 @@ class MatrixUnits(harness.TestCase):
         for name, ran in zip(names, found):
             # Some GPUs have no unit for a type, and then the ordinary tiles have been checked.
             is_sure = re.search("halves|bytes", name) or "cuda" not in harness.backends()
-            if is_sure or any("matrix" in variant for variant in ran):
+            if "matrix_sm75" not in ran and (is_sure or "odd_matrix" in ran):
                 with self.subTest(name):
                     wanted = [v for v in CASES if name != "filtered" or v.startswith("odd_")]
-                    self.assertCountEqual([v.removesuffix("_sm75") for v in ran], wanted)
+                    self.assertCountEqual(ran, wanted)
 
     def test_results(self):
         self.check_all(program(EAGER, "-DALL"), NAMES)

@@ -13,8 +13,9 @@ class FastLoops(harness.TestCase):
         return self.skc(SOURCE, "--emit=ptx", *options).stdout
 
     def test_unsplit_it_is_the_plain_loop(self):
-        self.assertIn("gram_large", self.ptx("-DORDER="))
-        self.assertEqual(self.ptx("-DORDER=fast", "--schedule=split=0"), self.ptx("-DORDER="))
+        plain = self.ptx("-DORDER=", "--schedule=matrix=0")
+        self.assertIn("gram_large", plain)
+        self.assertEqual(self.ptx("-DORDER=fast", "--schedule=split=0,matrix=0"), plain)
 
     def test_fast_math_makes_a_plain_loop_one(self):
         self.assertEqual(self.ptx("-DORDER=", "--fast-math"), self.ptx("-DORDER=fast"))
@@ -24,10 +25,10 @@ class FastLoops(harness.TestCase):
         harness.build_fake_driver("cuda", self.folder / "libcuda.so.1")
         env = {"LD_LIBRARY_PATH": self.folder, "FAKE_IDLE": 1, "SK_PROFILE": 1}
         for backend, kernel, sizes, wanted, is_split in [
-            ("cuda", "gram", (128, 16384), "part_large", True),
-            ("cuda", "gram", (131, 16381), "part_(odd_large|medium)", True),
+            ("cuda", "gram", (128, 16384), "part_matrix", True),
+            ("cuda", "gram", (131, 16381), "part_odd_matrix", True),
             ("cuda", "gram", (128, 512), "small", False),
-            ("cuda", "gram", (2048, 2048), "large", False),
+            ("cuda", "gram", (2048, 2048), "matrix", False),
             ("cpu", "gram", (32, 9001), "part_product", True),
             ("cpu", "gram", (32, 512), "product", False),
             ("cpu", "dot_product", (1, 100000), "sum_", True),
