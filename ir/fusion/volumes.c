@@ -12,7 +12,7 @@ enum {
     MAX_VISITS = 3,
     MAX_DEPTH = 8,
     FARTHEST = 24,
-    ASSUMED_RADIUS = 8, /* the most, where only the call gives it */
+    ASSUMED_RADIUS = 6, /* the most that the call may give: wider loops share too few loads */
 };
 
 static bool only_sets_outputs(Arena *arena, const Op *map)
