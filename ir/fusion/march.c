@@ -382,6 +382,7 @@ March draft_march(Rewriter *r, const StencilChain *chain, int x_multiple)
         assume_apart(&d, *stream, d.streams);
         assume_apart(&d, *stream, d.loaded);
     }
+    m->loads_more = d.loaded.count > 0;
     m->holds = d.has_failed ? ir_bool(b, false) : d.tests.holds;
     return *m;
 }

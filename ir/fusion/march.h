@@ -51,6 +51,7 @@ typedef struct {
     int along, x_multiple;
     int lag, halo[2], ops; /* of one turn */
     bool wraps;
+    bool loads_more; /* than its sources */
 } March;
 
 /* One launch. */

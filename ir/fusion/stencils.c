@@ -11,7 +11,7 @@ enum {
     MAX_STREAMS = 32,
     MAX_RADIUS = 4,
     MAX_HALO = 16,
-    MAX_VOLUME_HALO = 4,
+    MAX_VOLUME_HALO = 3,
     MAX_STEP_OPS = 200, /* a larger stencil is not bound by memory */
     MAX_OPS = 800,
     MAX_WINDOW_WORDS = 144, /* that a GPU thread holds from one row to the next */

@@ -20,6 +20,8 @@ enum {
     CPU_WIDTH = 4096,
     CPU_RING_WORDS = 1 << 17,
     SHORTEST_STRIP = 20,
+    LONGEST_STRIP = 256,
+    DEEP_LAG = 10,
     VOLUME_HEIGHT = 32,
     GPU_UNROLL = 3,
     LIGHT_OPS = 120,
@@ -57,6 +59,16 @@ typedef struct {
     const char *variant;
 } Way;
 
+/* Edge rules that are written as branches make a strip at the side slower still. */
+static bool has_branches(const March *m)
+{
+    LIST_EACH (stage, m->stages)
+        REGION_EACH (op, stage->map->regions[0])
+            if (op->code == OP_IF)
+                return true;
+    return false;
+}
+
 /* Short strips suit the memory, but each fills its rings anew, which a deep march cannot hide. A
  * light one needs more rows in flight. */
 static Marching plan_warps(Builder *b, const March *m, const Leg *leg, Way way)
@@ -65,9 +77,9 @@ static Marching plan_warps(Builder *b, const March *m, const Leg *leg, Way way)
     Marching schedule = {way.variant, way.target, .height = VOLUME_HEIGHT,
                          .unroll = m->x_multiple > 1 ? 2 : 1, .parts = 1};
     if (m->along == 1) {
-        schedule.height = SHORTEST_STRIP + lag * lag * lag / 8;
+        schedule.height = lag < DEEP_LAG ? SHORTEST_STRIP + lag * lag * lag / 8 : LONGEST_STRIP;
         schedule.unroll = leg->most_turns * m->ops <= LIGHT_OPS ? 2 * GPU_UNROLL : GPU_UNROLL;
-        schedule.parts = SIDE_PARTS;
+        schedule.parts = has_branches(m) ? 2 * SIDE_PARTS : SIDE_PARTS;
     }
     if (way.target == TARGET_OPENCL)
         schedule.unroll = 1;
@@ -129,6 +141,15 @@ static void launch_turns(const Plan *plan, const March *m, Way way)
     ir_end(b, swapped);
 }
 
+/* A thread has few registers to spare in a volume, and spills lose more than a march gains. */
+static bool suits_volume(const March *m)
+{
+    LIST_EACH (field, m->fields)
+        if ((*field)->has_corners || memory_size((*field)->access.type) > 4)
+            return false;
+    return m->sources.count <= 1 && m->sinks.count == 1 && (m->x_multiple > 1 || !m->loads_more);
+}
+
 /* Ordinary launches are better at bytes and shorts, and on the CPU at sharing a large window. */
 static bool suits_target(const Plan *plan, const March *m, int target)
 {
@@ -140,6 +161,8 @@ static bool suits_target(const Plan *plan, const March *m, int target)
         return false;
     if (schedule_option(b, "eager", 0))
         return true;
+    if (m->along == 2 && !suits_volume(m))
+        return false;
     LIST_EACH (field, m->fields)
         if (memory_size((*field)->access.type) < 4 ||
             (target == TARGET_CPU &&
