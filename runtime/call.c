@@ -37,8 +37,16 @@ static void end_temporary(Call *call, Storage *storage)
     call->context->spare_temporaries = storage;
 }
 
+void call_flush(Call *call)
+{
+    sk_status status = context_flush(call->context);
+    if (status != SK_OK)
+        call->base.status = status;
+}
+
 sk_status call_end(Call *call)
 {
+    call_flush(call);
     while (call->temporaries)
         end_temporary(call, call->temporaries);
     context_leave(call->context);
@@ -221,6 +229,7 @@ bool sk_call_launch_sized(sk_call *base, const sk_kernel *kernel, int32_t groups
                      .threads = threads,
                      .shared_bytes = shared_bytes,
                      .work = work,
+                     .is_of_a_call = true,
                      .streams = streams,
                      .block = block};
     bool has_run = false;

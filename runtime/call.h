@@ -20,6 +20,9 @@ typedef struct {
 sk_status call_begin(Call *call, sk_context *context);
 sk_status call_end(Call *call);
 
+/* Issues the work that the back end has held back, even if the call has failed since. */
+void call_flush(Call *call);
+
 static inline bool has_failed(const Call *call)
 {
     return call->base.status != SK_OK;

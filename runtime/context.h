@@ -39,6 +39,11 @@ void context_leave(sk_context *context);
 /* Enters in the middle of a call, which must leave even if this fails. */
 sk_status context_resume(sk_context *context);
 
+static inline sk_status context_flush(sk_context *context)
+{
+    return context->backend->flush ? context->backend->flush(context) : SK_OK;
+}
+
 Phrase context_phrase(const sk_context *context);
 
 #endif

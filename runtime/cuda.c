@@ -1,6 +1,7 @@
 /* NVIDIA GPUs through the driver API, in the primary context that other libraries share. That is
  * current only during a call. */
 #include "runtime/context.h"
+#include "runtime/cuda_batch.h"
 #include "runtime/cuda_queue.h"
 #include "runtime/cuda_stack.h"
 #include "runtime/interrupt.h"
@@ -11,6 +12,7 @@
 #include <string.h>
 
 enum { OLDEST_ARCHITECTURE = 75, FETCH_WORDS = FETCH_LIMIT / 4, SPINS_BETWEEN_QUERIES = 1 << 14 };
+enum { SMALL_WORK = 1 << 27, STEPS_BETWEEN_MARKERS = 512 };
 
 typedef struct {
     CUcontext primary;
@@ -18,6 +20,9 @@ typedef struct {
     bool is_pushed;
     CudaStack stack;
     CudaQueues queues;
+    CudaBatches batches;
+    bool is_holding; /* small steps go into `batches` */
+    void *marker;    /* an event behind earlier replays, or NULL */
     CUstream beside_captures;
     CUevent timer_marks[TIMER_COUNT][2];
     CUfunction fetcher;
@@ -137,6 +142,29 @@ static CUstream stream_for_work(const sk_context *context)
     return queue->stream;
 }
 
+static sk_status cuda_flush(sk_context *context)
+{
+    CudaState *state = context->state;
+    state->is_holding = false;
+    return state->batches.held.count ? issue_held_steps(&state->batches, stream_for_work(context))
+                                     : SK_OK;
+}
+
+static sk_status take_step(sk_context *context, const Step *step, const void *parameters,
+                           bool is_small)
+{
+    CudaState *state = context->state;
+    if (state->is_holding && is_small)
+        return hold_step(&state->batches, step, parameters, stream_for_work(context));
+    TRY(cuda_flush(context));
+    return issue_step(step, parameters, stream_for_work(context));
+}
+
+static sk_status take_move(sk_context *context, Move move)
+{
+    return take_step(context, &(Step){.size = sizeof move}, &move, is_small_move(&move));
+}
+
 static CUdeviceptr address_of(Position position)
 {
     return position.memory + (CUdeviceptr)position.offset;
@@ -160,7 +188,7 @@ static void cuda_free(sk_context *context, Memory memory, size_t size)
 
 static sk_status cuda_zero(sk_context *context, Position target, size_t size)
 {
-    return CUDA(cuMemsetD8Async, address_of(target), 0, size, stream_for_work(context));
+    return take_move(context, (Move){address_of(target), 0, size});
 }
 
 static int number_after(const char *text, const char *words)
@@ -243,15 +271,6 @@ static sk_status cuda_compile(sk_context *context, const sk_kernel *kernel, Prog
     return status;
 }
 
-static sk_status start_kernel(const sk_context *context, CUfunction function, int groups,
-                              int threads, int shared_bytes, void *parameters, size_t size)
-{
-    void *extra[] = {(void *)CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, parameters,
-                     (void *)CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, &size, NULL};
-    return CUDA(cuLaunchKernel, function, (unsigned)groups, 1, 1, (unsigned)threads, 1, 1,
-                (unsigned)shared_bytes, stream_for_work(context), NULL, extra);
-}
-
 static sk_status cuda_launch(sk_context *context, const Launch *launch)
 {
     CudaState *state = context->state;
@@ -263,20 +282,48 @@ static sk_status cuda_launch(sk_context *context, const Launch *launch)
                             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, launch->shared_bytes));
         launch->program->shared_cap = launch->shared_bytes;
     }
-    return start_kernel(context, launch->program->handle, launch->groups,
-                        launch->threads ? launch->threads : launch->kernel->threads,
-                        launch->shared_bytes, pointer ? &pointer : launch->block,
-                        pointer ? sizeof pointer : (size_t)launch->kernel->block_size);
+    Step step = {.function = launch->program->handle,
+                 .groups = launch->groups,
+                 .threads = launch->threads ? launch->threads : launch->kernel->threads,
+                 .shared_bytes = launch->shared_bytes,
+                 .size = pointer ? (int)sizeof pointer : launch->kernel->block_size};
+    bool is_small = launch->work <= SMALL_WORK && !launch->program->has_large_stack;
+    TRY(take_step(context, &step, pointer ? &pointer : launch->block, is_small));
+    if (launch->is_of_a_call && !context->capture)
+        state->is_holding = cuda_driver.has_replay_functions;
+    return SK_OK;
+}
+
+/* The driver bounds its queue, but counts a whole graph as one launch. An interrupted call should
+ * not leave more work behind for that. */
+static sk_status cuda_pace(sk_context *context)
+{
+    CudaState *state = context->state;
+    if (state->batches.replayed_steps < STEPS_BETWEEN_MARKERS)
+        return SK_OK;
+    TRY(check_until_passed(context, &state->marker, NULL));
+    if (context->capture)
+        return SK_OK;
+    CUevent marker = state->marker;
+    if (marker)
+        TRY(CUDA_UNCAPTURED(cuEventSynchronize, marker));
+    sk_status status = record_event(&marker, CU_EVENT_DISABLE_TIMING, queue_of(context)->stream);
+    state->marker = marker;
+    state->batches.replayed_steps = 0;
+    return status;
 }
 
 static void cuda_trim(sk_context *context)
 {
-    ((CudaState *)context->state)->stack.keep_until = 0;
+    CudaState *state = context->state;
+    state->stack.keep_until = 0;
+    forget_batches(&state->batches);
 }
 
 static sk_status cuda_wait(sk_context *context)
 {
     TRY(refuse_if_capturing(context, "waiting for the device"));
+    TRY(cuda_flush(context));
     TRY(CUDA_UNCAPTURED(cuStreamSynchronize, queue_of(context)->stream));
     set_mark(queue_of(context), NULL);
     return SK_OK;
@@ -299,8 +346,7 @@ static sk_status cuda_write_at_once(sk_context *context, Position target, const 
 
 static sk_status cuda_copy(sk_context *context, Position target, Position source, size_t size)
 {
-    return CUDA(cuMemcpyDtoDAsync_v2, address_of(target), address_of(source), size,
-                stream_for_work(context));
+    return take_move(context, (Move){address_of(target), address_of(source), size});
 }
 
 static sk_status cuda_pin(sk_context *context, Pinned *pinned, size_t size)
@@ -330,6 +376,7 @@ static sk_status mark_transfer(sk_context *context, const Pinned *pinned)
 
 static sk_status cuda_upload(sk_context *context, Position target, Pinned *source, size_t size)
 {
+    TRY(cuda_flush(context));
     TRY(CUDA(cuMemcpyHtoDAsync_v2, address_of(target), source->bytes, size,
              stream_for_work(context)));
     return mark_transfer(context, source);
@@ -337,6 +384,7 @@ static sk_status cuda_upload(sk_context *context, Position target, Pinned *sourc
 
 static sk_status cuda_download(sk_context *context, Pinned *target, Position source, size_t size)
 {
+    TRY(cuda_flush(context));
     TRY(CUDA(cuMemcpyDtoHAsync_v2, target->bytes, address_of(source), size,
              stream_for_work(context)));
     return mark_transfer(context, target);
@@ -427,7 +475,8 @@ static sk_status cuda_fetch(sk_context *context, void *target, Position source, 
         state->fetches = 1;
     }
     uint64_t block[] = {(uintptr_t)state->mailbox, address_of(source), state->fetches};
-    TRY(start_kernel(context, state->fetcher, 1, (int)(size / 4), 0, block, sizeof block));
+    Step step = {state->fetcher, .groups = 1, .threads = (int)(size / 4), .size = sizeof block};
+    TRY(take_step(context, &step, block, false));
     for (size_t i = 0; i < size / 4; i++)
         TRY(receive_word(context, i, &words[i]));
     memcpy(target, words, size);
@@ -439,6 +488,7 @@ static sk_status cuda_start_timer(sk_context *context, int timer)
 {
     CudaState *state = context->state;
     TRY(refuse_if_capturing(context, "a timer"));
+    TRY(cuda_flush(context));
     return record_event(&state->timer_marks[timer][0], CU_EVENT_DEFAULT, queue_of(context)->stream);
 }
 
@@ -447,6 +497,7 @@ static sk_status cuda_stop_timer(sk_context *context, int timer, double *seconds
     CUevent *marks = ((CudaState *)context->state)->timer_marks[timer];
     float milliseconds;
     TRY(refuse_if_capturing(context, "a timer"));
+    TRY(cuda_flush(context));
     TRY(record_event(&marks[1], CU_EVENT_DEFAULT, queue_of(context)->stream));
     TRY(CUDA_UNCAPTURED(cuEventSynchronize, marks[1]));
     TRY(CUDA_UNCAPTURED(cuEventElapsedTime, &milliseconds, marks[0], marks[1]));
@@ -476,6 +527,8 @@ const Backend CUDA_BACKEND = {
     .wait_for = cuda_wait_for,
     .has_passed = cuda_has_passed,
     .write_at_once = cuda_write_at_once,
+    .flush = cuda_flush,
+    .pace = cuda_pace,
     .trim = cuda_trim,
     .fetch = cuda_fetch,
     .start_timer = cuda_start_timer,

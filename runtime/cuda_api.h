@@ -52,6 +52,12 @@ typedef struct CUevent_st *CUevent;
 typedef struct CUgraph_st *CUgraph;
 typedef struct CUgraphNode_st *CUgraphNode;
 typedef struct CUuserObject_st *CUuserObject;
+typedef struct CUgraphExec_st *CUgraphExec;
+typedef struct {
+    CUfunction func;
+    unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+    void **kernelParams, **extra;
+} CUDA_KERNEL_NODE_PARAMS_v1;
 #define CU_STREAM_PER_THREAD ((CUstream)2)
 #endif
 
@@ -105,5 +111,17 @@ typedef struct CUuserObject_st *CUuserObject;
     X(cuUserObjectCreate, CUuserObject *, void *, void (*)(void *), unsigned, unsigned)            \
     X(cuUserObjectRelease, CUuserObject, unsigned)                                                 \
     X(cuGraphRetainUserObject, CUgraph, CUuserObject, unsigned, unsigned)
+
+/* Drivers before CUDA 11.4 lack one of these. */
+#define CUDA_REPLAY_FUNCTIONS(X)                                                                   \
+    X(cuGraphCreate, CUgraph *, unsigned)                                                          \
+    X(cuGraphAddKernelNode, CUgraphNode *, CUgraph, const CUgraphNode *, size_t,                   \
+      const CUDA_KERNEL_NODE_PARAMS_v1 *)                                                          \
+    X(cuGraphInstantiateWithFlags, CUgraphExec *, CUgraph, unsigned long long)                     \
+    X(cuGraphExecKernelNodeSetParams, CUgraphExec, CUgraphNode,                                    \
+      const CUDA_KERNEL_NODE_PARAMS_v1 *)                                                          \
+    X(cuGraphLaunch, CUgraphExec, CUstream)                                                        \
+    X(cuGraphExecDestroy, CUgraphExec)                                                             \
+    X(cuGraphDestroy, CUgraph)
 
 #endif

@@ -34,6 +34,7 @@ sk_status start_cuda_driver(void)
 #define LIST_SYMBOL(name, ...) {#name, offsetof(CudaDriver, name)},
     static const Symbol needed[] = {CUDA_FUNCTIONS(LIST_SYMBOL)};
     static const Symbol for_graphs[] = {CUDA_GRAPH_FUNCTIONS(LIST_SYMBOL)};
+    static const Symbol for_replays[] = {CUDA_REPLAY_FUNCTIONS(LIST_SYMBOL)};
     static const char FILE_NAME[] = "libcuda.so.1";
     static bool is_started;
     if (is_started)
@@ -42,6 +43,9 @@ sk_status start_cuda_driver(void)
     cuda_driver.has_graph_functions =
         load_library(FILE_NAME, for_graphs, sizeof for_graphs / sizeof *for_graphs, &cuda_driver) ==
         SK_OK;
+    cuda_driver.has_replay_functions =
+        load_library(FILE_NAME, for_replays, sizeof for_replays / sizeof *for_replays,
+                     &cuda_driver) == SK_OK;
     CUresult result = cuda_driver.cuInit(0);
     if (result == CUDA_ERROR_STUB_LIBRARY)
         return fail(SK_ERROR_NO_DEVICE, "%s is the toolkit's stub, not a driver", FILE_NAME);

@@ -9,7 +9,8 @@
 typedef struct {
     CUDA_FUNCTIONS(DECLARE_CUDA_POINTER)
     CUDA_GRAPH_FUNCTIONS(DECLARE_CUDA_POINTER)
-    bool has_graph_functions;
+    CUDA_REPLAY_FUNCTIONS(DECLARE_CUDA_POINTER)
+    bool has_graph_functions, has_replay_functions;
 } CudaDriver;
 
 extern CudaDriver cuda_driver;

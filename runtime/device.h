@@ -40,6 +40,7 @@ typedef struct {
     int32_t groups;
     int32_t threads, shared_bytes; /* of a group on CUDA; 0 if the kernel declares them */
     int64_t work;
+    bool is_of_a_call; /* which will flush before it leaves */
     const sk_view *const *streams;
     void *block;
     Memory block_memory; /* a copy of a block that is too large to pass, or 0 */
@@ -90,6 +91,10 @@ typedef struct {
 
     /* Optional: precedes each launch or copy of a call, and waits if too many are queued. */
     sk_status (*pace)(sk_context *context);
+
+    /* Optional: once a call has launched, further work may be held back. This issues it, and work
+     * is issued at once again up to and including the next launch. */
+    sk_status (*flush)(sk_context *context);
 
     /* Only during a capture, and not part of it. A NULL source gives zeros. */
     sk_status (*write_at_once)(sk_context *context, Position target, const void *source,

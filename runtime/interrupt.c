@@ -40,6 +40,7 @@ bool is_check_due(const sk_context *context)
 
 static sk_status run_check(sk_context *context)
 {
+    TRY(context_flush(context));
     context_leave(context);
     bool is_interrupted = check.function(check.data);
     sk_status status = context_resume(context);

@@ -213,6 +213,7 @@ static void deliver_outputs(Invocation *in)
         else if (given_view(in, p)->storage->is_foreign)
             in->call.base.status = prepare_view(given_view(in, p), SK_READS);
     }
+    call_flush(&in->call);
     for (int p = 0; p < in->entry->parameter_count && !has_failed(&in->call); p++) {
         if (parameters[p].kind == SK_PARAMETER_RESULT)
             memcpy(in->arguments[p], in->pointers[p], (size_t)parameters[p].type->size);

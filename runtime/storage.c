@@ -65,6 +65,8 @@ sk_status prepare_view(const sk_view *view, int access)
         return lend_to_graph(storage);
     if (!storage->is_unfilled)
         return SK_OK;
+    if (storage->handles > 0) /* it outlives a failure, so must not count as filled too early */
+        TRY(context_flush(storage->context));
     TRY(storage_allocate(storage, FOR_A_CALL));
     if (!storage->is_unfilled || ((access & SK_OVERWRITES) && view_bytes(view) == storage->size))
         return SK_OK;

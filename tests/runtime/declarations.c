@@ -19,6 +19,14 @@ CUDA_FUNCTIONS(SAME_FUNCTION)
 CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *,
                                    const CUgraphNode **, size_t *);
 CUDA_GRAPH_FUNCTIONS(SAME_FUNCTION)
+/* Newer headers declare only their _v2, which drivers before CUDA 12.0 lack. */
+#undef cuGraphAddKernelNode
+#undef cuGraphExecKernelNodeSetParams
+CUresult cuGraphAddKernelNode(CUgraphNode *, CUgraph, const CUgraphNode *, size_t,
+                              const CUDA_KERNEL_NODE_PARAMS_v1 *);
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec, CUgraphNode,
+                                        const CUDA_KERNEL_NODE_PARAMS_v1 *);
+CUDA_REPLAY_FUNCTIONS(SAME_FUNCTION)
 #elif defined(CL_VERSION_1_2)
 #include "runtime/opencl_api.h"
 #define SAME_FUNCTION(result, name, ...) SAME_TYPE(name, result (*)(__VA_ARGS__))

@@ -124,6 +124,23 @@ static void count_up_body(sk_call *call, void *const *arguments)
     latest_temporary = (uintptr_t)launch_add(call, &count, 0, arguments[2]);
 }
 
+static void relay_body(sk_call *call, void *const *arguments)
+{
+    const sk_view *src = arguments[0], *dst = arguments[2];
+    int32_t half[4] = {src->extent[0] / 2, 1, 1, 1};
+    sk_view first = sk_call_temporary(call, 1, src->extent, sizeof(float));
+    sk_view second = sk_call_temporary(call, 1, src->extent, sizeof(float));
+    sk_view from = sk_call_domain(call, &first, (const int32_t[4]){0}, half);
+    sk_view to = sk_call_domain(call, &second, (const int32_t[4]){0}, half);
+    launch_add(call, src, 1, &first);
+    launch_add(call, &from, *(const float *)arguments[1], &to);
+    sk_call_copy(call, &first, &second);
+    launch_add(call, &first, 1, &second);
+    launch_add(call, &second, 1, &first);
+    launch_add(call, &first, 1, &second);
+    launch_add(call, &second, 1, dst);
+}
+
 static void set_pair_body(sk_call *call, void *const *arguments)
 {
     float pair[] = {*(const float *)arguments[0], *(const float *)arguments[1]};
@@ -156,6 +173,9 @@ static const sk_entry HALVE_ENTRY =
 static const sk_entry COUNT_UP_ENTRY =
     ENTRY("count_up", count_up_body, PARAMETER("src", INPUT, .needs_memory = true),
           PARAMETER("turns", CONSTANT, ), PARAMETER("dst", OUTPUT, ));
+static const sk_entry RELAY_ENTRY =
+    ENTRY("relay", relay_body, PARAMETER("src", INPUT, .needs_memory = true),
+          PARAMETER("amount", CONSTANT, ), PARAMETER("dst", OUTPUT, ));
 static const sk_entry SET_PAIR_ENTRY =
     ENTRY("set_pair", set_pair_body, PARAMETER("first", CONSTANT, ),
           PARAMETER("second", CONSTANT, ), PARAMETER("dst", OUTPUT, ));
@@ -178,6 +198,11 @@ sk_status halve(const sk_stream *src, sk_stream *kept, float *last)
 sk_status count_up(const sk_stream *src, int64_t turns, sk_stream *dst)
 {
     return sk_invoke(&COUNT_UP_ENTRY, (void *[]){(void *)src, &turns, dst});
+}
+
+sk_status relay(const sk_stream *src, float amount, sk_stream *dst)
+{
+    return sk_invoke(&RELAY_ENTRY, (void *[]){(void *)src, &amount, dst});
 }
 
 sk_status set_pair(float first, float second, sk_stream *dst)

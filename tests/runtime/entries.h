@@ -44,4 +44,7 @@ extern uintptr_t latest_temporary; /* its address */
 /* dst, which has two elements, becomes first + 1 and second + 1, by way of an upload. */
 sk_status set_pair(float first, float second, sk_stream *dst);
 
+/* Gives the first half src + amount + 5 and the rest 4, by launches, a fill and a copy. */
+sk_status relay(const sk_stream *src, float amount, sk_stream *dst);
+
 #endif

@@ -270,6 +270,14 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
     return CUDA_SUCCESS;
 }
 
+CUresult start_kernel(CUfunction function, long threads, const void *block, CUstream stream)
+{
+    fake_state.last_stream = stream;
+    begin_work(stream);
+    return end_work(stream,
+                    fake_queue_kernel(function->name, block, function->block_size, threads));
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned groups_y, unsigned groups_z,
                         unsigned threads, unsigned threads_y, unsigned threads_z, unsigned shared,
                         CUstream stream, void **parameters, void **extra)
@@ -281,8 +289,6 @@ CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned groups_y,
         return setting("FAKE_LAUNCH_ERROR", 0);
     if ((size_t)setting("FAKE_STACK", 0) > fake_state.stack_size)
         fake_state.stack_size = (size_t)setting("FAKE_STACK", 0);
-    fake_state.last_stream = stream;
-    begin_work(stream);
-    return end_work(stream, fake_queue_kernel(function->name, extra[1], function->block_size,
-                                              (long)groups * threads));
+    fake_state.launches++;
+    return start_kernel(function, (long)groups * threads, extra[1], stream);
 }

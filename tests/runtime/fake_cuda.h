@@ -28,4 +28,6 @@ void require_no_capture(void);
 void begin_work(CUstream stream);
 CUresult end_work(CUstream stream, long work);
 
+CUresult start_kernel(CUfunction function, long threads, const void *block, CUstream stream);
+
 #endif

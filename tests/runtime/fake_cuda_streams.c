@@ -3,6 +3,7 @@
 #include "fake_cuda.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST_STREAMS = 32, MOST_EVENTS = 64 };
 
@@ -26,12 +27,19 @@ struct CUuserObject_st {
     void *data;
     unsigned references;
 };
+struct CUgraphNode_st {
+    CUgraphNode next;
+    CUfunction function;
+    long threads;
+    char block[4096];
+};
 struct CUgraph_st {
     cuuint64_t id;
     FakeRecording *recording;
     long last_work;
     CUuserObject object;
     int references;
+    CUgraphNode first, last; /* in place of a recording, if it was built node by node */
 };
 
 static struct CUstream_st streams[MOST_STREAMS]; /* the first is the default one */
@@ -255,8 +263,46 @@ CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned co
     return CUDA_SUCCESS;
 }
 
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags)
+{
+    IN_CONTEXT(CUDA_ERROR_OUT_OF_MEMORY);
+    *graph = calloc(1, sizeof **graph);
+    REQUIRE(*graph);
+    (*graph)->references = 1;
+    fake_state.graphs++;
+    return CUDA_SUCCESS;
+}
+
+static CUresult set_node(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v1 *kernel)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    node->function = kernel->func;
+    node->threads = (long)kernel->gridDimX * kernel->blockDimX;
+    memcpy(node->block, kernel->extra[1], *(size_t *)kernel->extra[3]);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *earlier,
+                              size_t count, const CUDA_KERNEL_NODE_PARAMS_v1 *kernel)
+{
+    *node = calloc(1, sizeof **node);
+    REQUIRE(*node && (graph->last ? count == 1 && *earlier == graph->last : count == 0));
+    *(graph->last ? &graph->last->next : &graph->first) = *node;
+    graph->last = *node;
+    return set_node(*node, kernel);
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec runnable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS_v1 *kernel)
+{
+    REQUIRE(node->function == kernel->func);
+    return set_node(node, kernel);
+}
+
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *runnable, CUgraph graph, unsigned long long flags)
 {
+    IN_CONTEXT(CUDA_ERROR_OUT_OF_MEMORY);
+    require_no_capture();
     *runnable = (CUgraphExec)graph;
     graph->references++;
     return CUDA_SUCCESS;
@@ -264,7 +310,16 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *runnable, CUgraph graph, unsig
 
 CUresult cuGraphLaunch(CUgraphExec runnable, CUstream stream)
 {
-    place_of(stream)->work = fake_replay(((CUgraph)runnable)->recording);
+    CUgraph graph = (CUgraph)runnable;
+    if (graph->recording) {
+        place_of(stream)->work = fake_replay(graph->recording);
+        return CUDA_SUCCESS;
+    }
+    IN_CONTEXT(UNKNOWN_ERROR);
+    REQUIRE(!place_of(stream)->graph);
+    fake_state.launches++;
+    for (CUgraphNode node = graph->first; node; node = node->next)
+        start_kernel(node->function, node->threads, node->block, stream);
     return CUDA_SUCCESS;
 }
 
@@ -275,6 +330,9 @@ CUresult cuGraphDestroy(CUgraph graph)
     fake_run_through(fake_last_queued());
     if (graph->object)
         cuUserObjectRelease(graph->object, 1);
+    for (CUgraphNode node; (node = graph->first); free(node))
+        graph->first = node->next;
+    fake_state.graphs -= !graph->recording;
     free(graph->recording);
     free(graph);
     return CUDA_SUCCESS;

@@ -110,6 +110,15 @@ static void run_fetch_kernel(const uint64_t *block, long threads)
     }
 }
 
+static void run_move_kernel(const uint64_t *block, long threads)
+{
+    REQUIRE(block[2] <= 16 * (uint64_t)threads);
+    if (block[1])
+        memcpy(fake_bytes(block[0], block[2]), fake_bytes(block[1], block[2]), block[2]);
+    else
+        memset(fake_bytes(block[0], block[2]), 0, block[2]);
+}
+
 static void run(const Work *work)
 {
     const AddBlock *add = &work->block.add;
@@ -120,6 +129,8 @@ static void run(const Work *work)
         run_copy_kernel(&work->block.copy);
     else if (strcmp(work->kernel, "sk_fetch") == 0)
         run_fetch_kernel(work->block.words, work->threads);
+    else if (strcmp(work->kernel, "sk_move") == 0)
+        run_move_kernel(work->block.words, work->threads);
     else if (work->source)
         memcpy(work->target, work->source, work->size);
     else

@@ -16,6 +16,8 @@ typedef struct {
     long calls_until_failure; /* the call that counts this down to 0 fails */
     long buffers, programs;   /* that are alive */
     long allocations, fills, waits, marks;
+    long graphs;     /* that were built node by node, and are alive */
+    long launches;   /* of kernels and of such graphs */
     bool is_stalled; /* so that asking after work does not make it run */
     long longest_queue;
     size_t stack_size;

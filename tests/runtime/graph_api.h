@@ -4,15 +4,10 @@
 
 #include "runtime/cuda_api.h"
 
-typedef struct CUgraphExec_st *CUgraphExec;
-
 #define CAPTURING_FUNCTIONS(X)                                                                     \
+    CUDA_REPLAY_FUNCTIONS(X)                                                                       \
     X(cuStreamBeginCapture_v2, CUstream, CUstreamCaptureMode)                                      \
     X(cuStreamEndCapture, CUstream, CUgraph *)                                                     \
-    X(cuGraphInstantiateWithFlags, CUgraphExec *, CUgraph, unsigned long long)                     \
-    X(cuGraphLaunch, CUgraphExec, CUstream)                                                        \
-    X(cuGraphDestroy, CUgraph)                                                                     \
-    X(cuGraphExecDestroy, CUgraphExec)                                                             \
     X(cuLaunchHostFunc, CUstream, void (*)(void *), void *)
 
 #endif

@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-enum { COUNT = 1000 };
+enum { COUNT = 1000, WARM_UP = 12 };
 
 #define DECLARE_POINTER(name, ...) CUresult (*name)(__VA_ARGS__);
 static struct {
@@ -292,7 +292,96 @@ static void test_switch_waits_only_for_own_work(void)
     CUDA(cuStreamSynchronize, side);
 }
 
-/* Only on the fake driver. */
+static bool is_relayed(sk_stream *stream, float amount)
+{
+    return holds(BOX(stream, 0, 0, COUNT / 2, 0), amount + 5) &&
+           holds(BOX(stream, COUNT / 2, 0, COUNT, 0), 4);
+}
+
+/* Each call's graph is still queued when the next one changes its constant and its target. */
+static void test_repeated_calls_are_replayed(void)
+{
+    const CUstream streams[] = {NULL, side, other};
+    for (int turn = 0; turn < WARM_UP; turn++) {
+        long launches = fake ? fake->launches : 0;
+        OK(sk_context_set_cuda_stream(NULL, streams[turn % 3]));
+        OK(relay(a, (float)turn, b));
+        OK(relay(a, 0.5F, c));
+        CHECK(!fake || (turn == 0 ? fake->graphs == 0
+                                  : turn < WARM_UP / 2 || fake->launches == launches + 4));
+        CHECK(is_relayed(b, (float)turn) && is_relayed(c, 0.5F));
+    }
+    begin_capture(side);
+    OK(relay(a, 77, b));
+    CUgraphExec graph = end_capture(side);
+    CHECK(is_relayed(b, WARM_UP - 1));
+    replay(graph);
+    CHECK(is_relayed(b, 77));
+    CUDA(cuGraphExecDestroy, graph);
+}
+
+static void test_replays_are_bounded(void)
+{
+    OK(count_up(a, 5000, b));
+    CHECK(!fake || (fake->launches < 1000 && fake->waits > 5));
+    CHECK(holds(b, 5000));
+    for (int kind = 0; kind < 100; kind++) {
+        int turns = 2 + kind % 10;
+        sk_stream *fresh = new_stream(1 + kind / 10 * ADD_THREADS);
+        for (int call = 0; call < WARM_UP; call++)
+            OK(count_up(fresh, turns, fresh));
+        CHECK(holds(fresh, (float)(WARM_UP * turns)));
+        sk_stream_release(fresh);
+    }
+    CHECK(!fake || fake->graphs == 64);
+    OK(count_up(a, 5000, b));
+    OK(sk_context_trim(NULL));
+    CHECK(holds(b, 5000) && (!fake || fake->graphs == 0));
+}
+
+static void *repeat_on_own_stream(void *stream)
+{
+    sk_thread_set_cuda_stream(stream);
+    for (int turn = 0; turn < WARM_UP; turn++)
+        OK(relay(a, (float)turn, c));
+    CHECK(is_relayed(c, WARM_UP - 1) &&
+          (!fake || (fake->graphs > 0 && fake->last_stream == stream)));
+    OK(sk_context_trim(NULL));
+    return NULL;
+}
+
+static void test_replays_beside_a_capture(void)
+{
+    pthread_t thread;
+    begin_capture(side);
+    OK(count_up(a, 3, b));
+    CHECK(pthread_create(&thread, NULL, repeat_on_own_stream, other) == 0);
+    pthread_join(thread, NULL);
+    CUgraphExec graph = end_capture(side);
+    replay(graph);
+    CHECK(holds(b, 3));
+    CUDA(cuGraphExecDestroy, graph);
+}
+
+/* Only on the fake driver, like the next. A call either fails or gives its result. */
+static void test_each_step_of_replaying_fails_in_turn(void)
+{
+    for (long turn = 1, left = 0; !left; turn++) {
+        left = turn;
+        for (int call = 0; call < WARM_UP / 2; call++) {
+            fake->calls_until_failure = left;
+            sk_status status = relay(a, (float)call, b);
+            CHECK(status == SK_OK || (left > 0 && fake->calls_until_failure == 0));
+            left = fake->calls_until_failure;
+            fake->calls_until_failure = 0;
+            CHECK(status != SK_OK || is_relayed(b, (float)call));
+        }
+        CHECK(!left || fake->graphs > 0);
+        OK(sk_context_trim(NULL));
+        CHECK(fake->graphs == 0);
+    }
+}
+
 static void test_each_driver_call_fails_in_turn(void)
 {
     sk_stream *pair = new_stream(2);
@@ -328,6 +417,10 @@ int main(int count, char **arguments)
         {"branches", test_branches_keep_their_order},
         {"threads", test_other_threads_stay_out},
         {"switch", test_switch_waits_only_for_own_work},
+        {"replays", test_repeated_calls_are_replayed},
+        {"bounded", test_replays_are_bounded},
+        {"beside", test_replays_beside_a_capture},
+        {"replay_faults", test_each_step_of_replaying_fails_in_turn},
         {"faults", test_each_driver_call_fails_in_turn},
         {0},
     };

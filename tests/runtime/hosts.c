@@ -186,6 +186,8 @@ static void test_interrupt_while_waiting(void)
     fake->is_stalled = true;
     sk_thread_set_interrupt_check(stop_at_once, NULL);
     CHECK(sk_stream_write(stream, &value) == SK_ERROR_INTERRUPTED);
+    CHECK(count_up(stream, INT64_MAX, stream) == SK_ERROR_INTERRUPTED);
+    CHECK(fake->launches < 1000);
     sk_stream_release(stream);
 }
 

@@ -23,6 +23,7 @@ ASAN = "address,undefined"
 ASAN_BESIDE_A_DRIVER = {"ASAN_OPTIONS": "detect_leaks=0:protect_shadow_gap=0:use_sigaltstack=0"}
 FAKES = {"cuda": "libcuda.so.1", "opencl": "libOpenCL.so.1"}
 GRAPH_TESTS = "cold warm memory constants refusals blocking branches threads switch".split()
+GRAPH_TESTS += ["replays", "bounded", "beside"]
 ALLOCATORS = ["malloc", "calloc", "aligned_alloc", "posix_memalign", "mmap", "pthread_create"]
 
 
@@ -225,7 +226,7 @@ class FakeDrivers(harness.TestCase):
         return result.stderr if status else result.stdout
 
     def test_streams_and_graphs(self):
-        for test in [*GRAPH_TESTS, "faults"]:
+        for test in [*GRAPH_TESTS, "faults", "replay_faults"]:
             with self.subTest(test):
                 self.on_fakes(program("graphs", ASAN), test)
         self.on_fakes(program("graphs", ASAN), "cold", SK_PROFILE=1)
@@ -307,7 +308,8 @@ class FakeDrivers(harness.TestCase):
     def test_the_librarys_own_ptx_assembles(self):
         env = fake_drivers() | {"FAKE_PTX_FOLDER": self.folder}
         self.command(program("api"), backend="cuda", env=env)
-        for name in ("sk_copy", "sk_fetch"):
+        self.command(program("graphs", ASAN), "replays", backend="cuda", env=env)
+        for name in ("sk_copy", "sk_fetch", "sk_move"):
             self.command(harness.find_tool("ptxas"), "-arch=sm_75", f"{name}.ptx")
 
 
