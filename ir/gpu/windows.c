@@ -2,7 +2,6 @@
 #include "ir/analysis/nest.h"
 #include "ir/gpu/tiling.h"
 #include "ir/gpu/window_parts.h"
-#include "ir/plan/options.h"
 #include "ir/streams.h"
 
 enum {
@@ -156,8 +155,7 @@ static Value *group_height(const Strip *s, Value *strips, Value *resident)
         return ir_i32(b, CHUNK_ROWS);
     Value *rows = s->last->operands[1], *slots = ir_mul(b, ir_device(b, DEVICE_UNITS), resident);
     Value *repeated = ir_with(b, OP_UDIV, s->ring_rows, 4), *best = NULL, *least = NULL;
-    int fixed = schedule_option(b, "window_waves", 0);
-    for (int waves = fixed ? fixed : 1; waves <= (fixed ? fixed : MOST_WAVES); waves++) {
+    for (int waves = 1; waves <= MOST_WAVES; waves++) {
         Value *cuts = ir_binary(b, OP_UDIV, ir_with(b, OP_MUL, slots, waves), strips);
         Value *height = ir_divide_up(b, rows, ir_with(b, OP_MAX, cuts, 1));
         height = ir_with(b, OP_MUL, divide_up_by(b, height, s->block_rows), s->block_rows);

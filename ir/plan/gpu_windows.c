@@ -31,11 +31,38 @@ static const Op *prepare(Builder *b, const Op *map, Value **holds)
     return special.draft;
 }
 
+/* Whether a loop's sum depends on a test of the position. A stencil's interior does without those.
+ */
+static bool tests_position(const Taps *taps)
+{
+    const Region *body = taps->map->regions[0];
+    REGION_WALK (op, body) {
+        bool chooses =
+            op->code == OP_IF ||
+            (op->code == OP_SELECT && (is_float(op->results[0]->type) ||
+                                       (varies(&taps->variance, op->results[0]) & VARIES_STATE)));
+        for (int axis = 0; axis < 2 && chooses && is_in_loop(op); axis++)
+            if (taps->along[axis].slides &&
+                follows_from(op->operands[0], body->arguments.items[axis]))
+                return true;
+    }
+    return false;
+}
+
+/* Neighbours that enlarge an image read the same pixels, so a gather serves them better. */
+static Value *does_not_enlarge(Builder *b, const Taps *taps, int axis)
+{
+    Value *stream = taps->channels.items->load->operands[ACCESS_STREAM];
+    return taps->along[axis].slides
+               ? ir_bool(b, true)
+               : ir_le(b, taps->map->operands[axis], ir_extent(b, stream, axis));
+}
+
 /* With a row to each lane, a loop's other loads must be the same for all rows. If the planes share
  * one window, it is a product. */
 static bool suits_across(const Taps *taps)
 {
-    if (!taps->taps.count || region_size(taps->map->regions[0]) > MAX_OPS)
+    if (!taps->taps.count || region_size(taps->map->regions[0]) > MAX_OPS || tests_position(taps))
         return false;
     const Region *body = taps->map->regions[0];
     int stores = 0, planes = varies(&taps->variance, taps->taps.items->load->results[0]);
@@ -105,6 +132,9 @@ static void add_windows(Variants *variants, Windows w, Value *holds)
         also(b, &holds, ir_with(b, OP_NE, element_count(b, extents), 0));
     }
     if (!schedule_option(b, "eager", 0)) {
+        also(b, &holds, does_not_enlarge(b, w.across, 0));
+        if (w.down)
+            also(b, &holds, does_not_enlarge(b, w.down, 1));
         also(b, &holds, ir_le(b, ir_i64(b, FEWEST_ELEMENTS), element_count(b, last->operands)));
         also(b, &holds, ir_le(b, ir_i32(b, w.threads / WARP_SIZE * w.width), last->operands[0]));
         also(b, &holds, ir_le(b, ir_i32(b, CHUNK_ROWS), w.across->map->operands[1]));
@@ -143,7 +173,7 @@ void plan_gpu_windows(Variants *variants, const Op *map, bool is_unaligned_stenc
 /* Whether all taps find their values in one ring, at the element's own x. */
 static bool suits_down(Taps *down, const Op *across)
 {
-    if (!down->taps.count || region_size(down->map->regions[0]) > MAX_OPS)
+    if (!down->taps.count || region_size(down->map->regions[0]) > MAX_OPS || tests_position(down))
         return false;
     Channel *first = down->channels.items;
     LIST_EACH (tap, down->taps)

@@ -16,7 +16,7 @@ static const char KEYS[] =
     "scatter_bytes "
     "scatter_copies scatter_groups sort_resident sort_rounds sort_votes spilled_turns split "
     "split_turns stage_scatters staged_order "
-    "unrolled_taps volumes window_waves windows";
+    "unrolled_taps volumes windows";
 static const char VARIANTS[] =
     "wide narrow gather single batch odd_batch large odd_large opencl_large slim medium tall flat "
     "small search "
