@@ -33,9 +33,11 @@ static bool is_new(Names *names, const char *name)
 
 static bool is_in_file(const Module *module, const DevicePrinter *printer, const Op *op)
 {
-    return op->code == OP_LAUNCH && (op->as.launch->targets & printer->target) &&
-           (printer->target != TARGET_CUDA ||
-            op->as.launch->architecture <= ptx_architecture(module));
+    if (op->code != OP_LAUNCH || !(op->as.launch->targets & printer->target))
+        return false;
+    int needed = op->as.launch->architecture;
+    return needed == ARCHITECTURE_90A ? module->options->arch == 90
+                                      : needed <= ptx_architecture(module);
 }
 
 static int needed_architecture(const Module *module, const DevicePrinter *printer)

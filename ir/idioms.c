@@ -228,7 +228,7 @@ Value *ir_device(Builder *b, DeviceFact fact)
 {
     Attributes as = {0};
     as.device = fact;
-    return ir_op(b, OP_DEVICE, fact <= DEVICE_IS_CUDA ? IR_BOOL : IR_I32, NO_VALUES, &as);
+    return ir_op(b, OP_DEVICE, fact < DEVICE_UNITS ? IR_BOOL : IR_I32, NO_VALUES, &as);
 }
 
 Value *ir_temporary(Builder *b, Value *rank, Value *const extents[AXES], int element_size)

@@ -65,6 +65,7 @@ extern const OpcodeInfo OPCODES[OPCODE_COUNT];
 
 typedef struct Subroutine Subroutine;
 typedef struct MatrixUnit MatrixUnit;
+typedef struct GroupUnit GroupUnit;
 typedef struct Op Op;
 typedef struct Region Region;
 
@@ -158,10 +159,11 @@ typedef enum {
     STREAM_ITERATOR_ORIGIN, /* i32: of a view within the whole iterator */
 } StreamFact;
 
-/* The fields of sk_device_facts. The first two are bools, the rest i32. */
+/* The fields of sk_device_facts. The first three are bools, the rest i32. */
 typedef enum {
     DEVICE_IS_CPU,
     DEVICE_IS_CUDA,
+    DEVICE_HAS_GROUP_UNITS,
     DEVICE_UNITS,
     DEVICE_MAX_THREADS,
     DEVICE_SHARED_BYTES,
@@ -174,6 +176,8 @@ enum {
     TARGET_CPU = 4,
     TARGET_GPU = TARGET_CUDA | TARGET_OPENCL
 };
+
+enum { ARCHITECTURE_90A = 91 }; /* sm_90, with instructions that later GPUs lack */
 
 typedef struct {
     const char *name; /* an identifier; the name_launches pass makes it unique in the module */
@@ -242,6 +246,14 @@ typedef union {
         const MatrixUnit *unit;
         int height, width;
     } matrix; /* MATRIX_PRODUCT */
+    struct {
+        const GroupUnit *unit;
+        int width;
+        bool transposes_rows, transposes_columns;
+    } group; /* SUMS */
+    struct {
+        int bytes, lines;
+    } box; /* COPY_BOX */
     DeviceFact device;
     bool is_band;     /* DOMAIN: whole rows, of a stream that is used band after band */
     Opcode update;    /* ARRAY_ATOMIC */

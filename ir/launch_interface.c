@@ -1,4 +1,5 @@
 #include "ir/launch_interface.h"
+#include "sk_abi.h"
 
 typedef struct {
     Arena *arena;
@@ -61,6 +62,30 @@ static void note_callees(Survey *s)
     }
 }
 
+static int box_number(const LaunchInterface *interface, const Op *copy)
+{
+    int number = 0;
+    LIST_EACH (box, interface->boxes) {
+        if ((*box)->operands[0] == copy->operands[0] && (*box)->as.box.lines == copy->as.box.lines)
+            break;
+        number++;
+    }
+    return number;
+}
+
+int box_offset(const LaunchInterface *interface, const Op *copy)
+{
+    return interface->block_size -
+           (interface->boxes.count - box_number(interface, copy)) * SK_BOXES_BYTES;
+}
+
+static void note_box(Survey *s, const Op *copy)
+{
+    ((LaunchArgument *)map_get(&s->seen, copy->operands[0]))->is_read = true;
+    if (box_number(&s->interface, copy) == s->interface.boxes.count)
+        LIST_PUSH(s->arena, s->interface.boxes, copy);
+}
+
 static int layout_class(const Value *value)
 {
     return value->type == IR_STREAM ? 0 : type_size(value->type) == 8 ? 1 : 2;
@@ -85,6 +110,8 @@ LaunchInterface launch_interface(Arena *arena, const Op *launch)
             s.interface.uses_long_atomics |= memory_size(op->as.access.type) == 8;
         if (op->code == OP_ARRAY)
             note_array(&s, op);
+        if (op->code == OP_COPY_BOX)
+            note_box(&s, op);
         s.interface.is_cooperative |= op_has(op, COOPERATES);
     }
     note_callees(&s);
@@ -105,5 +132,8 @@ LaunchInterface launch_interface(Arena *arena, const Op *launch)
         }
     }
     s.interface.block_size = size ? (size + 7) / 8 * 8 : 8;
+    if (s.interface.boxes.count)
+        s.interface.block_size =
+            ((size - 1) / SK_BOXES_BYTES + 1 + s.interface.boxes.count) * SK_BOXES_BYTES;
     return s.interface;
 }

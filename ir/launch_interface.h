@@ -15,7 +15,8 @@ typedef struct {
     int stream_count;
     int block_size; /* a multiple of 8, and at least 8 */
     int shared_bytes;
-    const Op *sizing; /* its SIZE_GROUP, or NULL */
+    LIST(const Op *) boxes; /* a COPY_BOX for each stream and box, described at the block's end */
+    const Op *sizing;       /* its SIZE_GROUP, or NULL */
     bool uses_double, uses_long_atomics;
     bool is_cooperative;     /* has shared memory, barriers or warp operations */
     LIST(const Op *) tables; /* one ARRAY op for each distinct table */
@@ -24,5 +25,8 @@ typedef struct {
 
 /* The launch must have been flattened. */
 LaunchInterface launch_interface(Arena *arena, const Op *launch);
+
+/* Where in the block the description for a COPY_BOX is. */
+int box_offset(const LaunchInterface *interface, const Op *copy);
 
 #endif

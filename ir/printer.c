@@ -75,8 +75,8 @@ static void print_attributes(Printer *p, const Op *op)
     static const char *const SPACES[] = {"private", "shared", "table"};
     static const char *const STREAM_FACTS[] = {"extent",      "stride", "rank", "alignment",
                                                "is_iterator", "lo",     "step", "origin"};
-    static const char *const DEVICE_FACTS[] = {"is_cpu",      "is_cuda",      "units",
-                                               "max_threads", "shared_bytes", "simd"};
+    static const char *const DEVICE_FACTS[] = {
+        "is_cpu", "is_cuda", "has_group_units", "units", "max_threads", "shared_bytes", "simd"};
     static const char *const TARGETS[] = {"",    "cuda",     "opencl",     "gpu",
                                           "cpu", "cuda+cpu", "opencl+cpu", "all"};
     const Attributes *as = &op->as;

@@ -2,6 +2,7 @@
  */
 #include "runtime/call.h"
 
+#include "runtime/cuda_boxes.h"
 #include "runtime/interrupt.h"
 #include "runtime/launch.h"
 #include "runtime/transfer.h"
@@ -211,6 +212,15 @@ sk_view call_view_of(Call *call, const sk_stream *stream)
     memcpy(iterator.extent, stream->is.iterator_extent, sizeof iterator.extent);
     view.storage = call_duplicate(call, &iterator).storage;
     return has_failed(call) ? EMPTY_VIEW : view;
+}
+
+void sk_call_describe_boxes(sk_call *base, const sk_view *view, int32_t number_bytes, int32_t lines,
+                            void *description)
+{
+    if (!has_failed((Call *)base))
+        base->status = prepare_view(view, SK_READS);
+    if (!has_failed((Call *)base))
+        base->status = cuda_describe_boxes(view, number_bytes, lines, description);
 }
 
 bool sk_call_launch(sk_call *base, const sk_kernel *kernel, int32_t groups, int64_t work,

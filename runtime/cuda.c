@@ -82,7 +82,7 @@ static bool cuda_meets(int index, Needs needs)
 static sk_status cuda_open(sk_context *context)
 {
     CUdevice device;
-    int architecture, unit_threads, shared_bytes;
+    int architecture, unit_threads, shared_bytes, release;
     TRY(CUDA(cuDeviceGet, &device, context->info.index));
     TRY(query_architecture(context->info.index, &architecture));
     TRY(CUDA(cuDeviceGetAttribute, &unit_threads,
@@ -101,6 +101,7 @@ static sk_status cuda_open(sk_context *context)
     state->resident_threads = unit_threads * context->info.units;
     context->state = state;
     context->facts.is_cuda = true;
+    context->facts.has_group_units = architecture == 90 && cuda_driver.cuTensorMapEncodeTiled && cuda_driver.cuDriverGetVersion(&release) == CUDA_SUCCESS && release >= 12040;
     context->facts.max_threads = 1024;
     context->facts.shared_bytes = shared_bytes;
     return SK_OK;
@@ -265,6 +266,7 @@ static sk_status cuda_compile(sk_context *context, const sk_kernel *kernel, Prog
     bool is_declined =
         kernel->is_optional && number_after(ptx, ".target sm_") > state->architecture;
     sk_status status = is_declined ? SK_OK : load_function(state, ptx, kernel->name, program);
+    program->has_aligned_block = strstr(ptx, ".param .align 64 ") != NULL;
     free(ptx);
     if (kernel->threads > program->thread_cap)
         program->handle = NULL;
@@ -281,6 +283,12 @@ static sk_status cuda_launch(sk_context *context, const Launch *launch)
         TRY(CUDA_UNCAPTURED(cuFuncSetAttribute, launch->program->handle,
                             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, launch->shared_bytes));
         launch->program->shared_cap = launch->shared_bytes;
+    }
+    if (launch->program->has_aligned_block) {
+        TRY(cuda_flush(context));
+        return CUDA(cuLaunchKernel, launch->program->handle, (unsigned)launch->groups, 1, 1,
+                    (unsigned)launch->threads, 1, 1, (unsigned)launch->shared_bytes,
+                    stream_for_work(context), (void *[]){launch->block}, NULL);
     }
     Step step = {.function = launch->program->handle,
                  .groups = launch->groups,

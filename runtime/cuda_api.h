@@ -22,6 +22,12 @@
     X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                                                  \
     X(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3)                                                       \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                          \
+    X(CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                                            \
+    X(CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                           \
+    X(CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                                                            \
+    X(CU_TENSOR_MAP_SWIZZLE_128B, 3)                                                               \
+    X(CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                                                       \
+    X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                                                        \
     X(CU_LIMIT_STACK_SIZE, 0)                                                                      \
     X(CU_STREAM_NON_BLOCKING, 1)                                                                   \
     X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                            \
@@ -42,6 +48,10 @@
 enum { CUDA_CONSTANTS(DECLARE_CUDA_CONSTANT) };
 typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, CUjit_option;
 typedef int CUlimit, CUstreamCaptureStatus, CUstreamCaptureMode;
+typedef int CUtensorMapDataType, CUtensorMapInterleave, CUtensorMapSwizzle;
+typedef int CUtensorMapL2promotion, CUtensorMapFloatOOBfill;
+typedef struct CUtensorMap_st CUtensorMap;
+typedef uint32_t cuuint32_t;
 typedef uint64_t cuuint64_t;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
@@ -102,6 +112,12 @@ typedef struct {
     X(cuEventRecord, CUevent, CUstream)                                                            \
     X(cuEventSynchronize, CUevent)                                                                 \
     X(cuEventElapsedTime, float *, CUevent, CUevent)
+
+/* Drivers before CUDA 12.0 lack this. */
+#define CUDA_BOX_FUNCTIONS(X)                                                                      \
+    X(cuTensorMapEncodeTiled, CUtensorMap *, CUtensorMapDataType, cuuint32_t, void *,              \
+      const cuuint64_t *, const cuuint64_t *, const cuuint32_t *, const cuuint32_t *,              \
+      CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion, CUtensorMapFloatOOBfill)
 
 /* Drivers before CUDA 11.3 lack these. */
 #define CUDA_GRAPH_FUNCTIONS(X)                                                                    \

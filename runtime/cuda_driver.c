@@ -33,6 +33,7 @@ sk_status start_cuda_driver(void)
 {
 #define LIST_SYMBOL(name, ...) {#name, offsetof(CudaDriver, name)},
     static const Symbol needed[] = {CUDA_FUNCTIONS(LIST_SYMBOL)};
+    static const Symbol for_boxes[] = {CUDA_BOX_FUNCTIONS(LIST_SYMBOL)};
     static const Symbol for_graphs[] = {CUDA_GRAPH_FUNCTIONS(LIST_SYMBOL)};
     static const Symbol for_replays[] = {CUDA_REPLAY_FUNCTIONS(LIST_SYMBOL)};
     static const char FILE_NAME[] = "libcuda.so.1";
@@ -40,6 +41,8 @@ sk_status start_cuda_driver(void)
     if (is_started)
         return SK_OK;
     TRY(load_library(FILE_NAME, needed, sizeof needed / sizeof *needed, &cuda_driver));
+    if (load_library(FILE_NAME, for_boxes, 1, &cuda_driver) != SK_OK)
+        cuda_driver.cuTensorMapEncodeTiled = NULL;
     cuda_driver.has_graph_functions =
         load_library(FILE_NAME, for_graphs, sizeof for_graphs / sizeof *for_graphs, &cuda_driver) ==
         SK_OK;

@@ -8,6 +8,7 @@
 #define DECLARE_CUDA_POINTER(name, ...) CUresult (*name)(__VA_ARGS__);
 typedef struct {
     CUDA_FUNCTIONS(DECLARE_CUDA_POINTER)
+    CUDA_BOX_FUNCTIONS(DECLARE_CUDA_POINTER)
     CUDA_GRAPH_FUNCTIONS(DECLARE_CUDA_POINTER)
     CUDA_REPLAY_FUNCTIONS(DECLARE_CUDA_POINTER)
     bool has_graph_functions, has_replay_functions;

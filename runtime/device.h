@@ -32,6 +32,7 @@ typedef struct Program {
     int shared_cap; /* the most shared bytes that the driver has been told a launch may add */
     bool has_run;
     bool has_large_stack;
+    bool has_aligned_block; /* which lies where the driver chooses among the parameters */
 } Program;
 
 typedef struct {

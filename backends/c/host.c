@@ -67,8 +67,8 @@ static const char *query(Printer *p, const Op *op)
 
 const char *host_expression(Printer *p, const Op *op)
 {
-    static const char *const FACTS[] = {"is_cpu",      "is_cuda",      "units",
-                                        "max_threads", "shared_bytes", "simd"};
+    static const char *const FACTS[] = {
+        "is_cpu", "is_cuda", "has_group_units", "units", "max_threads", "shared_bytes", "simd"};
     const Value *result = op->results[0];
     switch (op->code) {
     case OP_ARGUMENT:
@@ -123,6 +123,10 @@ static void print_launch(Printer *p, const Op *op)
     line(p, "struct %s_block %s = {%s};", kernel, block,
          fields.length ? text_string(&fields) : "0");
     text_free(&fields);
+    LIST_EACH (box, interface.boxes)
+        line(p, "sk_call_describe_boxes(call, %s, %d, %d, %s.boxes[%d]);",
+             view(p, (*box)->operands[0]), (*box)->as.box.bytes, (*box)->as.box.lines, block,
+             (int)(box - interface.boxes.items));
     const char *arguments =
         arena_format(p->arena, "&%s, %s, %s, %s, &%s", kernel, signed_spelling(p, op->operands[0]),
                      signed_spelling(p, op->operands[1]),

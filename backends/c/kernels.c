@@ -19,8 +19,12 @@ void print_block_type(Printer *p, const char *block, const LaunchInterface *inte
         line(p, "    %s %s;", type_name(p, type, 0), field_name(p, argument));
         end = argument->offset + type_size(type);
     }
-    if (end < interface->block_size)
-        line(p, "    char padding[%d];", interface->block_size - end);
+    int boxes = interface->boxes.count,
+        padding = interface->block_size - boxes * SK_BOXES_BYTES - end;
+    if (padding)
+        line(p, "    char padding[%d];", padding);
+    if (boxes)
+        line(p, "    char boxes[%d][SK_BOXES_BYTES];", boxes);
     line(p, "};\n");
 }
 

@@ -141,6 +141,15 @@ static void write_op(Writer *w, const Op *op)
     case OP_COPY_LATER: write_copy_later(w, op); break;
     case OP_END_BATCH: instruction(w, "cp.async.commit_group"); break;
     case OP_AWAIT_BATCHES: instruction(w, "cp.async.wait_group %d", op->as.number); break;
+    case OP_SHARED_ADDRESS:
+    case OP_SIGNAL:
+    case OP_COPY_BOX:
+    case OP_SUMS:
+    case OP_GROUP_PRODUCT:
+    case OP_BEGIN_PRODUCTS:
+    case OP_END_PRODUCTS:
+    case OP_AWAIT_PRODUCTS:
+    case OP_READ_SUMS: write_group_op(w, op); break;
     case OP_BALLOT: {
         const char *vote = operand(w, op->operands[0]);
         instruction(w, "vote.sync.ballot.b32 %s, %s, -1", operand(w, op->results[0]), vote);
@@ -167,7 +176,9 @@ static void write_parameter(Writer *w, Text *out, const LaunchArgument *argument
     const char *name = operand(w, value),
                *suffix = value->type == IR_BOOL ? "b32" : bits_suffix(value->type);
     const char *loaded = value->type == IR_BOOL ? temporary(w, IR_I32) : name;
-    if (block) {
+    if (w->interface->boxes.count) {
+        instruction(w, "ld.param.%s %s, [in_block+%d]", suffix, loaded, argument->offset);
+    } else if (block) {
         instruction(w, "ld.global.nc.%s %s, [%s+%d]", suffix, loaded, block, argument->offset);
     } else {
         text_format(out, "%s\n    .param .%s in_%s", argument->offset ? "," : "", suffix, name + 1);
@@ -183,7 +194,9 @@ static void write_parameters(Writer *w, Text *out, const LaunchInterface *interf
 {
     const char *block = NULL;
     int size = 0;
-    if (SK_CUDA_BLOCK_IS_INDIRECT(interface->block_size)) {
+    if (interface->boxes.count) {
+        text_format(out, "\n    .param .align 64 .b8 in_block[%d]", interface->block_size);
+    } else if (SK_CUDA_BLOCK_IS_INDIRECT(interface->block_size)) {
         block = temporary(w, IR_I64);
         text_put(out, "\n    .param .b64 in_block");
         instruction(w, "ld.param.b64 %s, [in_block]", block);
@@ -194,7 +207,7 @@ static void write_parameters(Writer *w, Text *out, const LaunchInterface *interf
         size = argument->offset + (type_size(argument->value->type) == 8 ? 8 : 4);
     }
     /* The driver wants the parameters to be exactly as large as the block. */
-    if (!block && size < interface->block_size)
+    if (!block && !interface->boxes.count && size < interface->block_size)
         text_format(out, "%s\n    .param .b%d padding", size ? "," : "",
                     8 * (interface->block_size - size));
 }
@@ -224,7 +237,7 @@ static void print_kernel(Text *out, const Module *module, const Op *op,
                          const LaunchInterface *interface)
 {
     const Launch *launch = op->as.launch;
-    Writer w = {.arena = arena_create(), .module = module};
+    Writer w = {.arena = arena_create(), .module = module, .interface = interface};
     if (interface->sizing) {
         w.sized_array = arena_format(w.arena, "%s_shared", launch->name);
         text_format(out, "\n.extern .shared .align 1024 .b8 %s[];\n", w.sized_array);
@@ -276,10 +289,11 @@ int ptx_architecture(const Module *module)
 static void print_prelude(Text *out, const Module *module, int needed)
 {
     int chosen = choose_target(module, needed);
+    bool is_90a = needed == ARCHITECTURE_90A;
     /* sm_75 came before some of its matrix instructions. */
     const char *version = needed && TARGETS[chosen].arch == 75 ? "6.5" : TARGETS[chosen].version;
-    text_format(out, ".version %s\n.target sm_%d\n.address_size 64\n", version,
-                TARGETS[chosen].arch);
+    text_format(out, ".version %s\n.target sm_%d%s\n.address_size 64\n", is_90a ? "8.4" : version,
+                TARGETS[chosen].arch, is_90a ? "a" : "");
     if (module->options->line_info) {
         text_put(out, ".file 1 \"");
         for (const char *c = module->file->path; *c; c++)

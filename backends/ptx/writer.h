@@ -13,7 +13,8 @@ typedef struct {
     Map registers; /* a value to its register's name */
     int named_count, temporary_counts[IR_ARRAY + 1], label_count;
     Location last_location;
-    const char *sized_array; /* the name of the shared one, if the launch gives its size */
+    const LaunchInterface *interface; /* of a kernel */
+    const char *sized_array;          /* the name of the shared one, if the launch gives its size */
 } Writer;
 
 /* Writes one instruction. */
@@ -45,6 +46,7 @@ void write_array_access(Writer *w, const Op *op);
 void write_matrix_product(Writer *w, const Op *op);
 void write_get_blocks(Writer *w, const Op *op);
 void write_copy_later(Writer *w, const Op *op);
+void write_group_op(Writer *w, const Op *op);
 void write_call(Writer *w, const Op *op);
 void write_callee_heading(Writer *w, Text *out);
 void write_argument_or_result(Writer *w, const Op *op);

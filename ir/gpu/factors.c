@@ -37,6 +37,18 @@ static bool is_exact_in(const Value *value, MatrixFormat format, int depth)
     }
 }
 
+bool holds_factor(MatrixFormat format, Factor factor)
+{
+    return is_exact_in(factor.operand.value, format, MAX_DEPTH);
+}
+
+const Value *stored_factor(Factor factor)
+{
+    const Value *value = factor.operand.value;
+    const Value *bits = is_float(value->type) ? widened_from(value, factor.format) : NULL;
+    return bits ? bits : value;
+}
+
 Value *encode_factor(Builder *b, MatrixFormat format, Value *value)
 {
     if (format != FORMAT_F16 && format != FORMAT_BF16)

@@ -18,4 +18,10 @@ const char *find_factors(const Nest *nest, Factor factors[2]);
  * to a word, only the low bits count. */
 Value *encode_factor(Builder *b, MatrixFormat format, Value *value);
 
+/* Whether a 16-bit format holds every value that the factor can have. */
+bool holds_factor(MatrixFormat format, Factor factor);
+
+/* The factor's value from before it was widened from its format, or else that value itself. */
+const Value *stored_factor(Factor factor);
+
 #endif

@@ -160,6 +160,9 @@ void plan_gpu_matrices(Variants *variants, const Nest *nest, int rank)
                 "GPU: this loop does not use matrix units, as %s", refusal);
         return;
     }
+    plan_gpu_group_products(variants, nest->map, rank);
+    if (!schedule_option(b, "warp_units", 1))
+        return;
     specialise_nest(&p, rank, false);
     specialise_nest(&p, rank, true);
     bool is_newest = true;

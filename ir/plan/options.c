@@ -12,7 +12,7 @@ static const char KEYS[] =
     "cpu_rows "
     "cpu_stretch cpu_vectors eager fewest_threads filter_bytes filter_resident fold_bytes "
     "fold_steps fuse hoist inline resident scan_bytes scan_one_pass scan_resident scan_row_bytes "
-    "sliced_bytes march march_opencl matrix matrix_arch scan_short "
+    "warp_units group_units sliced_bytes march march_opencl matrix matrix_arch scan_short "
     "scatter_bytes "
     "scatter_copies scatter_groups sort_resident sort_rounds sort_votes spilled_turns split "
     "split_turns stage_scatters staged_order "

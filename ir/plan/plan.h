@@ -53,9 +53,13 @@ bool plan_gpu_tiles(Variants *variants, const Op *map, Nest *nest);
 /* Adds variants that run a product on CUDA's matrix units. */
 void plan_gpu_matrices(Variants *variants, const Nest *nest, int rank);
 
+/* The same on the units that four warps share, for a speculated draft. */
+void plan_gpu_group_products(Variants *variants, const Op *map, int rank);
+
 /* Adds a variant that keeps a wide window in shared memory. One that slides and has a constant
  * width gets it only as an unaligned stencil. */
 void plan_gpu_windows(Variants *variants, const Op *map, bool is_unaligned_stencil);
+
 
 /* Returns whether the interior still has loops. */
 bool plan_gpu_patches(Variants *variants, const Op *map);

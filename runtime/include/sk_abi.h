@@ -33,6 +33,7 @@ typedef enum sk_simd { SK_SIMD_NONE, SK_SIMD_NEON, SK_SIMD_AVX2, SK_SIMD_AVX512 
 
 typedef struct sk_device_facts {
     bool is_cpu, is_cuda;
+    bool has_group_units;              /* it is an sm_90, with a driver of CUDA 12.4 or later */
     int32_t units;                     /* multiprocessors, compute units or CPU threads */
     int32_t max_threads, shared_bytes; /* of a group */
     int32_t simd; /* an sk_simd; AVX2 includes FMA and F16C, AVX512 is F, VL, BW and DQ */
@@ -88,6 +89,13 @@ bool sk_call_launch(sk_call *call, const sk_kernel *kernel, int32_t groups, int6
 bool sk_call_launch_sized(sk_call *call, const sk_kernel *kernel, int32_t groups, int64_t work,
                           const sk_view *const *streams, void *block, int32_t threads,
                           int32_t shared_bytes);
+
+/* Writes what the copy engine needs to read `lines` lines of 128 bytes at a time from a view, whose
+ * rows are aligned to 16 bytes. That goes into the block, which is then the kernel's one parameter.
+ */
+enum { SK_BOXES_BYTES = 128 };
+void sk_call_describe_boxes(sk_call *call, const sk_view *view, int32_t number_bytes, int32_t lines,
+                            void *description);
 
 /* Refuses the call. The format takes %d, %lld, %% and, for the shape of a const sk_view *, %S. */
 void sk_call_refuse(sk_call *call, const char *format, ...);

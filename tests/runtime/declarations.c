@@ -15,6 +15,7 @@
                    #name " is renamed");
 CUDA_CONSTANTS(SAME_CONSTANT)
 CUDA_FUNCTIONS(SAME_FUNCTION)
+CUDA_BOX_FUNCTIONS(SAME_FUNCTION)
 /* Newer headers declare only its _v3, which drivers before CUDA 12.3 lack. */
 CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *,
                                    const CUgraphNode **, size_t *);

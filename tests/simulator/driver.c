@@ -38,7 +38,7 @@ static int attribute_of(CUdevice_attribute attribute)
 }
 
 DEFINE(cuInit, (unsigned flags), 0)
-DEFINE(cuDriverGetVersion, (int *version), *version = 11020)
+DEFINE(cuDriverGetVersion, (int *version), *version = 12040)
 DEFINE(cuGetErrorString, (CUresult result, const char **text), *text = "out of memory")
 DEFINE(cuDeviceGetCount, (int *count), *count = 1)
 DEFINE(cuDeviceGet, (CUdevice * device, int index), *device = index)
@@ -93,6 +93,22 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
     return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
+CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank,
+                                void *start, const cuuint64_t *extents, const cuuint64_t *strides,
+                                const cuuint32_t *box, const cuuint32_t *steps,
+                                CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill)
+{
+    Boxes boxes = {(uintptr_t)start, .strides = {type + 1}, .lines = box[1]};
+    memcpy(boxes.extents, extents, sizeof boxes.extents);
+    memcpy(boxes.strides + 1, strides, 3 * sizeof *strides);
+    if ((uintptr_t)map % 64 || (boxes.start | strides[0] | strides[1] | strides[2]) % 16 ||
+        box[0] * boxes.strides[0] != 128 || box[1] > 256)
+        fault(&(Program){.name = "a description"}, NULL, "boxes that the copy engine cannot read");
+    memcpy(map, &boxes, sizeof boxes);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned groups_y, unsigned groups_z,
                         unsigned threads, unsigned threads_y, unsigned threads_z, unsigned shared,
                         CUstream stream, void **parameters, void **extra)
@@ -101,6 +117,6 @@ CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned groups_y,
     size_shared_memory(program, shared);
     if (extra && *(size_t *)extra[3] != program->block_bytes)
         fault(program, NULL, "parameters of the wrong size");
-    run_program(program, groups, threads, extra ? extra[1] : NULL);
+    run_program(program, groups, threads, extra ? extra[1] : parameters ? parameters[0] : NULL);
     return CUDA_SUCCESS;
 }

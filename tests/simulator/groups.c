@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_STALLS = 1 << 20 };
+
 void fault(const Program *program, const Instruction *in, const char *what)
 {
     const char *text = in && in->text ? in->text : "";
@@ -61,7 +63,9 @@ static bool execute(Warp *warp, const Instruction *in, uint32_t mask)
     case DO_call:
     case DO_ret: return false;
     case DO_fence: return true;
-    case DO_cp: copy_later(warp, in, mask); return true;
+    case DO_cp: (has(in, WITH_bulk) ? use_group_units : copy_later)(warp, in, mask); return true;
+    case DO_mbarrier:
+    case DO_wgmma: use_group_units(warp, in, mask); return true;
     case DO_bar:
     case DO_shfl:
     case DO_vote:
@@ -80,10 +84,10 @@ static bool execute(Warp *warp, const Instruction *in, uint32_t mask)
     }
 }
 
-/* Gives the barrier at which it waits, or NULL if it has ended. */
+/* Gives the barrier at which it waits, or NULL if it has ended or stalled. */
 static const Instruction *run_warp(Warp *warp)
 {
-    while (warp->live) {
+    for (warp->is_stalled = false; warp->live && !warp->is_stalled;) {
         int at, ahead;
         uint32_t mask = lanes_behind(warp, &at, &ahead);
         const Instruction *in;
@@ -114,15 +118,19 @@ static void run_group(Warp *warps, unsigned threads, unsigned group)
         warp->next[thread % LANES] = warp->program->entry;
         warp->live |= 1U << thread % LANES;
     }
-    for (bool has_ended = false; !has_ended;) {
+    for (long rounds = 0, has_ended = false; !has_ended; rounds++) {
         const Instruction *barrier = NULL;
+        bool has_stalled = false;
         for (int i = 0; i < count; i++) {
             const Instruction *own = run_warp(&warps[group % 2 ? count - 1 - i : i]);
             if (own && barrier && own != barrier)
                 fault(warps->program, own, "warps at different barriers");
             barrier = own ? own : barrier;
+            has_stalled |= warps[group % 2 ? count - 1 - i : i].is_stalled;
         }
-        has_ended = !barrier;
+        if (has_stalled && (barrier || rounds > MOST_STALLS))
+            fault(warps->program, NULL, "a signal that never comes");
+        has_ended = !barrier && !has_stalled;
     }
 }
 
@@ -145,8 +153,9 @@ void run_program(const Program *program, unsigned groups, unsigned threads, void
     char *shared = malloc(program->shared_bytes + 1);
     size_t own_bytes = LANES * program->thread_bytes + 1;
     for (unsigned i = 0; i * LANES < threads; i++) {
-        warps[i] = (Warp){program, malloc(sizeof(Register) * program->register_count), shared,
-                          memset(malloc(own_bytes), NONSENSE, own_bytes), .block = block};
+        warps[i] = (Warp){program,        malloc(sizeof(Register) * program->register_count),
+                          shared,         memset(malloc(own_bytes), NONSENSE, own_bytes),
+                          .block = block, .number = (int)i};
         for (int k = 0; k < program->register_count; k++)
             for (int lane = 0; lane < LANES; lane++)
                 warps[i].registers[k][lane] = k == THREADS_REGISTER  ? threads

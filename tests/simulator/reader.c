@@ -72,7 +72,7 @@ static int register_of(Reader *r, char *word)
     const Symbol *known = find(r, word, r->scope);
     if (known)
         return known->number;
-    if (*word == '%')
+    if (*word == '%' || *word == '_')
         return define(r, word, r->scope, new_register(r, NONSENSE * 0x0101010101010101U));
     if (!isdigit(word[*word == '-']))
         fault(r->p, &(Instruction){.text = word}, "an unknown name");
@@ -254,6 +254,8 @@ static void read_instruction(Reader *r, char *word, char **rest, const char *tex
             in.offset = strchr(word, '+') ? strtoll(strchr(word, '+') + 1, NULL, 10) : 0;
             word[strcspn(word, "+]")] = '\0';
         }
+        if (*word == ']')
+            continue;
         in.operands[in.count++] = register_of(r, word + (*word == '['));
     }
     APPEND(r->p->code, r->p->length) = in;
@@ -262,7 +264,7 @@ static void read_instruction(Reader *r, char *word, char **rest, const char *tex
 static void read_statement(Reader *r, char *statement, const char *text)
 {
     char *rest = statement, *word = next_word(&rest);
-    for (; word && strchr(word, ':'); word = next_word(&rest)) {
+    for (; word && word[strlen(word) - 1] == ':'; word = next_word(&rest)) {
         word[strlen(word) - 1] = '\0';
         define(r, word, r->scope, r->p->length);
     }

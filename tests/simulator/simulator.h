@@ -13,18 +13,19 @@
 #define EACH_LANE(lane, mask)                                                                      \
     for (uint32_t rest = (mask), lane; rest && (lane = __builtin_ctz(rest), 1); rest &= rest - 1)
 
-enum { LANES = 32, MOST_OPERANDS = 20, MOST_TYPES = 4, MOST_THREADS = 1024, NONSENSE = 0xD5 };
+enum { LANES = 32, MOST_OPERANDS = 136, MOST_TYPES = 4, MOST_THREADS = 1024, NONSENSE = 0xD5 };
 
 // clang-format off
 #define MNEMONICS(X)                                                                               \
-    X(abs) X(add) X(and) X(atom) X(bar) X(bfe) X(bfi) X(bra) X(call) X(clz) X(cos) X(cp) X(cvt) X(cvta)  \
-    X(div) X(ex2) X(fence) X(fma) X(ld) X(ldmatrix) X(lg2) X(mad) X(max) X(min) X(mma) X(mov)      \
-    X(mul) X(neg) X(not) X(or) X(popc) X(prmt) X(rem) X(ret) X(rsqrt) X(selp) X(setp) X(shfl)      \
-    X(shl) X(shr) X(sin) X(sqrt) X(st) X(sub) X(vote) X(xor)
+    X(abs) X(add) X(and) X(atom) X(bar) X(bfe) X(bfi) X(bra) X(call) X(clz) X(cos) X(cp) X(cvt)    \
+    X(cvta) X(div) X(ex2) X(fence) X(fma) X(ld) X(ldmatrix) X(lg2) X(mad) X(max) X(mbarrier)       \
+    X(min) X(mma) X(mov) X(mul) X(neg) X(not) X(or) X(popc) X(prmt) X(rem) X(ret) X(rsqrt) X(selp) \
+    X(setp) X(shfl) X(shl) X(shr) X(sin) X(sqrt) X(st) X(sub) X(vote) X(wgmma) X(xor)
 
 #define MODIFIERS(X)                                                                               \
-    X(cas) X(eq) X(ge) X(global) X(hi) X(le) X(local) X(lt) X(nan) X(ne) X(neu) X(num) X(param)    \
-    X(rmi) X(rni) X(rp) X(rpi) X(rzi) X(sat) X(shared) X(trans) X(warp) X(cg) X(commit_group) X(wait_group)
+    X(bulk) X(cas) X(cg) X(commit_group) X(eq) X(expect_tx) X(f16x2) X(ge) X(global) X(hi) X(init) \
+    X(le) X(local) X(lt) X(mma_async) X(nan) X(ne) X(neu) X(num) X(param) X(rmi) X(rni) X(rp)      \
+    X(rpi) X(rzi) X(sat) X(shared) X(trans) X(try_wait) X(wait_group) X(warp)
 // clang-format on
 
 #define DECLARE_MNEMONIC(name) DO_##name,
@@ -94,10 +95,17 @@ typedef struct {
     Register *registers;
     char *shared, *own, *block; /* `own` has each lane's local memory in turn */
     int next[LANES];
+    int number; /* in its group */
     uint32_t live;
     Copy *copies;
     int copy_count, copy_capacity, batches;
+    bool is_stalled; /* at a signal */
 } Warp;
+
+/* What the driver tells the copy engine. */
+typedef struct {
+    uint64_t start, extents[4], strides[4], lines;
+} Boxes;
 
 Program *read_program(const char *ptx);
 void free_program(Program *program);
@@ -114,6 +122,8 @@ uint64_t from_real(double number, Type type);
 void access_memory(Warp *warp, const Instruction *in, uint32_t mask);
 char *locate(const Warp *warp, const Instruction *in, unsigned lane, size_t size);
 void copy_later(Warp *warp, const Instruction *in, uint32_t mask);
+void use_group_units(Warp *warp, const Instruction *in, uint32_t mask);
+uint64_t rounded_sum(double sum, Type type);
 void cooperate(Warp *warp, const Instruction *in);
 
 void *allocate_global(size_t size);

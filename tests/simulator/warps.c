@@ -65,7 +65,7 @@ static void gather(const Warp *warp, const int **next, Type type, int lines, int
 }
 
 /* The hardware truncates float sums. */
-static uint64_t rounded_sum(double sum, Type type)
+uint64_t rounded_sum(double sum, Type type)
 {
     if (type.kind == 's')
         return (uint64_t)(int64_t)sum;
