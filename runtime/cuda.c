@@ -101,7 +101,9 @@ static sk_status cuda_open(sk_context *context)
     state->resident_threads = unit_threads * context->info.units;
     context->state = state;
     context->facts.is_cuda = true;
-    context->facts.has_group_units = architecture == 90 && cuda_driver.cuTensorMapEncodeTiled && cuda_driver.cuDriverGetVersion(&release) == CUDA_SUCCESS && release >= 12040;
+    context->facts.has_group_units = architecture == 90 && cuda_driver.cuTensorMapEncodeTiled &&
+                                     cuda_driver.cuDriverGetVersion(&release) == CUDA_SUCCESS &&
+                                     release >= 12040;
     context->facts.max_threads = 1024;
     context->facts.shared_bytes = shared_bytes;
     return SK_OK;

@@ -60,7 +60,6 @@ void plan_gpu_group_products(Variants *variants, const Op *map, int rank);
  * width gets it only as an unaligned stencil. */
 void plan_gpu_windows(Variants *variants, const Op *map, bool is_unaligned_stencil);
 
-
 /* Returns whether the interior still has loops. */
 bool plan_gpu_patches(Variants *variants, const Op *map);
 void plan_small_products(Variants *variants, const Op *map, int side);

@@ -30,7 +30,9 @@ class GroupUnits(harness.TestCase):
         program = self.build("products.sk")
         runs = [(name, case) for name in [*PACKS_WHEN_ALIGNED, "filtered"] for case in CASES]
         with ThreadPoolExecutor() as pool:
-            found = dict(zip(runs, pool.map(lambda r: self.launches(program, ",".join(r))[0], runs)))
+            found = dict(
+                zip(runs, pool.map(lambda r: self.launches(program, ",".join(r))[0], runs))
+            )
         for name, packs in PACKS_WHEN_ALIGNED.items():
             aligned, odd = (found[name, case] for case in CASES)
             self.assertIn(f"{name}_group_matrix", aligned)
