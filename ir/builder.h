@@ -73,6 +73,8 @@ Value *ir_as_number(Builder *b, Value *x);
 Value *ir_from_number(Builder *b, Value *number, IrType type);
 
 /* Between f32 and the i32 stored for `fixed` (`largest` 255) or `shortfixed` (65535). */
+#define FIXED_FIRST_FACTOR 0x3p-24 /* so small that PTX needs no conversion before it */
+#define FIXED_SECOND_FACTOR 0x1.56ac02p14
 Value *ir_from_fixed(Builder *b, Value *stored, int largest);
 Value *ir_to_fixed(Builder *b, Value *x, int largest);
 

@@ -102,11 +102,16 @@ Value *ir_divide_by_uniform(Builder *b, Value *x, Value *y)
     return ir_assume(b, ir_binary(b, OP_USHR, high, shift), 0, x->facts.high);
 }
 
-/* The reciprocal in two parts gives the correctly rounded quotient for every stored value. */
+/* For every stored value, these give the correctly rounded quotient: a byte's exact triple times
+ * the rest of the reciprocal, or for a short the reciprocal in two parts. */
 Value *ir_from_fixed(Builder *b, Value *stored, int largest)
 {
     double high = (float)(1.0 / largest), low = 1.0 / largest - high;
     Value *number = ir_convert(b, OP_ITOF, IR_F32, stored);
+    if (largest == UINT8_MAX) {
+        number = ir_mul(b, number, ir_float(b, IR_F32, FIXED_FIRST_FACTOR));
+        return ir_mul(b, number, ir_float(b, IR_F32, FIXED_SECOND_FACTOR));
+    }
     Value *correction = ir_mul(b, number, ir_float(b, IR_F32, low));
     return ir_ternary(b, OP_FMA, number, ir_float(b, IR_F32, high), correction);
 }

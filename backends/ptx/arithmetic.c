@@ -1,6 +1,8 @@
 /* Pure ops. Every float instruction states its rounding, or the assembler could fuse it. */
 #include "backends/ptx/writer.h"
 
+#include <math.h>
+
 typedef enum { AS_SIGNED, AS_UNSIGNED, AS_BITS } Reading;
 
 /* Ops that are one instruction, typed by their first operand. */
@@ -192,6 +194,23 @@ static bool write_byte_to_float(Writer *w, const Form *f)
     return true;
 }
 
+/* A byte's bits are already a subnormal float, 2^-149 times its value. */
+static bool write_scaled_byte(Writer *w, const Form *f)
+{
+    const Op *conversion = f->type == IR_F32 ? defined_by(f->op->operands[0], OP_ITOF) : NULL;
+    const Value *factor = f->op->operands[1], *byte = conversion ? conversion->operands[0] : NULL;
+    if (!byte || byte->type != IR_I32 || byte->facts.low < 0 || byte->facts.high > UINT8_MAX ||
+        !map_get(&w->registers, byte) || !is_constant(factor) || !(fabs(factor->number) < 0x1p-21))
+        return false;
+    union {
+        float number;
+        uint32_t bits;
+    } scaled = {(float)ldexp(factor->number, 149)};
+    instruction(w, "mov.b32 %s, %s", f->to, operand(w, byte));
+    instruction(w, "mul.rn.f32 %s, %s, 0f%08X", f->to, f->to, scaled.bits);
+    return true;
+}
+
 static void write_conversion(Writer *w, const Form *f, const char *rounding, bool is_unsigned)
 {
     const char *(*suffix)(IrType) = is_unsigned ? unsigned_suffix : signed_suffix;
@@ -246,6 +265,17 @@ void write_arithmetic(Writer *w, const Op *op)
     case OP_BITCAST:
     case OP_ADDRESS:
         instruction(w, "mov.b%d %s, %s", 8 * type_size(f.type), f.to, f.from[0]);
+        break;
+    case OP_MIN_PAIR:
+    case OP_MAX_PAIR:
+        for (int i = 0; i < 2; i++)
+            f.from[i] = in_register(w, op->operands[i]);
+        instruction(w, "%s.f16x2 %s, %s, %s", op->code == OP_MIN_PAIR ? "min" : "max", f.to,
+                    f.from[0], f.from[1]);
+        break;
+    case OP_MUL:
+        if (!write_scaled_byte(w, &f))
+            write_direct(w, &f);
         break;
     case OP_ADVANCE: write_advance(w, &f); break;
     default: write_direct(w, &f); break;

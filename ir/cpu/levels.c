@@ -38,8 +38,11 @@ static Value *loaded_level(const Value *x, int largest)
 {
     double high = (float)(1.0 / largest), low = (float)(1.0 / largest - high);
     const Value *number = before(x, OP_FMA, high);
-    if (!number || before(x->op->operands[2], OP_MUL, low) != number ||
-        !defined_by(number, OP_ITOF))
+    if (largest == UINT8_MAX)
+        number = before(before(x, OP_MUL, FIXED_SECOND_FACTOR), OP_MUL, FIXED_FIRST_FACTOR);
+    else if (number && before(x->op->operands[2], OP_MUL, low) != number)
+        return NULL;
+    if (!number || !defined_by(number, OP_ITOF))
         return NULL;
     Value *level = number->op->operands[0];
     return level->type == IR_I32 && level->facts.low >= 0 && level->facts.high <= largest ? level

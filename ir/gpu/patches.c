@@ -5,6 +5,7 @@
 #include "ir/plan/options.h"
 #include "ir/streams.h"
 #include "ir/transform/jam.h"
+#include "ir/transform/pairs.h"
 
 /* With fewer threads than this the device is idle anyway, and latency decides. */
 enum { FEWEST_THREADS = 8192 };
@@ -49,7 +50,7 @@ static void fit_box(Builder *b, Plan *plan)
 static void compute_patch(Builder *b, const Plan *plan, Value *const cell[AXES])
 {
     const Patches *p = &plan->patches;
-    int count = p->width * p->height * p->repeats;
+    int width = p->is_paired ? p->width / 2 : p->width, count = width * p->height * p->repeats;
     Value *(*positions)[AXES] = arena_allocate(b->arena, sizeof *positions * (size_t)count);
     Value *corner[AXES], *column = cell[0];
     if (p->repeats > 1)
@@ -66,10 +67,9 @@ static void compute_patch(Builder *b, const Plan *plan, Value *const cell[AXES])
         corner[axis] = ir_op(b, OP_ASSUME, IR_I32, VALUES(corner[axis]), &as);
     }
     for (int i = 0; i < count; i++) {
-        int repeat = i / p->width % p->repeats;
-        positions[i][0] =
-            ir_with(b, OP_ADD, corner[0], i % p->width + repeat * WARP_SIZE * p->width);
-        positions[i][1] = ir_with(b, OP_ADD, corner[1], i / (p->width * p->repeats));
+        int repeat = i / width % p->repeats;
+        positions[i][0] = ir_with(b, OP_ADD, corner[0], i % width + repeat * WARP_SIZE * p->width);
+        positions[i][1] = ir_with(b, OP_ADD, corner[1], i / (width * p->repeats));
         positions[i][2] = corner[2];
         positions[i][3] = corner[3];
     }
@@ -119,6 +119,8 @@ int schedule_patches(Variants *variants, const Op *map, Patches patches)
         plan.box.draft = aligned.draft;
         also(b, &variant.holds, aligned.holds);
     }
+    if (patches.is_paired)
+        plan.box.draft = pair_elements(b, plan.box.draft, patches.width / 2);
     bool has_border = plan.box.edge_count || patches.width * patches.height * patches.repeats > 1;
     fit_box(b, &plan);
 
@@ -130,7 +132,8 @@ int schedule_patches(Variants *variants, const Op *map, Patches patches)
     Value *holds = ir_and(b, variant.holds, ir_le(b, ir_i64(b, fewest), threads));
     holds = ir_and(b, holds, ir_le(b, ir_with(b, OP_MUL, border, is_eager ? 1 : 2), all));
     holds = ir_and(b, holds, ir_with(b, OP_LE, ir_add(b, border, plan.tiling.groups), 1 << 30));
-    begin_variant(variants, holds);
+    begin_variant(variants,
+                  patches.is_paired ? ir_and(b, holds, ir_device(b, DEVICE_IS_CUDA)) : holds);
 
     /* The border's slow groups go first, so that they finish in the shadow of the others. */
     border = ir_assume(b, ir_narrow(b, border), 0, 1 << 30);
@@ -138,7 +141,9 @@ int schedule_patches(Variants *variants, const Op *map, Patches patches)
     Value *groups =
         ir_assume(b, ir_add(b, border_groups, ir_narrow(b, plan.tiling.groups)), 1, 1 << 30);
     Launch launch = {.name = variant_name(b, map, patches.name),
-                     .targets = TARGET_GPU,
+                     .targets = patches.is_paired ? TARGET_CUDA : TARGET_GPU,
+                     .architecture = patches.is_paired ? 80 : 0,
+                     .is_optional = patches.is_paired,
                      .threads = patches.threads,
                      .resident_groups = schedule_option(b, "resident", 0)};
     Value *work = estimate_work(b, map);

@@ -33,7 +33,8 @@ static Value *legalise_index(Builder *b, Opcode code, Value **operands)
     case OP_CLAMP_INDEX:
     case OP_REPEAT_INDEX: {
         Value *last = ir_max(b, ir_with(b, OP_SUB, extent, 1), ir_i32(b, 0));
-        return ir_min(b, ir_max(b, index, ir_i32(b, 0)), last);
+        /* In this order, sm_90 has one instruction for both. */
+        return ir_with(b, OP_MAX, ir_min(b, index, last), 0);
     }
     default: break;
     }

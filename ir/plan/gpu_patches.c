@@ -5,6 +5,7 @@
 #include "ir/streams.h"
 #include "ir/transform/footprint.h"
 #include "ir/transform/normalise.h"
+#include "ir/transform/pairs.h"
 #include "ir/transform/partition.h"
 
 enum {
@@ -28,7 +29,7 @@ typedef struct {
 
 static Patches overridden(const Builder *b, Patches p)
 {
-    override_size(b, p.name, "width", &p.width, 1, 16);
+    override_size(b, p.name, "width", &p.width, 1 + p.is_paired, 16);
     override_size(b, p.name, "height", &p.height, 1, 32);
     override_size(b, p.name, "repeats", &p.repeats, 1, 16);
     override_size(b, p.name, "threads", &p.threads, WARP_SIZE, 256);
@@ -123,6 +124,15 @@ static int rows_together(const Op *loop, int wanted, int ops)
     return affordable(4, ops, MAX_STENCIL_OPS / 2);
 }
 
+static void add_paired_patches(const Planner *p, Patches patches)
+{
+    Builder *b = p->variants->b;
+    patches.name = "paired";
+    patches.is_paired = true;
+    if (schedule_option(b, "pairs", 1) && gains_from_pairs(b->arena, p->interior))
+        add_patches(p, patches, "aligned rows from sm_80, with two numbers to a word");
+}
+
 static void plan_stencil(const Planner *p)
 {
     const Survey *s = &p->survey;
@@ -153,8 +163,10 @@ static void plan_stencil(const Planner *p)
         wide.unroll = rows_together(s->counted_loop, 4, p->size * count);
         narrow.unroll = rows_together(s->counted_loop, 5, p->size * count);
     }
-    if (wide.width > 1 && !s->has_unknown_offset)
+    if (wide.width > 1 && !s->has_unknown_offset) {
+        add_paired_patches(p, wide);
         add_patches(p, wide, "aligned rows");
+    }
     if (s->counted_loop && !p->variants->b->function->module->fallback_depth)
         plan_gpu_windows(p->variants, p->map, true);
     add_patches(p, narrow, "any alignment");

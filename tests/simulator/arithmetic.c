@@ -217,6 +217,9 @@ static uint64_t fused(Type type, const uint64_t *x)
 static uint64_t result_of(const Instruction *in, const uint64_t *x)
 {
     Type type = in->types[0];
+    if (has(in, WITH_f16x2))
+        return apply(in->mnemonic, (Type){'u', 16}, x[0], x[1]) |
+               apply(in->mnemonic, (Type){'u', 16}, x[0] >> 16, x[1] >> 16) << 16;
     switch (in->mnemonic) {
     case DO_mov: return in->count == 3 ? (uint32_t)x[0] | x[1] << 32 : x[0];
     case DO_cvta: return x[0];
