@@ -33,9 +33,7 @@ static bool can_repeat_by_stride(Builder *b, const Specialiser *s, const Op *op,
     int axis = operand - ACCESS_X;
     const Value *subscript = op->operands[operand];
     return op->code == OP_LOAD && axis >= !s->assumptions.allows_x_repeat && axis < AXES &&
-           is_input_index(subscript) && !is_iterator(b, op) &&
-           without_promises(subscript->op->operands[1]) ==
-               without_promises(ir_extent(b, op->operands[ACCESS_STREAM], axis));
+           is_input_index(subscript) && !is_iterator(b, op);
 }
 
 static int alignment_of(int bytes)
@@ -108,9 +106,11 @@ static void specialise_access(Rewriter *r, const Op *op)
             continue;
         const Op *index = op->operands[ACCESS_X + axis]->op;
         place.at[axis] = rewritten(r, index->operands[0]);
-        if (index->code == OP_RESIZE_INDEX) {
-            Value *repeats = ir_with(b, OP_EQ, index->operands[1], 1);
-            assume(&s->tests, ir_or(b, repeats, ir_eq(b, index->operands[1], index->operands[2])));
+        /* The input's extent may be another stream's: one of the same shape, or a fused one. */
+        Value *own = ir_extent(b, place.stream, axis), *stated = index->operands[1];
+        if (index->code == OP_RESIZE_INDEX || without_promises(stated) != without_promises(own)) {
+            Value *repeats = ir_with(b, OP_EQ, own, 1);
+            assume(&s->tests, ir_or(b, repeats, ir_eq(b, stated, index->operands[2])));
         }
     }
     assume_layout(b, s, &place, !can_repeat_by_stride(b, s, op, ACCESS_X),
