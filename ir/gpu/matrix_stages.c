@@ -205,15 +205,21 @@ bool is_stored_as_staged(const Staging *s)
            s->neighbours * type_size(s->format.word) == WIDEST_ACCESS * s->format.per_word;
 }
 
+/* Copies bypass the first cache, so those past an edge, which would all read its last line, are
+ * left out. */
 void copy_words(const Tiler *t, const Jam *jam, const Staging *s, Value *stage, Value *count)
 {
     Builder *b = t->b;
+    int side = s->factor.operand.side;
+    Value *is_full = ir_lt(b, stage, ir_with(b, OP_UDIV, count, t->tiles.depth));
     Values words = {0};
     fetch_words(t, jam, s, stage, count, &words);
     for (int first = 0; first < words.count; first += s->run) {
         Value *line, *word;
         place_run(t, s, first / s->run, &line, &word);
+        Value *slot = ir_add(b, t->origin[side], locate(t, s, first / s->run, 0, 0).slot);
         Values operands = {0};
+        LIST_PUSH(b->arena, operands, ir_and(b, is_full, ir_lt(b, slot, t->lengths[side])));
         LIST_PUSH(b->arena, operands, s->array);
         LIST_PUSH(b->arena, operands, buffer_index(t, s, stage, line, word));
         for (int i = 0; i < s->run; i++)

@@ -38,7 +38,7 @@ void publish_words(const Tiler *t, const Staging *s, Value *stage, Value *end,
 /* Whether memory holds the factor just as a buffer does, in runs of 16 bytes. */
 bool is_stored_as_staged(const Staging *s);
 
-/* Fetches and publishes such a factor with SET_LATER. */
+/* Fetches and publishes such a factor with SET_LATER, if the stage is full. */
 void copy_words(const Tiler *t, const Jam *jam, const Staging *s, Value *stage, Value *count);
 
 int block_count(Tiles tiles, int side); /* of a warp */

@@ -53,6 +53,8 @@ static const Op *whole_load(Value *const *words, int count)
 static void lower_set_later(Rewriter *r, const Op *op)
 {
     Values operands = rewritten_all(r, op->operands, op->operand_count);
+    Value *is_needed = *operands.items++;
+    operands.count--;
     const Op *load = whole_load(operands.items + 2, operands.count - 2);
     if (!load) {
         ir_effect(r->b, OP_SET, operands, NULL);
@@ -60,9 +62,9 @@ static void lower_set_later(Rewriter *r, const Op *op)
     }
     Attributes as = {0};
     as.number = load->as.access.offset;
+    Value *guard = ir_and(r->b, is_needed, load->operands[ACCESS_GUARD]);
     ir_effect(r->b, OP_COPY_LATER,
-              VALUES(load->operands[ACCESS_STREAM], load->operands[ACCESS_GUARD], operands.items[0],
-                     operands.items[1]),
+              VALUES(load->operands[ACCESS_STREAM], guard, operands.items[0], operands.items[1]),
               &as);
 }
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static const char KEYS[] =
-    "band_kilobytes bands batch_side budget buffers channels cpu_buffers cpu_cached_bytes "
+    "band_kilobytes bands batch_side budget channels cpu_buffers cpu_cached_bytes "
     "cpu_lanes cpu_narrow cpu_prefetch cpu_product cpu_rows cpu_stretch cpu_vectors eager "
     "fewest_threads filter_bytes filter_resident fold_bytes fold_steps fuse group_units hoist "
     "inline march march_opencl matrix matrix_arch pairs resident scan_bytes scan_one_pass "
@@ -13,7 +13,8 @@ static const char KEYS[] =
     "sliced_bytes sort_resident sort_rounds sort_votes spilled_turns split split_turns "
     "stage_scatters staged_order unrolled_taps volumes warp_units windows";
 static const char VARIANTS[] =
-    "batch columns few_pairs flat gather held large long_rows marched matrix medium narrow "
+    "batch columns few_pairs flat gather held huge_matrix large long_rows marched matrix medium "
+    "narrow "
     "odd_batch odd_columns odd_large odd_long_rows odd_matrix odd_rows odd_search odd_small_matrix "
     "opencl_large paired pairs planes rows search single slim small small_matrix tall wide windows";
 static const char FIELDS[] = "width height repeats threads threads_x threads_y tile_width "

@@ -17,8 +17,9 @@ enum {
     GPU_PRODUCT_TURNS = 2048,
     CPU_PRODUCT_TURNS = 8192,
     GPU_PART_TURNS = 128,
+    ONE_PASS_PARTS = 64, /* that a GPU adds up in one launch, which is worth parts twice as long */
     CPU_PART_TURNS = 2048,
-    ALIGNMENT_BITS = 2, /* so that a part can start with a wide load */
+    ALIGNMENT_BITS = 3, /* so that a part can start with a wide load, even of halves */
     FEWEST_SPREAD_TURNS = 256,
     FEW_FOR_A_GPU = 1 << 15, /* elements */
     FEW_FOR_A_CPU = 8,
@@ -108,7 +109,8 @@ static Value *plan_product(Planner *p)
     const Region *body = p->split.loop->regions[0];
     Value *most = ir_binary(b, OP_DIV, ir_i64(b, PART_ELEMENTS), p->elements);
     Value *parts = ir_binary(b, OP_DIV, p->turns, by_device(b, CPU_PART_TURNS, GPU_PART_TURNS));
-    parts = ir_min(b, ir_min(b, parts, most), p->count);
+    Value *fewer = ir_max(b, ir_with(b, OP_DIV, parts, 2), by_device(b, INT32_MAX, ONE_PASS_PARTS));
+    parts = ir_min(b, ir_min(b, ir_min(b, parts, fewer), most), p->count);
     Value *length = ir_narrow(b, ir_binary(b, OP_DIV, p->count, parts));
     length = p->forced ? ir_i32(b, p->forced) : ir_with(b, OP_MAX, length, 1);
     if (!has_loops(body) && !p->forced)

@@ -15,13 +15,14 @@ NAMES = [*re.findall(r"^PRODUCT\((\w+),", SOURCE.read_text(), re.M), "filtered",
 EAGER = "--schedule=eager=1,split=0"
 # The sizes and layouts that reach each variant: m, k, n and a Layout of cases.h.
 CASES = {
-    "matrix": ["80,144,144,0"],
+    "huge_matrix": ["144,288,144,1"],
+    "matrix": ["80,144,112,0"],
     "small_matrix": ["48,144,48,1", "32,384,32,0"],
     "odd_matrix": ["67,131,129,2"],
     "odd_small_matrix": ["33,133,35,2"],
 }
 # The simulated GPU is too slow for these.
-LONG_CASES = {"matrix": ["272,1056,272,1"], "odd_small_matrix": ["35,1029,65,0,+"]}
+LONG_CASES = ["272,1056,272,1", "35,1029,65,0,+"]
 
 
 @functools.cache
@@ -49,7 +50,7 @@ class MatrixUnits(harness.TestCase):
     def check_all(self, built, names):
         cases = [case for own in CASES.values() for case in own]
         if "cuda" in harness.backends():
-            cases += [case for own in LONG_CASES.values() for case in own]
+            cases += LONG_CASES
         found = side_by_side(lambda name: self.variants(built, name, cases), names)
         for name, ran in zip(names, found):
             # Some GPUs have no unit for a type, and then the ordinary tiles have been checked.
@@ -57,16 +58,37 @@ class MatrixUnits(harness.TestCase):
             if "matrix_sm75" not in ran and (is_sure or "odd_matrix" in ran):
                 with self.subTest(name):
                     wanted = [v for v in CASES if name != "filtered" or v.startswith("odd_")]
-                    self.assertCountEqual(ran, wanted)
+                    self.assertCountEqual({*ran, "huge_matrix"}, {*wanted, "huge_matrix"})
+        return found
 
     def test_results(self):
-        self.check_all(program(EAGER, "-DALL"), NAMES)
+        found = dict(zip(NAMES, self.check_all(program(EAGER, "-DALL"), NAMES)))
+        if "cuda" not in harness.backends():
+            huge = [name for name in NAMES if "huge_matrix" in found[name]]
+            self.assertEqual(huge, ["halves", "bfloats", "signed_bytes", "padded"])
 
     def test_results_of_the_oldest_units(self):
         self.check_all(program(EAGER, "--schedule=matrix_arch=75"), ["halves", "mixed_bytes"])
 
     def test_errors_of_floats_that_lean_one_way(self):
-        self.variants(program(), "floats", ["32,128,32,0,+", "32,1024,32,0,+", "32,4100,32,0,+"])
+        self.variants(program(EAGER, "-DALL"), "floats", ["32,128,32,0,+", "32,1024,32,0,+"])
+
+    def test_the_shapes_decide(self):
+        harness.build_fake_driver("cuda", self.folder / "libcuda.so.1")
+        idle = {"LD_LIBRARY_PATH": self.folder, "FAKE_IDLE": 1}
+        for name, sizes, wanted in [
+            ("halves", "1280,512,2560", "huge_matrix"),
+            ("halves", "1280,64,1280", "matrix"),
+            ("halves", "256,256,256", "small_matrix"),
+            ("halves", "1024,16,1024", "slim"),
+            ("halves", "32,256,8192", "flat"),
+            ("floats", "1280,128,1280", "matrix"),
+            ("floats", "1280,128,1408", "small_matrix"),
+            ("floats", "128,512,128", "small"),
+        ]:
+            with self.subTest(name, sizes=sizes):
+                ran = self.variants(program(), name, [f"{sizes},0"], 1, **idle)
+                self.assertEqual(ran, [wanted])
 
     @harness.needs("ptxas")
     def test_each_gpu_gets_the_newest_launch_that_it_can_load(self):

@@ -25,8 +25,8 @@ class FastLoops(harness.TestCase):
         harness.build_fake_driver("cuda", self.folder / "libcuda.so.1")
         env = {"LD_LIBRARY_PATH": self.folder, "FAKE_IDLE": 1, "SK_PROFILE": 1}
         for backend, kernel, sizes, wanted, is_split in [
-            ("cuda", "gram", (128, 16384), "part_matrix", True),
-            ("cuda", "gram", (131, 16381), "part_odd_matrix", True),
+            ("cuda", "gram", (128, 16384), "part_small_matrix", True),
+            ("cuda", "gram", (131, 16381), "part_odd_small_matrix", True),
             ("cuda", "gram", (128, 512), "small", False),
             ("cuda", "gram", (2048, 2048), "matrix", False),
             ("cpu", "gram", (32, 9001), "part_product", True),
