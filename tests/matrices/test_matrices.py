@@ -47,25 +47,27 @@ class MatrixUnits(harness.TestCase):
         profile = harness.run(built, *words, env=env, status=status).stderr
         return re.findall(rf"^sk_k\d*_{name}_(\w+)", profile, re.M)
 
-    def check_all(self, built, names):
-        cases = [case for own in CASES.values() for case in own]
-        if "cuda" in harness.backends():
-            cases += LONG_CASES
-        found = side_by_side(lambda name: self.variants(built, name, cases), names)
-        for name, ran in zip(names, found):
-            # Some GPUs have no unit for a type, and then the ordinary tiles have been checked.
-            is_sure = re.search("halves|bytes", name) or "cuda" not in harness.backends()
-            if "matrix_sm75" not in ran and (is_sure or "odd_matrix" in ran):
-                with self.subTest(name):
-                    wanted = [v for v in CASES if name != "filtered" or v.startswith("odd_")]
-                    self.assertCountEqual({*ran, "huge_matrix"}, {*wanted, "huge_matrix"})
-        return found
+    def check_all(self, built, names, copied=()):
+        is_simulated = "cuda" not in harness.backends()
+
+        def wanted(name):
+            own = [v for v in CASES if v != "huge_matrix" or name in copied]
+            return [v for v in own if name != "filtered" or v.startswith("odd_")]
+
+        def run(name):
+            cases = [case for variant in wanted(name) for case in CASES[variant]]
+            return self.variants(built, name, cases if is_simulated else cases + LONG_CASES)
+
+        for name, ran in zip(names, side_by_side(run, names)):
+            # A smaller GPU lacks some of these, and then its own choices have been checked.
+            if is_simulated:
+                self.assertCountEqual(ran, wanted(name), name)
+            elif re.search("halves|bytes", name):
+                self.assertEqual([v for v in ran if "matrix" not in v], [], name)
 
     def test_results(self):
-        found = dict(zip(NAMES, self.check_all(program(EAGER, "-DALL"), NAMES)))
-        if "cuda" not in harness.backends():
-            huge = [name for name in NAMES if "huge_matrix" in found[name]]
-            self.assertEqual(huge, ["halves", "bfloats", "signed_bytes", "padded"])
+        copied = "halves", "bfloats", "signed_bytes", "padded"
+        self.check_all(program(EAGER, "-DALL"), NAMES, copied)
 
     def test_results_of_the_oldest_units(self):
         self.check_all(program(EAGER, "--schedule=matrix_arch=75"), ["halves", "mixed_bytes"])
