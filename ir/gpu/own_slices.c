@@ -1,10 +1,11 @@
 /* Elements that each work at length on their own small matrix, or row, of a scatter. A group copies
- * some neighbouring ones to shared memory with coalesced loads, gives each to a thread, and copies
- * them back. Gathers that are used in the same way come too. */
+ * some neighbouring ones to shared memory with coalesced loads, gives each to a thread or a warp,
+ * and copies them back. Gathers that are used in the same way come too. */
 #include "ir/analysis/variance.h"
 #include "ir/folds/grid.h"
 #include "ir/gpu/gpu.h"
 #include "ir/gpu/read_ahead.h"
+#include "ir/gpu/spread.h"
 #include "ir/gpu/stager.h"
 #include "ir/gpu/tiling.h"
 #include "ir/plan/options.h"
@@ -17,6 +18,9 @@ enum {
     TURNS_AHEAD = 8,
     FEWEST_OWNERS = 4,
     FEWEST_SCALARS = 8,
+    FEWEST_SPREAD_SCALARS = 64,
+    MOST_SPREAD_OWNERS = 16, /* where more fit, a thread for each is quicker than a warp */
+    WARPS = STAGER_THREADS / WARP_SIZE,
     FEWEST_ELEMENTS = 256,
     OFTEN = 16, /* accesses, where loops have been unrolled */
     ENOUGH_GROUPS = 2048,
@@ -126,6 +130,26 @@ static Value *choose_owners(const Stager *s, int capacity)
     return ir_select(b, are_few, whole, owners);
 }
 
+/* Lanes that each take a row use different banks if rows are an odd distance apart. */
+static void space_rows(Builder *b, Slice *slice, int capacity)
+{
+    slice->row = ir_narrow(b, clamp_between(b, product_of(b, slice->extents, 2), 1, capacity));
+    slice->row_gap = ir_sub(b, ir_with(b, OP_OR, slice->row, 1), slice->row);
+    Value *rows = ir_binary(b, OP_UDIV, slice->size, slice->row);
+    slice->room = ir_add(b, slice->size, ir_mul(b, rows, slice->row_gap));
+}
+
+/* Few threads would be at work if each had a slice to itself. */
+static Value *suits_warps(const Stager *s, Value *used, int capacity)
+{
+    Builder *b = s->b;
+    Value *warps = ir_with(b, OP_MUL, ir_device(b, DEVICE_UNITS), (int64_t)RESIDENT_GROUPS * WARPS);
+    Value *are_few = ir_and(b, ir_le(b, s->map->operands[0], warps),
+                            is_above(b, used, FEWEST_SPREAD_SCALARS - 1));
+    Value *are_large = is_above(b, used, capacity / MOST_SPREAD_OWNERS);
+    return ir_and(b, is_above(b, s->owners, 0), ir_or(b, are_few, are_large));
+}
+
 /* Gives the host's test. An odd pitch keeps the owners in different banks, and a gap before each
  * takes what is read ahead. */
 static Value *lay_out(Stager *s, int capacity)
@@ -143,9 +167,12 @@ static Value *lay_out(Stager *s, int capacity)
         also(b, &holds, ir_le(b, s->map->operands[0], ir_extent(b, stream, slice->axis)));
         if (slice->source)
             also(b, &holds, ir_not(b, ir_query(b, slice->source, STREAM_IS_ITERATOR, 0)));
-        slice->size = ir_narrow(b, clamp_between(b, size, 1, capacity));
+        slice->room = slice->size = ir_narrow(b, clamp_between(b, size, 1, capacity));
+        slice->row = NULL;
+        if (s->is_spread && slice->axis > 1)
+            space_rows(b, slice, capacity);
         slice->start = ir_with(b, OP_ADD, used, TURNS_AHEAD - 1);
-        used = ir_add(b, used, slice->size);
+        used = ir_add(b, used, slice->room);
     }
     int64_t worthwhile = 0; /* scalars */
     REGION_WALK (op, s->map->regions[0]) {
@@ -157,6 +184,10 @@ static Value *lay_out(Stager *s, int capacity)
     }
     also(b, &holds, ir_with(b, OP_LE, used, worthwhile));
     s->pitch = ir_with(b, OP_OR, ir_with(b, OP_ADD, used, TURNS_AHEAD - 1), 1);
+    if (s->is_spread) {
+        s->owners = ir_with(b, OP_MIN, ir_binary(b, OP_UDIV, ir_i32(b, capacity), s->pitch), WARPS);
+        return ir_and(b, holds, suits_warps(s, used, capacity));
+    }
     s->owners = choose_owners(s, capacity);
     also(b, &holds, is_above(b, s->owners, FEWEST_OWNERS - 1));
     if (schedule_option(b, "eager", 0))
@@ -183,6 +214,7 @@ static Value *slot_of(Rewriter *r, const Op *access)
     for (int axis = 0; axis < slice->axis; axis++) {
         steps[axis] = step;
         step = ir_mul(b, step, slice->extents[1 + axis]);
+        step = slice->row && !axis ? ir_add(b, step, slice->row_gap) : step;
     }
     for (int axis = slice->axis - 1; axis >= 0; axis--)
         slot = ir_add(b, slot, ir_mul(b, place.at[axis], steps[axis]));
@@ -226,12 +258,21 @@ static bool use_copy(Rewriter *r, Op *op)
 static void run_owners(Stager *s, const Op *draft, Value *present)
 {
     Builder *b = s->b;
-    Value *rounds = ir_with(b, OP_ADD, ir_sub(b, present, s->thread), STAGER_THREADS - 1);
-    Op *loop = ir_begin_for(b, ir_with(b, OP_UDIV, rounds, STAGER_THREADS), NO_VALUES);
-    s->owner = scale_add(b, loop_index(loop), STAGER_THREADS, s->thread);
+    if (s->is_spread) {
+        s->owner = ir_with(b, OP_UDIV, s->thread, WARP_SIZE);
+        ir_begin_if(b, ir_lt(b, s->owner, present));
+    } else {
+        Value *rounds = ir_with(b, OP_ADD, ir_sub(b, present, s->thread), STAGER_THREADS - 1);
+        Op *loop = ir_begin_for(b, ir_with(b, OP_UDIV, rounds, STAGER_THREADS), NO_VALUES);
+        s->owner = scale_add(b, loop_index(loop), STAGER_THREADS, s->thread);
+    }
     Value *zero = ir_i32(b, 0), *x = as_subscript(b, ir_add(b, s->first, s->owner), 1);
-    inline_region(&(Rewriter){.b = b, .hook = use_copy, .context = s}, draft->regions[0],
-                  (Value *[]){x, zero, zero, zero});
+    Value *position[AXES] = {x, zero, zero, zero};
+    if (s->is_spread)
+        run_spread(b, draft, position, ir_with(b, OP_UREM, s->thread, WARP_SIZE), use_copy, s);
+    else
+        inline_region(&(Rewriter){.b = b, .hook = use_copy, .context = s}, draft->regions[0],
+                      position);
     ir_end(b, NO_VALUES);
 }
 
@@ -298,8 +339,8 @@ static Specialised unroll(const Stager *s, int *bound)
 static Value *launch_staged(Stager *s, const Op *map, const Op *draft, const char *variant)
 {
     Builder *b = s->b;
-    Launch launch = {variant_name(b, map, variant), TARGET_GPU, STAGER_THREADS, RESIDENT_GROUPS,
-                     .is_optional = true};
+    Launch launch = {variant_name(b, map, variant), s->is_spread ? TARGET_CUDA : TARGET_GPU,
+                     STAGER_THREADS, RESIDENT_GROUPS, .is_optional = true};
     Values filled = overwritten_streams(b->arena, map);
     LIST_EACH (slice, s->slices)
         if (slice->source)
@@ -322,6 +363,28 @@ static Value *launch_staged(Stager *s, const Op *map, const Op *draft, const cha
     return ir_end(b, NO_VALUES)[0];
 }
 
+static void begin_staging(Stager *s)
+{
+    LIST_EACH (slice, s->slices)
+        if (slice->source)
+            copy_rest(s, slice);
+    s->map = redraft(s->b, s->map, drop_uniform_guard, s);
+}
+
+static void give_warps_slices(Variants *variants, Stager s, const Op *map, Value *holds)
+{
+    Builder *b = s.b;
+    int capacity = SHARED_BYTES / type_size(s.type);
+    s.is_spread = true;
+    holds = ir_and(b, holds, ir_device(b, DEVICE_IS_CUDA));
+    begin_variant(variants, ir_and(b, holds, lay_out(&s, capacity)));
+    explain(
+        b->function, map->location,
+        "CUDA: a warp shares out an element's independent loops, where slices are few or large");
+    begin_staging(&s);
+    end_variant(variants, launch_staged(&s, map, s.map, "spread"));
+}
+
 bool schedule_own_slices(Variants *variants, const Op *map, StreamCopy copy)
 {
     Builder *b = variants->b;
@@ -334,15 +397,14 @@ bool schedule_own_slices(Variants *variants, const Op *map, StreamCopy copy)
         return false;
     int capacity = SHARED_BYTES / type_size(s.type), bound;
     b->location = map->location;
+    if (is_worth_spreading(b, s.map))
+        give_warps_slices(variants, s, map, special.holds);
     Variants staged = begin_variants(variants, ir_and(b, special.holds, lay_out(&s, capacity)));
     explain(b->function, map->location,
             "GPU: each element keeps its own slice in shared memory, up to %d numbers%s",
             capacity / FEWEST_OWNERS - TURNS_AHEAD,
             copy.target ? "; the launch also does the copy before it" : "");
-    LIST_EACH (slice, s.slices)
-        if (slice->source)
-            copy_rest(&s, slice);
-    s.map = redraft(b, s.map, drop_uniform_guard, &s);
+    begin_staging(&s);
     Specialised unrolled = unroll(&s, &bound);
     if (unrolled.draft && is_integer_constant(unrolled.holds, 1)) {
         s.map = unrolled.draft;

@@ -46,19 +46,21 @@ typedef struct {
     bool is_back;
 } Transfer;
 
-/* Whose slice scalar `index` is in, when the group's are laid end to end. It is exact below 2^16.
- */
-static Value *owner_of(Builder *b, const Slice *slice, Value *index)
+/* Exact below 2^16. */
+static Value *small_quotient(Builder *b, Value *index, Value *divisor)
 {
-    Value *factor = ir_binary(b, OP_UDIV, ir_i32(b, UINT32_MAX), slice->size);
+    Value *factor = ir_binary(b, OP_UDIV, ir_i32(b, UINT32_MAX), divisor);
     return as_subscript(b, ir_binary(b, OP_UMULHI, ir_with(b, OP_ADD, index, 1), factor), 1);
 }
 
+/* `index` counts through the group's slices, laid end to end. */
 static Value *slot_of_scalar(const Stager *s, const Slice *slice, Value *index)
 {
     Builder *b = s->b;
-    Value *gap = ir_sub(b, s->pitch, slice->size);
-    Value *gaps = ir_mul(b, owner_of(b, slice, index), gap);
+    Value *gap = ir_sub(b, s->pitch, slice->room);
+    Value *gaps = ir_mul(b, small_quotient(b, index, slice->size), gap);
+    if (slice->row)
+        gaps = ir_add(b, gaps, ir_mul(b, small_quotient(b, index, slice->row), slice->row_gap));
     return ir_add(b, gaps, ir_add(b, slice->start, index));
 }
 
@@ -77,7 +79,7 @@ static Place place_of_scalar(const Stager *s, Transfer t, bool is_flat, Value *i
         place.at[slice->axis] = s->first;
         return place;
     }
-    Value *owner = owner_of(b, slice, index), *digits[1 + AXES];
+    Value *owner = small_quotient(b, index, slice->size), *digits[1 + AXES];
     Value *within = ir_sub(b, index, ir_mul(b, owner, slice->size));
     split_index(b, as_subscript(b, within, 1), slice->extents, 1 + slice->axis, digits);
     place.access.element_size = slice->first->as.access.element_size;

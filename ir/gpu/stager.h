@@ -13,6 +13,8 @@ typedef struct {
     Value *source;            /* what the stream is to be a copy of, or NULL */
     Value *extents[1 + AXES]; /* the scalars of an element, then the axes of a slice */
     Value *start, *size;      /* in scalars, within what one owner has */
+    Value *row, *row_gap;     /* scalars in a row of a matrix, and after it; NULL without gaps */
+    Value *room;              /* the size with those gaps */
 } Slice;
 
 typedef struct {
@@ -21,7 +23,8 @@ typedef struct {
     LIST(Slice) slices;
     IrType type; /* of the array: the widest of the slices' */
     Value *array, *pitch, *thread, *first, *owners;
-    Value *owner; /* the one in hand, within the group */
+    Value *owner;   /* the one in hand, within the group */
+    bool is_spread; /* an owner is a warp, not a thread */
 } Stager;
 
 Value *get_staged(const Stager *s, const Slice *slice, Value *slot);
