@@ -139,7 +139,9 @@ static void write_half(Writer *w, const Form *f)
     text_put(&w->code, "    { .reg .b16 %half;\n");
     if (f->op->code == OP_TO_HALF) {
         instruction(w, "cvt.rn.f16.f32 %%half, %s", f->from[0]);
-        instruction(w, "cvt.u32.u16 %s, %%half", f->to);
+        /* Spelt as a pair, it avoids the slow conversion unit. */
+        instruction(w, "mov.b32 %s, {%%half, %%half}", f->to);
+        instruction(w, "and.b32 %s, %s, 65535", f->to, f->to);
     } else {
         instruction(w, "cvt.u16.u32 %%half, %s", f->from[0]);
         instruction(w, "cvt.f32.f16 %s, %%half", f->to);

@@ -160,18 +160,49 @@ static bool stage_sweep(Jam *jam, Op *op)
     return sweep || op == t->nest->outer;
 }
 
+static bool guard_access(Rewriter *r, Op *op)
+{
+    if (!is_access(op))
+        return false;
+    Op guarded = *op;
+    guarded.operands = arena_copy(r->b->arena, op->operands, sizeof(Value *) * op->operand_count);
+    guarded.operands[ACCESS_GUARD] =
+        ir_and(r->b, rewritten(r, op->operands[ACCESS_GUARD]), r->context);
+    copy_op(r, &guarded);
+    return true;
+}
+
+/* A unit's tile has many short runs and few warps, so a branch for each run would leave it waiting.
+ */
+static bool ends_under_guards(const Tiler *t)
+{
+    for (const Op *op = t->nest->last->next; op; op = op->next)
+        if (op->region_count || (op_has(op, EFFECT) && op->code != OP_STORE))
+            return false;
+    REGION_EACH (op, t->nest->last->parent)
+        if (op->code == OP_GET || op->code == OP_CALL)
+            return false;
+    return t->tiles.unit;
+}
+
 /* Straight code ahead of the last sweep is run again here, rather than held in registers. */
 static void finish_copies(const Tiler *t, const Jam *swept)
 {
     Builder *b = t->b;
     const Op *last = t->nest->last;
     int run = store_run(t->nest, t->tiles);
+    bool has_guards = ends_under_guards(t);
     for (int first = 0; first < swept->count; first += run) {
         Value *is_inside = t->computes;
         for (int side = 0; side < position_sides(t->nest); side++)
             also(b, &is_inside, ir_lt(b, copy_place(t, side, first), t->lengths[side]));
-        ir_begin_if(b, is_inside);
+        if (!has_guards)
+            ir_begin_if(b, is_inside);
         Jam jam = start_copies(t, first, run, run);
+        for (int i = 0; i < run && has_guards; i++) {
+            jam.copies[i].hook = guard_access;
+            jam.copies[i].context = is_inside;
+        }
         for (Op *op = last->parent->first; op != last->next; op = op->next) {
             for (int i = 0; i < run; i++) {
                 Values results = rewritten_all(&swept->copies[first + i], op->results,
@@ -182,7 +213,8 @@ static void finish_copies(const Tiler *t, const Jam *swept)
             }
         }
         jam_ops(&jam, last->next, NULL);
-        ir_end(b, NO_VALUES);
+        if (!has_guards)
+            ir_end(b, NO_VALUES);
     }
 }
 
