@@ -35,7 +35,7 @@ install: $(BUILD)/skc $(addprefix $(BUILD)/,$(INSTALLED_DATA) $(INSTALLED_LIBRAR
 	install -D -m 755 $(BUILD)/$(INSTALLED_LIBRARY) $(INSTALLED)/$(INSTALLED_LIBRARY)
 	for file in $(INSTALLED_DATA); do install -D -m 644 $(BUILD)/$$file $(INSTALLED)/$$file || exit; done
 	for link in $(INSTALLED_LINKS); do ln -sf $(notdir $(INSTALLED_LIBRARY)) $(INSTALLED)/$$link || exit; done
-	cd $(INSTALLED) && $(STRIP) -S bin/skc lib/libsk.a $(INSTALLED_LIBRARY)
+	cd $(INSTALLED) && $(STRIP) bin/skc && $(STRIP) -S lib/libsk.a $(INSTALLED_LIBRARY)
 
 uninstall:
 	for file in bin/skc $(INSTALLED_DATA) $(INSTALLED_LIBRARY) $(INSTALLED_LINKS); do rm -f $(INSTALLED)/$$file || exit; done
