@@ -172,9 +172,23 @@ static bool settles_ties(const Op *op)
     return second->number != 0 || (signbit(second->number) != 0) == (op->code == OP_MIN);
 }
 
+/* `a < b ? a : b` and `b < a ? a : b` on floats are x86's own minimum and maximum. */
+static const char *choice_by_order(const Op *select)
+{
+    Value *const *x = select->operands;
+    const Op *test = defined_by(x[0], OP_LT);
+    if (!test || !is_float(x[1]->type))
+        return NULL;
+    if (test->operands[0] == x[1] && test->operands[1] == x[2])
+        return "@min_or_second($1, $2)";
+    return test->operands[0] == x[2] && test->operands[1] == x[1] ? "@max_or_second($1, $2)" : NULL;
+}
+
 static const char *form_of(const Op *op, int where, IrType type)
 {
     Opcode code = op->code;
+    if (code == OP_SELECT && (where & IN_LANES) && choice_by_order(op))
+        return choice_by_order(op);
     if (code == OP_SELECT && (where & IN_LANES) && type_size(type) == 4 &&
         is_constant(op->operands[2]) && constant_bits(op->operands[2]) == 0)
         return "($A)($0 & ($S)$1)";

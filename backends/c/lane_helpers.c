@@ -71,6 +71,9 @@ const Helper LANE_HELPERS[] = {
 
     {"pick", IN_X86, OF_ANY, 16, "$A", "$A a, $I b", X86_2("vpermilps")},
     {"pick", IN_X86, OF_ANY, 0, "$A", "$A b, $I a", X86_2("vpermps")},
+    {"pick", IN_NEON, OF_ANY, 16, "$A", "$A a, $I b",
+     "$A r;\n__asm__(\"tbl %0.16b, {%1.16b}, %2.16b\"\n"
+     "        : \"=w\"(r) : \"w\"(a), \"w\"(b * 0x04040404 + 0x03020100));\nreturn r;"},
     {"pick", IN_NEON, OF_ANY, 0, "$A", "$A a, $I b",
      "$A r = {0};\nfor (int i = 0; i < $N; i++)\n    r[i] = a[b[i] % $N];\nreturn r;"},
 

@@ -35,9 +35,9 @@ bool fill_element(const Stored *fields, int count, int element_size);
 /* The run has a step of 1, and the fields fill its elements. */
 void store_fields(Widener *w, const Run *run, const Stored *fields, int count);
 
-/* If `load` reads one of two small elements that are side by side but for a clamp, a load of the
- * left one; else NULL. */
-const Op *left_of_pair(const Op *load);
+/* If `load` reads one of two small elements that are side by side but for a clamp, the left one's
+ * subscript in each lane; else NULL. */
+Value *left_of_pair(Widener *w, Instance *instance, const Op *load);
 
 /* Element `own` of each lane's row, as a word, where that is `left` or the next. `rows_apart` is
  * NULL, or the bytes from `row` to the lane's. All lanes' subscripts must be in range. */

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_WORDS = 4 };
+enum { MAX_WORDS = 4, FEW_PLANES = 8 };
 
 /* Lane l is at pointer + l * step * element_size + offsets[l]. */
 typedef struct {
@@ -64,11 +64,12 @@ static void locate_in_row(Widener *w, Address *address, Value *stream, Lanes x, 
     int size = address->element_size;
     if (lanes_agree(x) && is_integer_constant(x.value, 0))
         return;
-    if (x.least) {
-        address->pointer = advance_pointer(b, address->pointer, x.least, ir_i32(b, size));
-        Value *neighbours = ir_sub(b, x.value, x.least);
+    if (x.cluster) {
+        Value *least = ir_with(b, OP_MAX, x.cluster->least, 0);
+        address->pointer = advance_pointer(b, address->pointer, least, ir_i32(b, size));
+        Value *neighbours = ir_sub(b, x.value, least);
         address->neighbours = address->offsets ? NULL : neighbours;
-        address->available = ir_sub(b, extent, x.least);
+        address->available = ir_sub(b, extent, least);
         add_offsets(w, address, scale_index(b, neighbours, size));
     } else if (x.value->lanes || llabs((int64_t)x.step * size) > INT32_MAX / MAX_LANES) {
         assume_small_span(w, stream, 0);
@@ -102,6 +103,12 @@ static Address locate(Widener *w, const Instance *instance, const Op *op, Lanes 
             continue;
         }
         assume_small_span(w, stream, axis);
+        int64_t further; /* Neighbouring rows then share their offsets. */
+        Value *nearer = split_constant(op->operands[ACCESS_X + axis], &further);
+        if (further > 0 && nearer->facts.low >= 0) {
+            address.pointer = advance_pointer(b, address.pointer, ir_i64(b, further), stride);
+            at = lanes_of(instance, nearer);
+        }
         Value *index = lane_operand(w, at);
         add_offsets(w, &address, ir_mul(b, index, ir_narrow(b, stride)));
     }
@@ -226,8 +233,7 @@ static Value *part_mask(Widener *w, Value *mask, int count, int part)
     return mask->lanes && count > 1 ? permute(w, mask, mask, &as) : mask;
 }
 
-/* The even or odd lanes of each four of `x` and then of `y`: one instruction, as none moves far. */
-static Value *halve_fours(Widener *w, Value *x, int x_parity, Value *y, int y_parity)
+Value *halve_fours(Widener *w, Value *x, int x_parity, Value *y, int y_parity)
 {
     Attributes as = {0};
     for (int l = 0; l < w->lanes; l++)
@@ -427,16 +433,16 @@ static bool is_in_range_for_all(const Address *address, const Op *op)
 }
 
 /* A whole element of up to four bytes in each lane, or NULL if it is better read by fields. */
-static Value *gather_element(Widener *w, const Instance *instance, const Op *op,
+static Value *gather_element(Widener *w, Instance *instance, const Op *op,
                              const Address *address, Lanes x)
 {
     int size = address->element_size;
     if (!address->offsets || op->code != OP_LOAD || w->lanes < 4 || !op->as.access.is_dense ||
         !is_integer_constant(op->operands[ACCESS_OFFSET], 0))
         return NULL;
-    const Op *left = x.value->lanes && !x.least ? left_of_pair(op) : NULL;
-    Value *first = left ? lanes_of(instance, left->operands[ACCESS_X]).value : NULL;
-    if (first && first->lanes && is_in_range_for_all(address, op)) {
+    bool is_spread = x.value->lanes && !address->neighbours && is_in_range_for_all(address, op);
+    Value *first = is_spread ? left_of_pair(w, instance, op) : NULL;
+    if (first) {
         Address rows = locate_rows(w, instance, op);
         return load_of_pair(w, rows.pointer, rows.offsets, first, x.value, row_bytes(w->b, op),
                             size);
@@ -453,13 +459,34 @@ static Value *load_fields(Widener *w, const Address *address, const Op *op, int 
     return part_of_word(w, word, access->type, access->offset % 4);
 }
 
-static Value *load_at(Widener *w, const Instance *instance, const Op *op, Lanes x)
+/* Where each lane picks one of a few planes, the processor sees no run of lines to fetch ahead. */
+static void prefetch_planes(Widener *w, const Instance *instance, const Op *op, Lanes x)
+{
+    Builder *b = w->b;
+    Facts planes = op->operands[ACCESS_Z]->facts;
+    if (x.step != 1 || planes.high - planes.low >= FEW_PLANES ||
+        lanes_agree(lanes_of(instance, op->operands[ACCESS_Z])))
+        return;
+    Op lowest = *op;
+    lowest.operands = arena_copy(b->arena, op->operands, sizeof(Value *[ACCESS_VALUE]));
+    lowest.operands[ACCESS_Z] = ir_i32(b, 0);
+    int offset = 0;
+    Address address = locate(w, instance, &lowest, x, &offset);
+    if (address.offsets || !is_integer_constant(address.mask, 1) || offset % CACHE_LINE)
+        return;
+    Value *stride = ir_query(b, op->operands[ACCESS_STREAM], STREAM_STRIDE, 2);
+    for (int64_t z = planes.low; z <= planes.high; z++)
+        prefetch_line(w, advance_pointer(b, address.pointer, ir_i64(b, z), stride), offset);
+}
+
+static Value *load_at(Widener *w, Instance *instance, const Op *op, Lanes x)
 {
     const Access *access = &op->as.access;
     int offset = 0;
     Address address = locate(w, instance, op, x, &offset);
     if (!address.offsets && !address.step)
         return load_scalar(w, instance, op, address.pointer, offset);
+    prefetch_planes(w, instance, op, x);
     Value *element = gather_element(w, instance, op, &address, x);
     if (element)
         return part_of_word(w, element, access->type, access->offset);
@@ -487,7 +514,7 @@ Value *repeats_along_x(Builder *b, const Op *access)
     return ir_with(b, OP_EQ, ir_query(b, access->operands[ACCESS_STREAM], STREAM_STRIDE, 0), 0);
 }
 
-static Value *load(Widener *w, const Instance *instance, const Op *op)
+static Value *load(Widener *w, Instance *instance, const Op *op)
 {
     Builder *b = w->b;
     Lanes x = lanes_of(instance, op->operands[ACCESS_X]);
@@ -507,7 +534,7 @@ static Value *load(Widener *w, const Instance *instance, const Op *op)
 }
 
 /* There is no SIMD atomic, and a gather's offsets have 32 bits. */
-static Value *access_lane_by_lane(Widener *w, const Instance *instance, const Op *op)
+static Value *access_lane_by_lane(Widener *w, Instance *instance, const Op *op)
 {
     Builder *b = w->b;
     Value *operands[ACCESS_VALUE + 1] = {0};
@@ -535,7 +562,7 @@ static bool is_scattered(const Instance *instance, const Op *op)
         has_one_row &= is_integer_constant(op->operands[i], 0);
     }
     Lanes x = lanes_of(instance, op->operands[ACCESS_X]);
-    return has_one_row && x.value->lanes && !x.least;
+    return has_one_row && x.value->lanes && !x.cluster;
 }
 
 void widen_load(Widener *w, Instance *instance, const Op *op)

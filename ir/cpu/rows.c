@@ -9,6 +9,8 @@ enum {
     SMALL_BODY = 160,  /* ops; up to this, a patch is two vectors wide */
     LARGE_BODY = 300,  /* past this, masks cost too little to be worth a second copy */
     MANY_STREAMS = 12, /* the same */
+    SHORT_BODY = 64,
+    LONG_CHAIN = 16,
     TILE_WIDTH = 16,
     TILE_HEIGHT = 512,
     LARGEST_PATCH = 600,
@@ -47,6 +49,32 @@ static int carried_by_window(const LaneJob *job)
     return has_rows && !job->survey.divergent_loop && !job->columns ? carried : 0;
 }
 
+/* The most float operations that each wait for the one before; 0 if the body branches or loops. */
+static int longest_chain(Arena *arena, Region *body)
+{
+    IdRange ids = ids_defined_in(&body, 1);
+    int *depths = NEW_ARRAY(arena, int, ids.count), longest = 0;
+    REGION_EACH (op, body) {
+        int depth = 0;
+        if (op->region_count || is_call(op))
+            return 0;
+        for (int i = 0; i < op->operand_count; i++)
+            if (op->operands[i]->region == body && depths[op->operands[i]->id - ids.first] > depth)
+                depth = depths[op->operands[i]->id - ids.first];
+        for (int i = 0; i < op->result_count; i++)
+            depths[op->results[i]->id - ids.first] = depth + is_float(op->results[i]->type);
+        longest = depth > longest ? depth : longest;
+    }
+    return longest;
+}
+
+/* As a polynomial does, which leaves a core idle unless many vectors go through it together. */
+static bool mostly_waits(Arena *arena, const LaneJob *job, int size)
+{
+    int chain = size <= SHORT_BODY ? longest_chain(arena, job->interior.draft->regions[0]) : 0;
+    return chain >= LONG_CHAIN && 3 * chain >= size && !job->survey.irregular_load;
+}
+
 static void choose_patch(Builder *b, Walk *walk)
 {
     const Region *body = walk->job->interior.draft->regions[0];
@@ -65,6 +93,8 @@ static void choose_patch(Builder *b, Walk *walk)
         rows = carried < 4 ? 4 : carried < 7 ? 2 : 1;
         vectors = rows == 1 && size <= SMALL_BODY ? 2 : vectors;
     }
+    if (rows == 1 && !has_array && mostly_waits(b->arena, walk->job, size))
+        vectors = 4;
     while (rows > 1 && rows * vectors * size > LARGEST_PATCH)
         rows /= 2;
     if (walk->job->stage) {

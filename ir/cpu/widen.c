@@ -179,9 +179,11 @@ static bool keeps_step(const Op *op, const Lanes *operands, int64_t *step)
     return llabs(*step) <= LARGEST_STEP;
 }
 
-static Value *least_of(Lanes lanes)
+static Cluster cluster_of(const Widener *w, Lanes lanes)
 {
-    return lanes.value->lanes ? lanes.least : lanes.step == 1 ? lanes.value : NULL;
+    if (lanes.value->lanes)
+        return lanes.cluster ? *lanes.cluster : (Cluster){0};
+    return (Cluster){lanes.step == 1 ? lanes.value : NULL, w->lanes - 1};
 }
 
 /* Whether `least` can grow by a vector's lanes and a small constant without wrapping. */
@@ -190,23 +192,39 @@ static bool has_headroom(const Value *least)
     return least->facts.high <= INT32_MAX - 2 * LARGEST_STEP && least->facts.low >= -(1 << 30);
 }
 
-/* Clamping or dividing neighbours leaves them neighbours. */
-static Value *find_least(Widener *w, const Op *op, const Lanes *operands)
+static Cluster shifted_cluster(Widener *w, Cluster cluster, int64_t low, int64_t high)
 {
-    Value *least = least_of(operands[0]);
-    if (!least || op->operand_count < 2 || !lanes_agree(operands[1]))
-        return NULL;
-    Value *second = operands[1].value;
-    if (!has_headroom(least))
-        return NULL;
-    if (op->code == OP_CLAMP_INDEX)
-        return ir_binary(w->b, OP_CLAMP_INDEX, least, second);
-    bool is_near = is_constant(second) && llabs(second->facts.low) < LARGEST_STEP;
-    bool divides = op->code == OP_SHR || (op->code == OP_DIV && second->facts.low > 0) ||
-                   ((op->code == OP_USHR || op->code == OP_UDIV) && least->facts.low >= 0 &&
-                    second->facts.low > 0);
-    return is_near && (op->code == OP_ADD || divides) ? ir_binary(w->b, op->code, least, second)
-                                                      : NULL;
+    if (!cluster.least || !has_headroom(cluster.least) || low <= -LARGEST_STEP ||
+        high >= LARGEST_STEP)
+        return (Cluster){0};
+    return (Cluster){ir_with(w->b, OP_ADD, cluster.least, low), cluster.spread + (int)(high - low)};
+}
+
+/* Clamping or dividing neighbours leaves them neighbours, and adding a little to each may. */
+static Cluster find_cluster(Widener *w, const Op *op, const Lanes *operands)
+{
+    if (op->operand_count != 2 || op->results[0]->type != IR_I32)
+        return (Cluster){0};
+    int side = op->code == OP_ADD && !cluster_of(w, operands[0]).least;
+    Cluster cluster = cluster_of(w, operands[side]);
+    Facts other = op->operands[!side]->facts;
+    if (!cluster.least || !has_headroom(cluster.least))
+        return (Cluster){0};
+    if (op->code == OP_ADD)
+        return shifted_cluster(w, cluster, other.low, other.high);
+    if (op->code == OP_SUB)
+        return shifted_cluster(w, cluster, -other.high, -other.low);
+    if (op->code == OP_CLAMP_INDEX && lanes_agree(operands[1]))
+        return (Cluster){ir_binary(w->b, op->code, cluster.least, operands[1].value),
+                         cluster.spread};
+    bool shifts = op->code == OP_SHR || op->code == OP_USHR;
+    bool is_unsigned = op->code == OP_USHR || op->code == OP_UDIV;
+    if (!(shifts || is_unsigned || op->code == OP_DIV) || !is_constant(op->operands[1]) ||
+        other.low <= 0 || (is_unsigned && cluster.least->facts.low < 0))
+        return (Cluster){0};
+    int64_t divisor = shifts ? (int64_t)1 << (other.low & 31) : other.low;
+    return (Cluster){ir_binary(w->b, op->code, cluster.least, op->operands[1]),
+                     (int)((cluster.spread + divisor - 1) / divisor)};
 }
 
 /* There is no SIMD division, so the rule is applied to each lane, and only if one is outside. */
@@ -285,6 +303,26 @@ Value *divide_by_scalar(Builder *b, Opcode code, Value *const *operands)
     return ir_and(b, result, ir_select(b, ir_with(b, OP_EQ, y, 0), ir_i32(b, 0), ir_i32(b, -1)));
 }
 
+/* `abs(x) > limit ? copysign(limit, x) : x` as two choices that are an instruction each, or NULL. */
+static Value *limit_magnitude(Builder *b, Value *const *x)
+{
+    const Op *test = defined_by(x[0], OP_LT), *bits = defined_by(x[1], OP_BITCAST);
+    const Op *size = test ? defined_by(test->operands[1], OP_ABS) : NULL;
+    const Op *both = bits ? defined_by(bits->operands[0], OP_OR) : NULL;
+    const Op *sign = both ? defined_by(both->operands[0], OP_AND) : NULL;
+    const Op *source = sign ? defined_by(sign->operands[0], OP_BITCAST) : NULL;
+    if (!size || !source || x[2]->type != IR_F32 || size->operands[0] != x[2] ||
+        source->operands[0] != x[2] || !is_integer_constant(sign->operands[1], INT32_MIN))
+        return NULL;
+    Value *high = test->operands[0];
+    if (!is_constant(high) || !(high->number > 0) ||
+        !is_integer_constant(both->operands[1], (int64_t)constant_bits(high)))
+        return NULL;
+    Value *low = ir_float(b, IR_F32, -high->number);
+    Value *raised = ir_select(b, ir_lt(b, x[2], low), low, x[2]);
+    return ir_select(b, ir_lt(b, high, raised), high, raised);
+}
+
 static Value *vector_op(Widener *w, const Op *op, Value **x)
 {
     Builder *b = w->b;
@@ -304,7 +342,10 @@ static Value *vector_op(Widener *w, const Op *op, Value **x)
         Value *last = ir_with(b, OP_SUB, x[1], 1);
         return ir_with(b, OP_MAX, ir_min(b, x[0], last), 0);
     }
-    case OP_SELECT: return ir_select(b, mask_for_select(w, x[0]), x[1], x[2]);
+    case OP_SELECT: {
+        Value *limited = limit_magnitude(b, x);
+        return limited ? limited : ir_select(b, mask_for_select(w, x[0]), x[1], x[2]);
+    }
     case OP_IN_RANGE: return ir_binary(b, OP_ULT, x[0], x[1]);
     case OP_WRAP_INDEX:
     case OP_MIRROR_INDEX: return fold_into_range(w, op->code, x[0], x[1]);
@@ -333,7 +374,24 @@ static Lanes widen_pure(Widener *w, const Instance *instance, const Op *op)
     for (int i = 0; i < op->operand_count; i++)
         values[i] = lane_operand(w, operands[i]);
     Value *vector = vector_op(w, op, values);
-    return (Lanes){vector, 0, find_least(w, op, operands)};
+    Cluster cluster = find_cluster(w, op, operands);
+    if (!cluster.least || cluster.spread >= w->lanes || !vector->lanes)
+        return (Lanes){.value = vector};
+    return (Lanes){vector, 0, arena_copy(w->b->arena, &cluster, sizeof cluster)};
+}
+
+bool widen_ahead(Widener *w, Instance *instance, const Region *region, const Value *value)
+{
+    const Op *op = value->op;
+    if (value->region != region || map_get(&instance->lanes, value))
+        return true;
+    if (!op || !op_has(op, ARITHMETIC))
+        return false;
+    for (int i = 0; i < op->operand_count; i++)
+        if (!widen_ahead(w, instance, region, op->operands[i]))
+            return false;
+    bind_lanes(w, instance, value, widen_pure(w, instance, op));
+    return true;
 }
 
 static bool joins_stores(const Widener *w, const Op *op)

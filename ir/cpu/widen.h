@@ -10,13 +10,18 @@
 /* What values vary with. Control that varies at all runs under masks. */
 enum { BY_LANE = 1, BY_COLUMN = 2, BY_ROW = 4, BY_ANYTHING = 7 };
 
+/* No lane is below the scalar `least`, or more than `spread` above it. */
+typedef struct {
+    Value *least;
+    int spread; /* below the number of lanes */
+} Cluster;
+
 /* What a scalar stands for across the lanes. */
 typedef struct {
     Value *value; /* a SIMD value, or the scalar of lane 0 */
     int step;     /* of a scalar i32: what each lane adds to the one before. Of an array, which is a
                    * pointer: the bytes from each element's lanes to the next's */
-    Value *least; /* of a SIMD i32, or NULL: a scalar that no lane exceeds by the number of lanes,
-                   * nor is below */
+    const Cluster *cluster; /* of a SIMD i32 whose lanes are close together, or NULL */
 } Lanes;
 
 typedef struct {
@@ -96,6 +101,8 @@ Value *lanes_below(Widener *w, Value *count); /* a mask */
 void widen_ops(Widener *w, const Region *region);
 void widen_control(Widener *w, const Op *op);
 Lanes lanes_of(const Instance *instance, Value *value);
+/* Widens now the arithmetic of `region` that leads to `value`. False if more than that is missing. */
+bool widen_ahead(Widener *w, Instance *instance, const Region *region, const Value *value);
 void bind_lanes(Widener *w, Instance *instance, const Value *value, Lanes lanes);
 Value *lane_operand(Widener *w, Lanes lanes); /* for a pure op, which takes scalars too */
 Value *both_masks(Widener *w, Value *x, Value *y);
@@ -126,6 +133,9 @@ void prefetch_line(Widener *w, Value *pointer, int offset);
 
 /* Lane l is word sources[l] of the vectors laid end to end. */
 Value *pick_words(Widener *w, Value *const *vectors, int count, const int *sources);
+
+/* The even or odd lanes of each four of `x` and then of `y`: one instruction, as none moves far. */
+Value *halve_fours(Widener *w, Value *x, int x_parity, Value *y, int y_parity);
 
 void store_vector(Widener *w, Value *pointer, Value *mask, Value *value, Attributes as);
 
