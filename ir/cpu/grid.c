@@ -71,9 +71,45 @@ Value *outputs_are_apart(Builder *b, const Op *map)
     return is_apart;
 }
 
+/* The scatter to which a walk down columns adds a row at each turn, if it writes no other. */
+static const Op *store_of_walk(const Op *map)
+{
+    const Op *store = NULL;
+    REGION_WALK (op, map->regions[0]) {
+        if (!is_access(op) || op->code == OP_LOAD || op->as.access.role == ROLE_OUTPUT)
+            continue;
+        if (op->code != OP_STORE || !is_loop(op->parent->owner) ||
+            !is_defined_in(op->operands[ACCESS_Y], op->parent) ||
+            (store && store->operands[ACCESS_STREAM] != op->operands[ACCESS_STREAM]))
+            return NULL;
+        store = op;
+    }
+    return store;
+}
+
+static Value *should_stream_walk(Builder *b, const Op *map, const Op *store, int64_t cached)
+{
+    Value *stream = store->operands[ACCESS_STREAM], *extents[AXES];
+    for (int axis = 0; axis < AXES; axis++)
+        extents[axis] = ir_extent(b, stream, axis);
+    Value *least = ir_i64(b, cached / store->as.access.element_size);
+    Value *holds = ir_lt(b, least, element_count(b, extents));
+    REGION_WALK (op, map->regions[0]) {
+        if (op->code != OP_LOAD || op->as.access.role != ROLE_MEMORY)
+            continue;
+        Value *overlaps = ir_binary(b, OP_OVERLAPS, op->operands[ACCESS_STREAM], stream);
+        holds = ir_and(b, holds, ir_not(b, overlaps));
+    }
+    return holds;
+}
+
 /* Writing past the cache saves reading what is about to be replaced. */
 Value *should_stream(Builder *b, const LaneJob *job)
 {
+    int64_t cached = schedule_option(b, "cpu_cached_bytes", CACHED_BYTES);
+    const Op *walked = job->columns ? store_of_walk(job->map) : NULL;
+    if (walked)
+        return should_stream_walk(b, job->map, walked, cached);
     int bytes = 0;
     REGION_WALK (op, job->map->regions[0]) {
         if (!is_access(op) || op->code == OP_LOAD)
@@ -85,7 +121,7 @@ Value *should_stream(Builder *b, const LaneJob *job)
     if (!bytes || job->overwritten.count > 1)
         return NULL;
     Value *is_apart = outputs_are_apart(b, job->map);
-    Value *least = ir_i64(b, schedule_option(b, "cpu_cached_bytes", CACHED_BYTES) / bytes);
+    Value *least = ir_i64(b, cached / bytes);
     Value *const *extents = job->map->operands, *height = extents[1];
     const Op *view = defined_by(job->overwritten.items[0], OP_DOMAIN);
     if (view && view->as.is_band)

@@ -625,7 +625,7 @@ static void store_words(Widener *w, const Instance *instance, Address address, i
         for (int i = 0; i < count; i++) {
             Value *mask = part_mask(w, address.mask, count, i);
             int at = offset + i * w->lanes * memory_size(type);
-            if (first->as.access.role == ROLE_SCATTER && is_integer_constant(mask, 1) &&
+            if (first->as.access.role == ROLE_SCATTER && is_integer_constant(mask, 1) && !w->streams_past_cache &&
                 at % CACHE_LINE == 0)
                 prefetch_line(w, address.pointer, at);
             store_vector(w, address.pointer, mask, interleave(w, words, count, i),

@@ -82,29 +82,52 @@ static Values after(const Scanner *s, Prefix prefix, Values tuple)
                                                  : select_tuple(s->f, prefix.exists, both, tuple);
 }
 
-/* Replaces a vector's terms by their results, and gives every lane their tree. Where grouping does
- * not matter, the terms before a lane can be gathered from the right, in half the steps. */
+/* `upper` in the lanes whose number has `bit`, and `lower` in the others. */
+static Values blend(const Scanner *s, int bit, Values upper, Values lower)
+{
+    Attributes as = {0};
+    for (int lane = 0; lane < s->w->lanes; lane++)
+        as.bytes[lane] = (char)(lane & bit ? s->w->lanes + lane : lane);
+    Values mixed = new_values(s->w->b, lower.count);
+    for (int i = 0; i < lower.count; i++)
+        mixed.items[i] = ir_op(s->w->b, OP_PERMUTE, lower.items[i]->type,
+                               VALUES(lower.items[i], upper.items[i]), &as);
+    return mixed;
+}
+
+/* Where grouping does not matter, the terms before a lane can be gathered from the right,
+ * in half the steps. Only one shuffle crosses between the vector's halves, which is slow. */
+static Values scan_exactly(const Scanner *s, Values *terms, Prefix prefix)
+{
+    int half = s->w->lanes / 2;
+    Values sums = *terms;
+    for (int bit = 1; bit < half; bit *= 2)
+        sums = blend(s, bit, combine_vectors(s, exchange(s, sums, -2 * bit, bit - 1), sums), sums);
+    Values own = exchange(s, sums, half, half - 1), other = exchange(s, own, -1, half);
+    *terms = after(s, prefix, blend(s, half, combine_vectors(s, other, sums), sums));
+    if (s->f->commutes)
+        return combine_vectors(s, other, own);
+    Values left = blend(s, half, other, own);
+    return combine_vectors(s, left, blend(s, half, own, other));
+}
+
+/* Replaces a vector's terms by their results, and gives every lane their tree. */
 static Values scan_vector(const Scanner *s, Values *terms, Prefix prefix)
 {
+    if (s->f->is_exact)
+        return scan_exactly(s, terms, prefix);
     Builder *b = s->w->b;
     int levels = log2_of(s->w->lanes);
     Values total = *terms, *lower = NEW_ARRAY(b->arena, Values, levels);
     for (int level = 0; level < levels; level++) {
         int bit = 1 << level;
-        if (s->f->is_exact) {
-            Values joined = combine_vectors(s, exchange(s, total, -2 * bit, bit - 1), total);
-            total = select_tuple(s->f, has_lane_bit(s, bit), joined, total);
-        } else if (s->f->commutes) {
+        if (s->f->commutes) {
             lower[level] = exchange(s, total, -1, bit);
             total = combine_vectors(s, lower[level], total);
         } else {
             lower[level] = exchange(s, total, ~bit, 0);
             total = combine_vectors(s, lower[level], exchange(s, total, ~bit, bit));
         }
-    }
-    if (s->f->is_exact) {
-        *terms = after(s, prefix, total);
-        return exchange(s, total, 0, s->w->lanes - 1);
     }
     for (int level = levels - 1; level >= 0; level--) {
         Value *is_passed = has_lane_bit(s, s->w->lanes >> (levels - level));
@@ -173,6 +196,7 @@ static Values scan_batch(void *context, Value *x, Value *left, Prefix prefix)
     const Fold *f = s->f;
     Widener *w = s->w;
     Builder *b = w->b;
+    int batch = s->vectors * w->lanes;
     Instance instances[MOST_VECTORS] = {0};
     Values *terms = NEW_ARRAY(b->arena, Values, s->vectors);
     for (int i = 0; i < s->vectors; i++) {
@@ -182,7 +206,9 @@ static Values scan_batch(void *context, Value *x, Value *left, Prefix prefix)
             instances[i].mask = lanes_below(w, ir_sub(b, left, skipped));
             skipped = ir_min(b, skipped, ir_with(b, OP_SUB, left, 1));
         }
-        at[0] = (Lanes){as_subscript(b, ir_add(b, x, skipped), 1), 1, NULL};
+        Value *first = left ? as_subscript(b, ir_add(b, x, skipped), 1)
+                            : ir_add(b, ir_assume(b, x, 0, INT32_MAX - batch), skipped);
+        at[0] = (Lanes){first, 1, NULL};
         for (int axis = 1; axis < AXES; axis++)
             at[axis].value = s->row[axis];
     }
