@@ -8,6 +8,9 @@
  * a bool: whether one of them ran. If not, the caller must run the map some other way. */
 Value *expand_map_for_cpu(Builder *b, const Op *map);
 
+/* A draft that works out its resized inputs' subscripts; NULL if it has no such inputs. */
+Op *with_resizes_as_gathers(Builder *b, const Op *map);
+
 /* Promises that no turn of a counted loop in a CPU launch reads or writes what another writes. */
 void mark_independent(Op *loop);
 

@@ -52,9 +52,6 @@ typedef struct {
 /* Runs a block of up to `widest` elements a row, keeping the stage's latest rows in buffers. */
 void run_buffered(Widener *w, const Stage *stage, const Block *block, int widest);
 
-/* A draft that works out its resized inputs' subscripts; NULL if it has no such inputs. */
-Op *with_resizes_as_gathers(Builder *b, const Op *map);
-
 /* NULL unless the map has loops that walk down columns. */
 Columns *find_columns(Builder *b, const Op *map);
 bool has_long_walks(const Columns *columns); /* so that memory matters more than the lanes' width */

@@ -109,6 +109,10 @@ static Address locate(Widener *w, const Instance *instance, const Op *op, Lanes 
             address.pointer = advance_pointer(b, address.pointer, ir_i64(b, further), stride);
             at = lanes_of(instance, nearer);
         }
+        if (at.step > 0) { /* The offsets are then the same for every vector. */
+            address.pointer = advance_pointer(b, address.pointer, ir_extend(b, at.value), stride);
+            at.value = ir_i32(b, 0);
+        }
         Value *index = lane_operand(w, at);
         add_offsets(w, &address, ir_mul(b, index, ir_narrow(b, stride)));
     }
@@ -479,6 +483,44 @@ static void prefetch_planes(Widener *w, const Instance *instance, const Op *op, 
         prefetch_line(w, advance_pointer(b, address.pointer, ir_i64(b, z), stride), offset);
 }
 
+/* Whether another instance loads the element `apart` from this one's, in the same rows. */
+static bool is_loaded_too(const Widener *w, const Instance *own, const Op *op, int64_t apart)
+{
+    int64_t wanted, constant;
+    const Value *base = split_constant(lanes_of(own, op->operands[ACCESS_X]).value, &wanted);
+    EACH_INSTANCE(other, w)
+    {
+        Lanes x = lanes_of(other, op->operands[ACCESS_X]);
+        bool is_it = is_integer_constant(other->mask, 1) && lanes_agree(x) &&
+                     split_constant(x.value, &constant) == base && constant == wanted + apart;
+        for (int i = ACCESS_Y; i <= ACCESS_W; i++) {
+            Lanes mine = lanes_of(own, op->operands[i]), theirs = lanes_of(other, op->operands[i]);
+            is_it &= mine.value == theirs.value && mine.step == theirs.step;
+        }
+        if (is_it)
+            return true;
+    }
+    return false;
+}
+
+/* In a transpose, the rows of a patch read neighbouring bytes or shorts, and share a gather of
+ * words. Gives this one's byte in the word, or -1. */
+static int place_in_shared_word(const Widener *w, const Instance *instance, const Op *op, Lanes x)
+{
+    int size = op->as.access.element_size, before = 0;
+    if (size > 2 || op->code != OP_LOAD || !lanes_agree(x) || !w->is_dense ||
+        !is_integer_constant(op->operands[ACCESS_GUARD], 1) ||
+        !is_integer_constant(op->operands[ACCESS_OFFSET], 0))
+        return -1;
+    while (is_loaded_too(w, instance, op, -before - 1))
+        before++;
+    int own = before % (4 / size);
+    for (int i = own; i < 4 / size; i++)
+        if (!is_loaded_too(w, instance, op, i - own))
+            return -1;
+    return own * size;
+}
+
 static Value *load_at(Widener *w, Instance *instance, const Op *op, Lanes x)
 {
     const Access *access = &op->as.access;
@@ -487,6 +529,11 @@ static Value *load_at(Widener *w, Instance *instance, const Op *op, Lanes x)
     if (!address.offsets && !address.step)
         return load_scalar(w, instance, op, address.pointer, offset);
     prefetch_planes(w, instance, op, x);
+    int byte = place_in_shared_word(w, instance, op, x);
+    if (byte >= 0) {
+        Value *word = load_words(w, &address, op, MEMORY_I32, offset - byte, 0);
+        return part_of_word(w, word, access->type, byte + access->offset);
+    }
     Value *element = gather_element(w, instance, op, &address, x);
     if (element)
         return part_of_word(w, element, access->type, access->offset);

@@ -1,6 +1,6 @@
 /* A resized input is a gather at position * input / output. That takes 64 bits and a division,
  * which lanes lack, so the host writes the ratio as a whole part and 64 bits of fraction. */
-#include "ir/cpu/grid.h"
+#include "ir/cpu/cpu.h"
 #include "ir/transform/assumptions.h"
 
 static Value *resized(Builder *b, Value *position, Value *input, Value *output)

@@ -11,7 +11,7 @@ enum {
     MANY_STREAMS = 12, /* the same */
     SHORT_BODY = 64,
     LONG_CHAIN = 16,
-    TILE_WIDTH = 16,
+    TRANSPOSED_BYTES = 8,
     TILE_HEIGHT = 512,
     LARGEST_PATCH = 600,
     BUFFERED_ROWS = 64,
@@ -75,6 +75,20 @@ static bool mostly_waits(Arena *arena, const LaneJob *job, int size)
     return chain >= LONG_CHAIN && 3 * chain >= size && !job->survey.irregular_load;
 }
 
+/* As in a transpose, where the next row of the output uses the same cache lines as this one. */
+static bool reads_down_columns(const LaneJob *job)
+{
+    return job->survey.write_axis == 1 ||
+           (job->survey.transposing_load && job->survey.read_axis == 1);
+}
+
+/* The size of the elements that it reads so, if they are smaller than a word; else 4. */
+static int transposed_size(const LaneJob *job)
+{
+    const Op *load = job->survey.read_axis == 1 ? job->survey.transposing_load : NULL;
+    return load && load->as.access.element_size <= 2 ? load->as.access.element_size : 4;
+}
+
 static void choose_patch(Builder *b, Walk *walk)
 {
     const Region *body = walk->job->interior.draft->regions[0];
@@ -92,6 +106,10 @@ static void choose_patch(Builder *b, Walk *walk)
         vectors = carried > 1 ? 1 : vectors;
         rows = carried < 4 ? 4 : carried < 7 ? 2 : 1;
         vectors = rows == 1 && size <= SMALL_BODY ? 2 : vectors;
+    }
+    if (rows == 1 && !has_array && !has_loop && transposed_size(walk->job) < 4) {
+        rows = TRANSPOSED_BYTES / transposed_size(walk->job);
+        vectors = 1;
     }
     if (rows == 1 && !has_array && mostly_waits(b->arena, walk->job, size))
         vectors = 4;
@@ -199,18 +217,12 @@ static void run_rest(Widener *w, const Walk *walk, Value *const position[AXES], 
         ir_end(b, NO_VALUES);
 }
 
-/* As in a transpose, where the next row of the output uses the same cache lines as this one. */
-static bool reads_down_columns(const LaneJob *job)
-{
-    return job->survey.write_axis == 1 ||
-           (job->survey.transposing_load && job->survey.read_axis == 1);
-}
-
 /* The elements of a row that make a fair amount of work for a group. */
 static Value *choose_stretch(Builder *b, const LaneJob *job, int width)
 {
+    int tile = CACHE_LINE / transposed_size(job);
     if (reads_down_columns(job))
-        return ir_i32(b, width < TILE_WIDTH ? TILE_WIDTH / width * width : width);
+        return ir_i32(b, width < tile ? tile / width * width : width);
     Value *cost = ir_binary(b, OP_UDIV, job->work, element_count(b, job->map->operands));
     Value *fair = ir_binary(b, OP_UDIV, ir_i64(b, GROUP_WORK), ir_with(b, OP_MAX, cost, 1));
     fair = ir_with(b, OP_MAX, ir_with(b, OP_MIN, fair, LONGEST_STRETCH), SHORTEST_STRETCH);

@@ -14,12 +14,17 @@ enum {
     LANE_TILE = 1024,
     LANE_TOTALS = 32,
     SHORTEST_ROW_FOR_LANES = 64,
+    MOST_STARTS = 1 << 29,
+    LIGHT_BODY = 24,
 };
 
 /* With lanes, a tile is a piece of one row. Otherwise tiles run on from row to row. */
 typedef struct {
     int targets, length;
     bool has_lanes;
+    /* If pushes are too many for lanes to hold: a stream for each vout, in which the rehearsal
+     * notes how many come before each element in its tile. */
+    Values starts;
 } Tiling;
 
 static Values variables_of(Builder *b, Values initial)
@@ -40,9 +45,10 @@ static void count_push(Builder *b, const Pushes *pushes, int vout, Values fields
 static void write_push(Builder *b, const Pushes *pushes, int vout, Values fields)
 {
     Value *index = increment(b, pushes->next.items[vout]);
-    ir_begin_if(b, ir_lt(b, index, pushes->limits.items[vout]));
+    ir_begin_if(b, ir_binary(b, OP_ULT, index, pushes->limits.items[vout]));
+    index = index->type == IR_I64 ? ir_narrow(b, index) : index;
     Value *stream = pushes->streams.items[vout];
-    store_pushed(b, vout_of(pushes->map, vout), stream, ir_narrow(b, index), fields);
+    store_pushed(b, vout_of(pushes->map, vout), stream, index, fields);
     ir_end(b, NO_VALUES);
 }
 
@@ -82,18 +88,37 @@ static Staged *new_stages(Builder *b, const Op *map, bool keeps_fields)
     return staged;
 }
 
-/* Lanes run the elements, and leave their pushes in arrays. Sets the tile's `length`. */
-static Staged *stage_tile(Builder *b, const Op *map, Value *tile, bool keeps_fields, Value **length)
+typedef struct {
+    Value *first[AXES], *length;
+} Piece;
+
+static Piece piece_of_row(Builder *b, const Op *map, Value *tile)
 {
     Value *grid[] = {pieces_in_row(b, map), map->operands[1], map->operands[2], map->operands[3]};
+    Piece piece;
+    split_index(b, tile, grid, AXES, piece.first);
+    piece.first[0] = ir_with(b, OP_MUL, piece.first[0], LANE_TILE);
+    piece.length = ir_with(b, OP_MIN, ir_sub(b, map->operands[0], piece.first[0]), LANE_TILE);
+    return piece;
+}
+
+/* Opens a loop over the piece's elements. */
+static Op *begin_piece(Builder *b, const Piece *piece, Value *position[AXES])
+{
+    Op *loop = ir_begin_for(b, piece->length, NO_VALUES);
+    for (int axis = 1; axis < AXES; axis++)
+        position[axis] = piece->first[axis];
+    position[0] = as_subscript(b, ir_add(b, piece->first[0], loop_index(loop)), 1);
+    return loop;
+}
+
+/* Lanes run the elements, and leave their pushes in arrays. */
+static Staged *stage_tile(Builder *b, const Op *map, const Piece *piece, bool keeps_fields)
+{
     Value *position[AXES];
-    split_index(b, tile, grid, AXES, position);
-    Value *first = ir_with(b, OP_MUL, position[0], LANE_TILE);
-    *length = ir_with(b, OP_MIN, ir_sub(b, map->operands[0], first), LANE_TILE);
     Staged *staged = new_stages(b, map, keeps_fields);
-    Op *loop = ir_begin_for(b, *length, NO_VALUES);
+    Op *loop = begin_piece(b, piece, position);
     mark_long_and_independent(loop);
-    position[0] = as_subscript(b, ir_add(b, first, loop_index(loop)), 1);
     Pushes pushes = {map, hold_push, .held = variables_for_fields(b, map)};
     run_pushing(b, &pushes, position);
     for (int i = 0; i < pushes.made.count; i++) {
@@ -153,20 +178,96 @@ static void write_staged(Builder *b, const Pushes *pushes, int vout, const Stage
     ir_end(b, NO_VALUES);
 }
 
+static Place start_of(Builder *b, const Op *map, Value *starts, const Piece *piece, Value *turn)
+{
+    Value *index = ir_add(b, join_index(b, piece->first, map->operands, AXES), turn);
+    Place place = row_place(starts, as_subscript(b, index, 1), 4, MEMORY_I32, 0);
+    place.access.small_strides = true;
+    return place;
+}
+
+/* It stops at 2^31, which no stream can hold, rather than wrap. */
+static void count_in_lane(Builder *b, const Pushes *pushes, int vout, Values fields)
+{
+    (void)fields;
+    Value *count = ir_with(b, OP_ADD, ir_get_variable(b, pushes->next.items[vout]), 1);
+    ir_set_variable(b, pushes->next.items[vout], ir_with(b, OP_UMIN, count, INT32_MIN));
+}
+
+static void note_starts(Builder *b, const Op *map, const Piece *piece, Values starts, Values totals)
+{
+    Value *position[AXES];
+    const Staged *staged = new_stages(b, map, false);
+    Op *loop = begin_piece(b, piece, position);
+    mark_long_and_independent(loop);
+    Pushes pushes = {map, count_in_lane, .next = new_values(b, starts.count)};
+    LIST_EACH (count, pushes.next)
+        *count = ir_variable(b, ir_i32(b, 0));
+    run_pushing(b, &pushes, position);
+    for (int i = 0; i < starts.count; i++)
+        ir_set(b, staged[i].made, loop_index(loop), ir_get_variable(b, pushes.next.items[i]));
+    ir_end(b, NO_VALUES);
+    for (int i = 0; i < starts.count; i++) {
+        loop = ir_begin_for(b, piece->length, VALUES(ir_i64(b, 0)));
+        Place start = start_of(b, map, starts.items[i], piece, loop_index(loop));
+        ir_store(b, start, ir_narrow(b, loop_carried(loop, 0)));
+        Value *made = ir_convert(b, OP_UEXTEND, IR_I64, ir_get(b, staged[i].made, loop_index(loop)));
+        Value *total = ir_end(b, VALUES(ir_add(b, loop_carried(loop, 0), made)))[0];
+        ir_set_variable(b, totals.items[i], total);
+    }
+}
+
+/* Whether a loop does little but push at every turn. Lanes store one at a time, so gain nothing. */
+static bool only_pushes(const Op *map)
+{
+    REGION_WALK (op, map->regions[0])
+        if (op->code == OP_PUSH && is_loop(op->parent->owner))
+            return region_size(map->regions[0]) <= LIGHT_BODY;
+    return false;
+}
+
+/* Each element writes its own pushes, from its start. */
+static void write_from_starts(Builder *b, const Pushes *tile, const Piece *piece, Values starts)
+{
+    Pushes own = *tile;
+    Value *position[AXES];
+    own.limits = new_values(b, starts.count);
+    own.next = new_values(b, starts.count);
+    for (int i = 0; i < starts.count; i++) {
+        own.limits.items[i] = ir_narrow(b, tile->limits.items[i]);
+        own.next.items[i] = ir_narrow(b, ir_get_variable(b, tile->next.items[i]));
+    }
+    Op *loop = begin_piece(b, piece, position);
+    if (!only_pushes(own.map))
+        mark_long_and_independent(loop);
+    for (int i = 0; i < starts.count; i++) {
+        Value *start = ir_load(b, start_of(b, own.map, starts.items[i], piece, loop_index(loop)));
+        own.next.items[i] = ir_variable(b, ir_add(b, own.next.items[i], start));
+    }
+    run_pushing(b, &own, position);
+    ir_end(b, NO_VALUES);
+}
+
 static void count_pushes(const Pyramid *p, const Op *map, Tiling tiling)
 {
     Builder *b = p->fold->b;
     Values copies = {0};
     Pushes pushes = {.map = rehearsal_of(b, map, &copies), .accept = count_push};
-    Job job = filter_job(b, map, "count", tiling.targets, one_value(b, p->entries));
+    Values filled = {0};
+    LIST_PUSH(b->arena, filled, p->entries);
+    LIST_EACH (starts, tiling.starts)
+        LIST_PUSH(b->arena, filled, *starts);
+    Job job = filter_job(b, map, "count", tiling.targets, filled);
     Value *tile = begin_items(b, job, ir_extend(b, p->tiles));
     Total counts = new_total(p->fold);
     pushes.next = counts.variables;
-    if (tiling.has_lanes) {
-        Value *length;
-        const Staged *staged = stage_tile(b, pushes.map, tile, false, &length);
+    Piece piece = tiling.has_lanes ? piece_of_row(b, map, tile) : (Piece){0};
+    if (tiling.starts.count) {
+        note_starts(b, pushes.map, &piece, tiling.starts, pushes.next);
+    } else if (tiling.has_lanes) {
+        const Staged *staged = stage_tile(b, pushes.map, &piece, false);
         for (int i = 0; i < pushes.next.count; i++)
-            ir_set_variable(b, pushes.next.items[i], count_staged(b, staged[i].made, length));
+            ir_set_variable(b, pushes.next.items[i], count_staged(b, staged[i].made, piece.length));
     } else {
         run_tile(b, &pushes, tile, tiling.length);
     }
@@ -206,30 +307,39 @@ static Values filter_in_two_passes(Builder *b, const Op *map, Tiling tiling)
         Value *length = checked_count(b, pushes.limits.items[i], sums.name, "pushed elements");
         pushes.streams.items[i] = new_row(b, length, vout_size(map, i));
     }
-    const char *suffix = tiling.has_lanes ? "push_staged" : "push";
+    const char *suffix = tiling.starts.count ? "push_apart" : tiling.has_lanes ? "push_staged" : "push";
     Value *tile = begin_items(b, filter_job(b, map, suffix, targets, pushes.streams), tiles);
     pushes.next = variables_of(b, prefix_of_tile(&p, ir_i32(b, 0), ir_narrow(b, tile)));
-    if (tiling.has_lanes) {
-        Value *length;
-        const Staged *staged = stage_tile(b, map, tile, true, &length);
+    Piece piece = tiling.has_lanes ? piece_of_row(b, map, tile) : (Piece){0};
+    if (tiling.starts.count) {
+        write_from_starts(b, &pushes, &piece, tiling.starts);
+    } else if (tiling.has_lanes) {
+        const Staged *staged = stage_tile(b, map, &piece, true);
         for (int i = 0; i < sums.count; i++)
-            write_staged(b, &pushes, i, &staged[i], length);
+            write_staged(b, &pushes, i, &staged[i], piece.length);
     } else {
         run_tile(b, &pushes, tile, tiling.length);
     }
     end_items(b);
     release(b, p.entries);
+    release_all(b, tiling.starts);
     return pushes.streams;
 }
 
-static void try_lanes(Cases *cases, const Op *map)
+static void try_lanes(Cases *cases, const Op *map, bool can_hold)
 {
     Builder *b = cases->b;
     Specialised dense = normalise_and_specialise(b, map, (Assumptions){.collapses = true});
     also(b, &dense.holds, is_above(b, dense.draft->operands[0], SHORTEST_ROW_FOR_LANES - 1));
-    if (begin_case(cases, ir_and(b, ir_device(b, DEVICE_IS_CPU), dense.holds)))
-        end_case(cases,
-                 filter_in_two_passes(b, dense.draft, (Tiling){TARGET_CPU, LANE_TILE, true}));
+    Value *count = product_of(b, map->operands, AXES);
+    if (!can_hold)
+        also(b, &dense.holds, ir_with(b, OP_LT, count, MOST_STARTS));
+    if (!begin_case(cases, ir_and(b, ir_device(b, DEVICE_IS_CPU), dense.holds)))
+        return;
+    Tiling tiling = {TARGET_CPU, LANE_TILE, .has_lanes = true};
+    for (int i = 0; i < map->as.operation.vout_count && !can_hold; i++)
+        LIST_PUSH(b->arena, tiling.starts, new_row(b, ir_narrow(b, count), 4));
+    end_case(cases, filter_in_two_passes(b, dense.draft, tiling));
 }
 
 Values expand_filter(Builder *b, const Op *draft)
@@ -240,16 +350,12 @@ Values expand_filter(Builder *b, const Op *draft)
     explain(b->function, draft->location, "%s counts its pushes in one pass and writes them in %s",
             draft->as.operation.name,
             can_hold && most_pushes(draft) == 1 ? "another, or the same one on CUDA" : "another");
-    if (!can_hold && !b->schedules_plainly)
-        explain(b->function, draft->location,
-                "on the CPU, not vectorised: an element may push over %d times or %d bytes",
-                MOST_HELD_PUSHES, MOST_HELD_BYTES);
     Cases cases = {.b = b};
-    if (can_hold && schedule_option(b, "cpu_lanes", 1))
-        try_lanes(&cases, draft);
+    if (!b->schedules_plainly && schedule_option(b, "cpu_lanes", 1))
+        try_lanes(&cases, draft, can_hold);
     begin_case(&cases, ir_device(b, DEVICE_IS_CPU));
-    end_case(&cases, filter_in_two_passes(b, draft, (Tiling){TARGET_CPU, CPU_TILE, false}));
+    end_case(&cases, filter_in_two_passes(b, draft, (Tiling){TARGET_CPU, .length = CPU_TILE}));
     if (can_hold)
         try_looking_back(&cases, draft);
-    return end_cases(&cases, filter_in_two_passes(b, draft, (Tiling){TARGET_GPU, GPU_TILE, false}));
+    return end_cases(&cases, filter_in_two_passes(b, draft, (Tiling){TARGET_GPU, .length = GPU_TILE}));
 }

@@ -1,6 +1,7 @@
 /* Chooses a scan's schedule; every choice keeps the order of running.h. The one that works anywhere
  * gives each thread a span of tiles: a first launch finds the spans' totals, unless a span is a
  * whole row, and a second scans each from its prefix. */
+#include "ir/cpu/cpu.h"
 #include "ir/cpu/scans.h"
 #include "ir/folds/element.h"
 #include "ir/folds/folds.h"
@@ -163,8 +164,12 @@ static void scan_on_cpu(Builder *b, const Op *draft)
         Fold f = fold_of(b, draft);
         int cost = region_size(f.element) + region_size(f.finish) + 3 * region_size(f.combine);
         t.batch = batch_of(f.size, CPU_BATCH * 8, cost + f.count, CPU_BATCH);
-        if (schedule_option(b, "cpu_lanes", 1))
+        bool has_lanes = schedule_option(b, "cpu_lanes", 1);
+        if (has_lanes)
             try_lanes(&variants, draft);
+        const Op *gathering = has_lanes ? with_resizes_as_gathers(b, draft) : NULL;
+        if (gathering)
+            try_lanes(&variants, gathering);
     }
     begin_variant(&variants, ir_bool(b, true));
     end_variant(&variants, scan_spans(b, draft, t));
