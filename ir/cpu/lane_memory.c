@@ -437,8 +437,8 @@ static bool is_in_range_for_all(const Address *address, const Op *op)
 }
 
 /* A whole element of up to four bytes in each lane, or NULL if it is better read by fields. */
-static Value *gather_element(Widener *w, Instance *instance, const Op *op,
-                             const Address *address, Lanes x)
+static Value *gather_element(Widener *w, Instance *instance, const Op *op, const Address *address,
+                             Lanes x)
 {
     int size = address->element_size;
     if (!address->offsets || op->code != OP_LOAD || w->lanes < 4 || !op->as.access.is_dense ||
@@ -672,8 +672,8 @@ static void store_words(Widener *w, const Instance *instance, Address address, i
         for (int i = 0; i < count; i++) {
             Value *mask = part_mask(w, address.mask, count, i);
             int at = offset + i * w->lanes * memory_size(type);
-            if (first->as.access.role == ROLE_SCATTER && is_integer_constant(mask, 1) && !w->streams_past_cache &&
-                at % CACHE_LINE == 0)
+            if (first->as.access.role == ROLE_SCATTER && is_integer_constant(mask, 1) &&
+                !w->streams_past_cache && at % CACHE_LINE == 0)
                 prefetch_line(w, address.pointer, at);
             store_vector(w, address.pointer, mask, interleave(w, words, count, i),
                          memory_attributes(type, at));

@@ -31,7 +31,8 @@ static bool are_paired_taps(Value *own, Value *other)
            base->facts.low + (constant & -2) >= INT32_MIN;
 }
 
-/* As when an image is doubled, where a pixel's second neighbour is on the left and right in turn. */
+/* As when an image is doubled, where a pixel's second neighbour is on the left and right in turn.
+ */
 static bool is_on_either_side(Value *own, Value *other)
 {
     Affine apart = affine_of(other), from = affine_of(own);

@@ -192,7 +192,9 @@ static void run_rest(Widener *w, const Walk *walk, Value *const position[AXES], 
                      Value *end, const Block *done)
 {
     Builder *b = w->b;
-    Value *y = ir_add(b, position[1], loop_index(ir_begin_for(b, ir_i32(b, rows), NO_VALUES)));
+    Value *y = position[1];
+    if (rows > 1)
+        y = ir_add(b, y, loop_index(ir_begin_for(b, ir_i32(b, rows), NO_VALUES)));
     Value *start = end, *covered = ir_i32(b, 0);
     if (done->count) {
         Value *meets = ir_binary(b, OP_ULT, ir_sub(b, y, done->corner[1]), done->height);
@@ -213,7 +215,7 @@ static void run_rest(Widener *w, const Walk *walk, Value *const position[AXES], 
     instance->mask = ir_name(lanes_below(w, ir_sub(b, end, x)), "present");
     w->is_at_border = done->count != NULL;
     widen_region(w, walk->job->map->regions[0], instance, 1);
-    for (int open = 0; open < 3; open++)
+    for (int open = 0; open < 2 + (rows > 1); open++)
         ir_end(b, NO_VALUES);
 }
 

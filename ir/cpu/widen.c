@@ -303,7 +303,8 @@ Value *divide_by_scalar(Builder *b, Opcode code, Value *const *operands)
     return ir_and(b, result, ir_select(b, ir_with(b, OP_EQ, y, 0), ir_i32(b, 0), ir_i32(b, -1)));
 }
 
-/* `abs(x) > limit ? copysign(limit, x) : x` as two choices that are an instruction each, or NULL. */
+/* `abs(x) > limit ? copysign(limit, x) : x` as two choices that are an instruction each, or NULL.
+ */
 static Value *limit_magnitude(Builder *b, Value *const *x)
 {
     const Op *test = defined_by(x[0], OP_LT), *bits = defined_by(x[1], OP_BITCAST);

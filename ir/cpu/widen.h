@@ -101,7 +101,8 @@ Value *lanes_below(Widener *w, Value *count); /* a mask */
 void widen_ops(Widener *w, const Region *region);
 void widen_control(Widener *w, const Op *op);
 Lanes lanes_of(const Instance *instance, Value *value);
-/* Widens now the arithmetic of `region` that leads to `value`. False if more than that is missing. */
+/* Widens now the arithmetic of `region` that leads to `value`. False if more than that is missing.
+ */
 bool widen_ahead(Widener *w, Instance *instance, const Region *region, const Value *value);
 void bind_lanes(Widener *w, Instance *instance, const Value *value, Lanes lanes);
 Value *lane_operand(Widener *w, Lanes lanes); /* for a pure op, which takes scalars too */

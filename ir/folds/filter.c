@@ -211,7 +211,8 @@ static void note_starts(Builder *b, const Op *map, const Piece *piece, Values st
         loop = ir_begin_for(b, piece->length, VALUES(ir_i64(b, 0)));
         Place start = start_of(b, map, starts.items[i], piece, loop_index(loop));
         ir_store(b, start, ir_narrow(b, loop_carried(loop, 0)));
-        Value *made = ir_convert(b, OP_UEXTEND, IR_I64, ir_get(b, staged[i].made, loop_index(loop)));
+        Value *made =
+            ir_convert(b, OP_UEXTEND, IR_I64, ir_get(b, staged[i].made, loop_index(loop)));
         Value *total = ir_end(b, VALUES(ir_add(b, loop_carried(loop, 0), made)))[0];
         ir_set_variable(b, totals.items[i], total);
     }
@@ -307,7 +308,9 @@ static Values filter_in_two_passes(Builder *b, const Op *map, Tiling tiling)
         Value *length = checked_count(b, pushes.limits.items[i], sums.name, "pushed elements");
         pushes.streams.items[i] = new_row(b, length, vout_size(map, i));
     }
-    const char *suffix = tiling.starts.count ? "push_apart" : tiling.has_lanes ? "push_staged" : "push";
+    const char *suffix = tiling.starts.count ? "push_apart"
+                         : tiling.has_lanes  ? "push_staged"
+                                             : "push";
     Value *tile = begin_items(b, filter_job(b, map, suffix, targets, pushes.streams), tiles);
     pushes.next = variables_of(b, prefix_of_tile(&p, ir_i32(b, 0), ir_narrow(b, tile)));
     Piece piece = tiling.has_lanes ? piece_of_row(b, map, tile) : (Piece){0};
@@ -357,5 +360,6 @@ Values expand_filter(Builder *b, const Op *draft)
     end_case(&cases, filter_in_two_passes(b, draft, (Tiling){TARGET_CPU, .length = CPU_TILE}));
     if (can_hold)
         try_looking_back(&cases, draft);
-    return end_cases(&cases, filter_in_two_passes(b, draft, (Tiling){TARGET_GPU, .length = GPU_TILE}));
+    return end_cases(&cases,
+                     filter_in_two_passes(b, draft, (Tiling){TARGET_GPU, .length = GPU_TILE}));
 }

@@ -22,6 +22,7 @@ static const Pass PASSES[] = {
     {"march", march, true},
     {"fuse", fuse, true},
     {"windows", scan_windows, true},
+    {"extremes", separate_extremes, true},
     {"defer", defer_reads, true},
     {"release", release_early, false},
     {"isolate", isolate, false},

@@ -42,6 +42,9 @@ void fuse(Function *function);
 /* Integer sums over large windows become differences of scans. */
 void scan_windows(Function *function);
 
+/* An integer minimum or maximum over a large window is taken along rows, and then down them. */
+void separate_extremes(Function *function);
+
 /* Gives chains and loops of stencils a launch that keeps their rows on the chip. */
 void march(Function *function);
 
