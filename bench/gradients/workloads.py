@@ -30,11 +30,13 @@ class Reference:
     def __init__(self, formula: Formula, inputs: Sequence[Tensor], d_y: Tensor) -> None:
         wide = lambda: [tensor.detach().double().requires_grad_() for tensor in inputs]
         self.parts = functools.cache(lambda: both_passes(formula, wide(), d_y.double()))
+        self.device = d_y.device  # a constant's gradient is on the host
 
     def joined(self, parts: Sequence[Tensor]) -> Tensor:
         """The parts are the last of the output and the gradients."""
         pairs = zip(parts, self.parts()[-len(parts) :])
-        return torch.cat([part.to(its.device).flatten() / its.abs().max() for part, its in pairs])
+        scaled = [part.flatten().to(self.device) / its.abs().max().item() for part, its in pairs]
+        return torch.cat(scaled)
 
 
 def image(b: Bench) -> Tensor:

@@ -74,6 +74,36 @@ void start_stage_loads(Held *h, const Stage *stage)
                 rewrite_op(&h->elements[i], *op);
 }
 
+static bool loads_own_element(const Op *op, const Region *body)
+{
+    int positions = 0;
+    for (int i = 0; op->code == OP_LOAD && i < op->operand_count; i++) {
+        const Value *operand = op->operands[i];
+        if (operand->region == body && operand->op)
+            return false;
+        positions += operand->region == body;
+    }
+    return positions > 1;
+}
+
+void start_later_loads(Held *h, const Stages *stages)
+{
+    int spare_words = stages->kept_words;
+    for (int stage = 1; stage < stages->stages.count; stage++) {
+        int unused = stages->kept_words - stages->stages.items[stage - 1].kept_words;
+        spare_words = unused < spare_words ? unused : spare_words;
+        LIST_EACH (op, stages->stages.items[stage].each) {
+            if (!loads_own_element(*op, stages->map->regions[0]) ||
+                words_of((*op)->results[0]) > spare_words)
+                continue;
+            spare_words -= words_of((*op)->results[0]);
+            map_set(h->b->arena, &h->is_done, *op, *op);
+            for (int i = 0; i < h->rounds * h->width; i++)
+                rewrite_op(&h->elements[i], *op);
+        }
+    }
+}
+
 static bool is_ahead(const Held *h, const Value *value)
 {
     return map_get(&h->is_done, value->op);

@@ -27,6 +27,9 @@ void begin_held_stage(Held *h, const Stage *stage);
 /* Puts all the elements' loads in flight, but for those that follow from a branch. */
 void start_stage_loads(Held *h, const Stage *stage);
 
+/* The same for later stages, as far as the registers that those need anyway can hold them. */
+void start_later_loads(Held *h, const Stages *stages);
+
 /* Gives a scan's terms, or a reduction's for each vector. */
 Values *run_held_elements(Held *h, const Stage *stage);
 

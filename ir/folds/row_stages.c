@@ -4,7 +4,6 @@
 typedef struct {
     Builder *b;
     Stages stages;
-    int *words;         /* for each stage, of the values that are kept past its end */
     Map home, last_use; /* each value that varies along the row, to the numbers of stages */
 } Cutter;
 
@@ -13,7 +12,7 @@ static int *new_int(Builder *b, int number)
     return arena_copy(b->arena, &number, sizeof number);
 }
 
-static int words_of(const Value *value)
+int words_of(const Value *value)
 {
     return type_size(value->type) == 8 ? 2 : 1;
 }
@@ -33,7 +32,7 @@ static bool note_uses(Cutter *c, Value *const *values, int count)
         if (*last == *home && values[i]->op->code != OP_ACROSS)
             LIST_PUSH(c->b->arena, stage->lasting, values[i]);
         for (; *last < now; ++*last)
-            c->words[*last] += words_of(values[i]);
+            c->stages.stages.items[*last].kept_words += words_of(values[i]);
     }
     return any_varies;
 }
@@ -61,8 +60,7 @@ static void note_results(Cutter *c, const Op *op)
 Stages cut_into_stages(Builder *b, const Op *map, int along, Op *const *folds)
 {
     const Region *body = map->regions[0];
-    Cutter c = {
-        b, {.map = map, .along = along}, .words = NEW_ARRAY(b->arena, int, region_size(body) + 1)};
+    Cutter c = {b, .stages = {.map = map, .along = along}};
     map_set(b->arena, &c.home, body->arguments.items[along], new_int(b, 0));
     LIST_PUSH(b->arena, c.stages.stages, (Stage){0});
     int loaded_words = 0;
@@ -93,8 +91,9 @@ Stages cut_into_stages(Builder *b, const Op *map, int along, Op *const *folds)
         }
     }
     c.stages.kept_words = loaded_words;
-    for (int i = 0; i < c.stages.stages.count; i++)
-        c.stages.kept_words = c.words[i] > c.stages.kept_words ? c.words[i] : c.stages.kept_words;
+    LIST_EACH (stage, c.stages.stages)
+        if (stage->kept_words > c.stages.kept_words)
+            c.stages.kept_words = stage->kept_words;
     return c.stages;
 }
 

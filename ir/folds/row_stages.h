@@ -14,6 +14,7 @@ typedef struct {
     Fold fold;
     bool is_scan;
     Values terms, results;
+    int kept_words; /* of each element, past its end */
 } Stage;
 
 typedef struct {
@@ -35,6 +36,7 @@ Job row_job(Builder *b, const Stages *stages, const char *suffix, int targets);
 enum { STREAMED_STEP_BITS = 6 };
 
 bool writes_before_last_stage(const Stages *stages);
+int words_of(const Value *value);
 bool has_scans(const Stages *stages);
 
 typedef struct {

@@ -110,13 +110,16 @@ static Values append_tail(const Team *tail, const Fold *f, Values total, Values 
     return results_of(f, ir_end(f->b, total));
 }
 
-static void run_stage(Team *t, Team *tail, const Stage *stage, bool is_first)
+static void run_stage(Team *t, Team *tail, const Stages *stages, const Stage *stage)
 {
+    bool is_first = stage == stages->stages.items;
     begin_held_stage(&t->held, stage);
     if (is_first)
         start_stage_loads(&t->held, stage);
     if (is_first && tail)
         start_stage_loads(&tail->held, stage);
+    if (is_first)
+        start_later_loads(&t->held, stages);
     Values *last_terms = tail ? run_held_elements(&tail->held, stage) : NULL;
     Values *terms = run_held_elements(&t->held, stage), results = stage->results;
     if (stage->is_scan) {
@@ -185,7 +188,7 @@ void hold_rows(Builder *b, const Stages *stages, Holding holding)
         if (holding.streams)
             stream_stage(&t, stages, stage, has_row);
         else
-            run_stage(&t, tail_rounds ? &tail : NULL, stage, stage == stages->stages.items);
+            run_stage(&t, tail_rounds ? &tail : NULL, stages, stage);
     }
     ir_end(b, NO_VALUES);
 }

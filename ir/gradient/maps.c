@@ -220,7 +220,8 @@ void reverse_map(Reversal *v, const Rewriter *r, const Op *map)
     for (int i = 0; i < streams.count; i++)
         LIST_EACH (part, targets.items[i]->parts)
             contribute_stream(v, r, streams.items[i], *part);
+    if (totals && !totals->scalars.count)
+        totals->scalars = read_scalars(b, totals);
     for (int i = 0; i < scalars.count; i++)
-        contribute(v, r, scalars.items[i],
-                   (Adjoint){ir_read(b, scalar_place(totals, i)), .is_masked = true});
+        contribute(v, r, scalars.items[i], (Adjoint){totals->scalars.items[i], .is_masked = true});
 }

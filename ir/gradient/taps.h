@@ -13,6 +13,7 @@ typedef struct {
     const ElementLayout *layout;
     Values parts;
     bool holds_scalars; /* it is one element, with the adjoints of the host's numbers */
+    Values scalars;     /* those, if the host has read them already */
 } Target;
 
 typedef LIST(Target *) Targets;
@@ -115,8 +116,18 @@ void gather_tap(const Transposition *t, const Tap *tap, Value *const at[AXES],
 /* gathers.c. The taps have one target. */
 Value *gather_taps(Transposition *t, Taps taps);
 
+/* strips.c. For taps that follow no position or loop, and whose sites are the reals of `layout`. */
+bool gains_from_strips(const Transposition *t, Taps taps);
+Value *has_room_for_strips(const Transposition *t);
+void sum_in_strips(const Transposition *t, Taps taps, Value *totals, const ElementLayout *layout);
+
 /* totals.c */
 void sum_taps(Transposition *t, Taps taps);
+Values read_scalars(Builder *b, const Target *target);
+
+/* The host waits for its numbers' adjoints. Where the map itself is slow, with atomics, they come
+ * first if they can, so that the call returns while it runs. */
+void sum_scalars_ahead(Transposition *t);
 
 /* An input's adjoint, where it repeats. `full` has each element's share, or is NULL to compute it.
  */

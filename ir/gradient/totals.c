@@ -85,6 +85,12 @@ static void reduce_taps(Totals *s, Value **partial)
     if (!*partial)
         *partial =
             ir_name(ir_temporary(b, ir_i32(b, AXES), target, s->layout.derivative_size), "totals");
+    bool has_strips = gains_from_strips(s->t, s->taps);
+    if (has_strips) {
+        ir_begin_if(b, has_room_for_strips(s->t));
+        sum_in_strips(s->t, s->taps, *partial, &s->layout);
+        ir_next_region(b, NO_VALUES);
+    }
     begin_sum(s->t, source, target, position);
     Values sums = new_sums(b, &s->layout);
     Value **next = sums.items;
@@ -96,6 +102,8 @@ static void reduce_taps(Totals *s, Value **partial)
         next += (*tap)->sites.count;
     }
     end_sum(b, values_of_sums(b, sums), *partial, &s->layout);
+    if (has_strips)
+        ir_end(b, NO_VALUES);
 }
 
 /* The totals are 0 where the tap's own guard failed, but the subscripts may be out of range. */
@@ -229,4 +237,32 @@ void sum_taps(Transposition *t, Taps taps)
         sum_alike(t, alike);
         taps = others;
     }
+}
+
+Values read_scalars(Builder *b, const Target *target)
+{
+    Values scalars = {0};
+    LIST_EACH (real, target->layout->reals) {
+        Place place =
+            real_place(target->stream, (Value *[AXES]){0}, target->layout, real, ROLE_MEMORY);
+        LIST_PUSH(b->arena, scalars, ir_read(b, place));
+    }
+    return scalars;
+}
+
+void sum_scalars_ahead(Transposition *t)
+{
+    Taps taps = {0};
+    bool has_atomics = false;
+    LIST_EACH (tap, t->taps) {
+        has_atomics |= (*tap)->kind == TAP_ATOMIC;
+        if ((*tap)->target->holds_scalars && (*tap)->kind != TAP_SUM)
+            return;
+        if ((*tap)->target->holds_scalars)
+            LIST_PUSH(t->v->arena, taps, *tap);
+    }
+    if (!has_atomics || !taps.count || t->spills.count)
+        return;
+    sum_taps(t, taps);
+    taps.items[0]->target->scalars = read_scalars(t->v->b, taps.items[0]->target);
 }

@@ -149,6 +149,7 @@ void transpose_map(Reversal *v, const Op *draft, Targets targets, SpareAxes spar
         map_set(v->arena, &stage.inputs, *tap, arena_copy(v->arena, &input, sizeof input));
     }
     choose_spills(&t);
+    sum_scalars_ahead(&t);
     copy_op(&(Rewriter){.b = v->b, .hook = stage_op, .context = &stage}, (Op *)draft);
     v->b->location = draft->location;
     LIST_EACH (tap, t.taps)
@@ -164,6 +165,7 @@ void transpose_map(Reversal *v, const Op *draft, Targets targets, SpareAxes spar
             if ((*tap)->target == target && may_be_atomic(&t, *tap) &&
                 !contains_value(target->parts, target->stream))
                 LIST_PUSH(v->arena, target->parts, target->stream);
-        sum_taps(&t, taps_of_kind(&t, target, TAP_SUM));
+        if (!target->scalars.count)
+            sum_taps(&t, taps_of_kind(&t, target, TAP_SUM));
     }
 }

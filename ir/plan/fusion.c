@@ -17,6 +17,7 @@ enum {
     MAX_FUSED = 6000,
     MAX_STREAMS = 48,
     MAX_UNSHARED_TAPS = 9,
+    MAX_UNSHARED_ROWS = 3, /* a fold fetches each from the far cache */
     MAX_TRANSPOSED_LOADS = 2,
 };
 
@@ -163,8 +164,10 @@ static const char *loses_schedule(const Weight *own, const Weight *reader, const
     if (own->survey.has_unknown_offset && !reader->survey.has_unknown_offset &&
         own->survey.smallest_element < 4 && reads.places > 1)
         return "its reader would have to load bytes or shorts one at a time";
-    if (own->survey.is_stencil && own->loads > MAX_UNSHARED_TAPS &&
-        !(is_map && is_plain && !consumer->result_count))
+    bool is_wide = is_map ? own->loads > MAX_UNSHARED_TAPS
+                          : reads.places * own->loads > MAX_UNSHARED_TAPS ||
+                                own->survey.rows > MAX_UNSHARED_ROWS;
+    if (own->survey.is_stencil && is_wide && !(is_map && is_plain && !consumer->result_count))
         return "its neighbours would share no loads inside its reader";
     return NULL;
 }

@@ -89,6 +89,8 @@ static void plan_gather(const Planner *p)
     Patches patches = single_elements("gather", s->rank < 2 ? 2 : s->rank);
     int count =
         affordable(affordable(8, s->largest_element, MAX_PATCH_BYTES), p->size, MAX_UNSHARED_OPS);
+    if (s->counted_loop)
+        count = affordable(count, s->counted_loop->result_count, MAX_LIVE_WORDS);
     patches.assumptions.allows_x_repeat = s->rank < 2;
     patches.height = s->rank < 2 ? 1 : count < 4 ? count : 4;
     patches.repeats = count / patches.height;

@@ -25,6 +25,17 @@ kernel void filter(double src[][] : mirror, double w[], double k, out double dst
 }
 """
 
+# The weights' totals: in strips with some rows left over, in several planes, and too low for strips.
+WINDOW = """
+// GRADIENT w: src=43x37 w=2x3 dst=43x37 | src=16x5 w=2x3 dst=2x16x5 | src=3x9 w=2x3 dst=3x9
+kernel void window(double src[][] : clamp, double w[][], out double dst<>) {
+    int2 p = instance().xy;
+    dst = 0;
+    for (int j = 0; j < 2; j++)
+        for (int i = 0; i < 3; i++) dst += w[j][i] * src[p.y + j - 1][p.x + i - 1];
+}
+"""
+
 
 class Gradients(harness.TestCase):
     def check(self, source, builds=BUILDS, exact=True):
@@ -41,6 +52,10 @@ class Gradients(harness.TestCase):
 
     def test_the_bits_are_the_same_everywhere(self):
         self.check(FILTER, EVERYWHERE)
+
+    def test_the_weights_of_a_window_are_totalled_in_strips(self):
+        self.check(WINDOW, EVERYWHERE)
+        self.assertIn("d_window_strips_gather", self.skc("test.sk", "--emit=ptx").stdout)
 
     def test_a_loop_that_elements_leave_at_different_turns_needs_no_atomics(self):
         source = """// GRADIENT g: a=3x9 g=14 y=3x9

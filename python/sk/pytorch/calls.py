@@ -72,7 +72,10 @@ def _is_recorded(tensors: Sequence[Tensor]) -> bool:
     return torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors])
 
 
-def evaluate(form: Form, operands: Operands) -> tuple[Tensor, ...]:
+def evaluate(
+    form: Form, operands: Operands, values_on: torch.device | None = None
+) -> tuple[Tensor, ...]:
+    """`values_on` is where reduced values are wanted. Only a plain call heeds it."""
     if hooks.is_transforming():
         if torch._C._functorch.peek_interpreter_stack().key().name == "Functionalize":
             return operators.call(form, operands)
@@ -81,7 +84,7 @@ def evaluate(form: Form, operands: Operands) -> tuple[Tensor, ...]:
         return operators.call(form, operands)
     if _is_recorded(operands.read):
         return Recorded.apply(form, operands.numbers, *operands.read)
-    return form.run(operands)
+    return form.run(operands, values_on)
 
 
 def _refuse_what_would_be_lost(form: Form, operands: Operands) -> None:

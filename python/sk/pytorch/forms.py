@@ -89,7 +89,7 @@ class Form:
             bound[index] = _as_numbers(self.patterns[index], bound[index])
         return bound
 
-    def run(self, operands: Operands) -> tuple[Tensor, ...]:
+    def run(self, operands: Operands, values_on: torch.device | None = None) -> tuple[Tensor, ...]:
         """The call itself. It gives a tensor for each stream and each block of a reduced value."""
         results = _native.run(self.entry, self.bind(operands, reads_constants=True))
         if isinstance(results, Tensor):
@@ -99,8 +99,9 @@ class Form:
             if isinstance(result, Tensor):
                 tensors.append(result)
             elif p.kind == "result":
+                device = values_on or self.device(operands)
                 tensors += [
-                    torch.tensor(value, dtype=block.loaded_dtype, device=self.device(operands))
+                    torch.tensor(value, dtype=block.loaded_dtype, device=device)
                     for block, value in blocks_of(p.layout, result)
                 ]
             else:

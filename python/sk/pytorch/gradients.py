@@ -14,6 +14,7 @@ from sk.pytorch.signatures import Parameter, parameters_of, parts_of
 from sk.templates import vector_of
 
 _primals: dict[Any, Any] = {}  # of the gradients compiled so far
+_HOST = torch.device("cpu")
 
 
 def save(context: Any, form: Form, read: Sequence[Tensor], numbers: Sequence[Any]) -> None:
@@ -119,7 +120,8 @@ class _Backward:
 
         left_out = [None] * (len(parameters_of(self.gradient)) - len(arguments))
         form, operands = forms.flatten(self.gradient, arguments + left_out)
-        return form.gather(evaluate(form, operands))
+        # The numbers arrive on the host, and a trip to the device and back would wait for it twice.
+        return form.gather(evaluate(form, operands, _HOST))
 
 
 _backward = functools.cache(_Backward)
