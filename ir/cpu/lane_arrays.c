@@ -72,6 +72,17 @@ static Value *access_array(Widener *w, const Instance *instance, const Op *op, L
     return NULL;
 }
 
+/* Accesses that share it share their arithmetic on it too. */
+static Value *address_of(Widener *w, Value *array)
+{
+    Value *address = map_get(&w->addresses, array);
+    if (!address || !address->region->is_open) {
+        address = ir_op(w->b, OP_ARRAY_ADDRESS, IR_POINTER, VALUES(array), NULL);
+        map_set(w->b->arena, &w->addresses, array, address);
+    }
+    return address;
+}
+
 /* One array for all the lanes, declared outside the region. */
 static Value *access_common_array(Widener *w, const Instance *instance, const Op *op, Value *array)
 {
@@ -80,7 +91,7 @@ static Value *access_common_array(Widener *w, const Instance *instance, const Op
     if (op->code == OP_GET && lanes_agree(index))
         return ir_get(b, array, index.value);
     MemoryType type = memory_type_of(array->op->as.array.type);
-    Value *pointer = ir_op(b, OP_ARRAY_ADDRESS, IR_POINTER, VALUES(array), NULL);
+    Value *pointer = address_of(w, array);
     if (op->code == OP_GET && index.step == 4 && array->op->as.array.count % 4 == 0) {
         int64_t field;
         Value *first = split_constant(index.value, &field);

@@ -56,8 +56,8 @@ typedef struct Widener {
     /* If not 0, instances come in rows of so many, and the masks of the first row and column
      * cover the others', so what is carried for a row or a column is carried once. */
     int patch_width;
-    Map loads, prefetches; /* for sharing */
-    Names constants;       /* the same */
+    Map loads, prefetches, addresses; /* for sharing */
+    Names constants;                  /* the same */
     /* Of the region being widened. */
     Variance variance;
     Instance *instances;
