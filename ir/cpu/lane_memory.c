@@ -17,6 +17,7 @@ typedef struct {
     /* For neighbours with repeats: the element of each lane, and how many the row has, both
      * counting from `pointer`. */
     Value *neighbours, *available;
+    bool spans_two; /* vectors, rather than one */
 } Address;
 
 typedef struct SharedLoad {
@@ -69,6 +70,7 @@ static void locate_in_row(Widener *w, Address *address, Value *stream, Lanes x, 
         address->pointer = advance_pointer(b, address->pointer, least, ir_i32(b, size));
         Value *neighbours = ir_sub(b, x.value, least);
         address->neighbours = address->offsets ? NULL : neighbours;
+        address->spans_two = x.cluster->spread >= w->lanes;
         address->available = ir_sub(b, extent, least);
         add_offsets(w, address, scale_index(b, neighbours, size));
     } else if (x.value->lanes || llabs((int64_t)x.step * size) > INT32_MAX / MAX_LANES) {
@@ -314,6 +316,21 @@ void prefetch_line(Widener *w, Value *pointer, int offset)
     map_set(w->b->arena, &w->prefetches, pointer, op);
 }
 
+static Value *pick_neighbours(Widener *w, const Address *address, MemoryType type)
+{
+    Builder *b = w->b;
+    Value *picked = NULL;
+    for (int first = 0; first <= address->spans_two * w->lanes; first += w->lanes) {
+        Value *mask = lanes_below(w, ir_with(b, OP_SUB, address->available, first));
+        Value *row =
+            emit_lane_load(w, OP_LOAD_LANES, VALUES(address->pointer, mask), type, 4 * first, true);
+        Value *lane = ir_with(b, OP_SUB, address->neighbours, first);
+        Value *own = ir_op(b, OP_PICK, row->type, VALUES(row, lane), NULL);
+        picked = picked ? ir_select(b, ir_with(b, OP_LT, lane, 0), picked, own) : own;
+    }
+    return picked;
+}
+
 static Value *load_words(Widener *w, const Address *address, const Op *op, MemoryType type,
                          int row_offset, int field_offset)
 {
@@ -332,12 +349,8 @@ static Value *load_words(Widener *w, const Address *address, const Op *op, Memor
         return deinterleave(w, parts, count, field_offset / size);
     }
     if (address->neighbours && size == 4 && address->element_size == 4 && is_stable &&
-        op->operands[ACCESS_GUARD] == ir_bool(w->b, true)) {
-        Value *mask = lanes_below(w, address->available);
-        Value *row =
-            emit_lane_load(w, OP_LOAD_LANES, VALUES(address->pointer, mask), type, 0, true);
-        return ir_op(w->b, OP_PICK, row->type, VALUES(row, address->neighbours), NULL);
-    }
+        op->operands[ACCESS_GUARD] == ir_bool(w->b, true))
+        return pick_neighbours(w, address, type);
     Value *offsets = all_offsets(w, address);
     return emit_lane_load(w, OP_GATHER, VALUES(address->pointer, address->mask, offsets), type,
                           row_offset + field_offset, is_stable);
@@ -444,7 +457,8 @@ static Value *gather_element(Widener *w, Instance *instance, const Op *op, const
     if (!address->offsets || op->code != OP_LOAD || w->lanes < 4 || !op->as.access.is_dense ||
         !is_integer_constant(op->operands[ACCESS_OFFSET], 0))
         return NULL;
-    bool is_spread = x.value->lanes && !address->neighbours && is_in_range_for_all(address, op);
+    bool is_close = address->neighbours && (size == 4 || !address->spans_two);
+    bool is_spread = x.value->lanes && !is_close && is_in_range_for_all(address, op);
     Value *first = is_spread ? left_of_pair(w, instance, op) : NULL;
     if (first) {
         Address rows = locate_rows(w, instance, op);

@@ -1,6 +1,7 @@
 /* The usual schedule: a group takes a stretch of a few rows. In the interior it moves a patch of
  * whole vectors along them, with no masks or edge rules; the rows of a patch share what a stencil
  * loads and what its fused stages compute. Whatever is left goes a masked vector at a time. */
+#include "ir/analysis/affine.h"
 #include "ir/cpu/grid.h"
 #include "ir/plan/options.h"
 #include "ir/streams.h"
@@ -12,6 +13,7 @@ enum {
     SHORT_BODY = 64,
     LONG_CHAIN = 16,
     TRANSPOSED_BYTES = 8,
+    WIDEST_HALVED = (1 << 30) - (1 << 20),
     TILE_HEIGHT = 512,
     LARGEST_PATCH = 600,
     BUFFERED_ROWS = 64,
@@ -187,6 +189,18 @@ static Block run_interior(Widener *w, const Walk *walk, Value *const position[AX
     return block;
 }
 
+static bool reads_every_second(const Op *map)
+{
+    REGION_WALK (op, map->regions[0]) {
+        const Op *clamp =
+            op->code == OP_LOAD ? defined_by(op->operands[ACCESS_X], OP_CLAMP_INDEX) : NULL;
+        Affine form = clamp ? affine_of(clamp->operands[0]) : (Affine){0};
+        if (scale_of(&form, map->regions[0]->arguments.items[0]) == 2)
+            return true;
+    }
+    return false;
+}
+
 /* Runs `rows` rows from `position` up to x = `end`, but for the block that is `done`, if any. */
 static void run_rest(Widener *w, const Walk *walk, Value *const position[AXES], int rows,
                      Value *end, const Block *done)
@@ -211,6 +225,11 @@ static void run_rest(Widener *w, const Walk *walk, Value *const position[AXES], 
     Value *x = ir_add(b, position[0], ir_with(b, OP_MUL, loop_index(loop), w->lanes));
     x = ir_add(b, x, ir_select(b, ir_lt(b, x, start), ir_i32(b, 0), covered));
     at[0] = within(b, x, walk->extents[0]);
+    if (done->count && reads_every_second(walk->job->map)) {
+        /* Twice the position then cannot wrap, so lanes stay close together. */
+        w->condition = ir_and(b, w->condition, ir_with(b, OP_LE, walk->extents[0], WIDEST_HALVED));
+        at[0] = ir_assume(b, at[0], 0, WIDEST_HALVED);
+    }
     Instance *instance = patch_instances(w, at, 1, 1, 0);
     instance->mask = ir_name(lanes_below(w, ir_sub(b, end, x)), "present");
     w->is_at_border = done->count != NULL;

@@ -183,7 +183,8 @@ static Cluster cluster_of(const Widener *w, Lanes lanes)
 {
     if (lanes.value->lanes)
         return lanes.cluster ? *lanes.cluster : (Cluster){0};
-    return (Cluster){lanes.step == 1 ? lanes.value : NULL, w->lanes - 1};
+    return (Cluster){lanes.step == 1 || lanes.step == 2 ? lanes.value : NULL,
+                     lanes.step * (w->lanes - 1)};
 }
 
 /* Whether `least` can grow by a vector's lanes and a small constant without wrapping. */
@@ -376,7 +377,7 @@ static Lanes widen_pure(Widener *w, const Instance *instance, const Op *op)
         values[i] = lane_operand(w, operands[i]);
     Value *vector = vector_op(w, op, values);
     Cluster cluster = find_cluster(w, op, operands);
-    if (!cluster.least || cluster.spread >= w->lanes || !vector->lanes)
+    if (!cluster.least || cluster.spread >= 2 * w->lanes || !vector->lanes)
         return (Lanes){.value = vector};
     return (Lanes){vector, 0, arena_copy(w->b->arena, &cluster, sizeof cluster)};
 }

@@ -13,7 +13,7 @@ enum { BY_LANE = 1, BY_COLUMN = 2, BY_ROW = 4, BY_ANYTHING = 7 };
 /* No lane is below the scalar `least`, or more than `spread` above it. */
 typedef struct {
     Value *least;
-    int spread; /* below the number of lanes */
+    int spread; /* below twice the number of lanes */
 } Cluster;
 
 /* What a scalar stands for across the lanes. */
