@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { FARTHEST = 4, WIDEST_ACCESS = 16 };
+enum { WIDEST_ACCESS = 16 };
 
 /* A subscript is within these of the position, modulo the extent if it wraps. */
 typedef struct {
@@ -50,7 +50,7 @@ static Reach reach_of(Tests *tests, const Op *map, Value *subscript, int axis)
         return reach_of(tests, map, op->operands[0], axis);
     int64_t shift;
     if (op && is_periodic(subscript, axis, &shift)) {
-        Value *fits = ir_with(b, OP_ULT, ir_with(b, OP_SUB, extent, FARTHEST), 1 << 29);
+        Value *fits = ir_with(b, OP_ULT, ir_with(b, OP_SUB, extent, MARCH_RADIUS), 1 << 29);
         also(b, &fits, ir_eq(b, op->operands[1], extent));
         return (Reach){shift, shift, !tests->holds || assume(tests, fits), true, true};
     }
@@ -65,7 +65,7 @@ static Reach reach_of(Tests *tests, const Op *map, Value *subscript, int axis)
         reach.is_wrapped = false;
         reach.low += other->facts.low;
         reach.high += other->facts.low;
-        reach.is_known = -reach.low <= FARTHEST && reach.high <= FARTHEST;
+        reach.is_known = -reach.low <= MARCH_RADIUS && reach.high <= MARCH_RADIUS;
         return reach;
     }
     Value *test = spares_domain(b, op, other, extent);
@@ -349,7 +349,8 @@ static void add_steps(Drafter *d, Rewriter *r, const StencilChain *chain)
 March draft_march(Rewriter *r, const StencilChain *chain, int x_multiple)
 {
     Builder *b = r->b;
-    Drafter d = {{.along = chain->along, .x_multiple = x_multiple}, .tests = start_tests(b)};
+    Drafter d = {{.along = chain->along, .cells = chain->cells, .x_multiple = x_multiple},
+                 .tests = start_tests(b)};
     March *m = &d.march;
     Op *const *first = chain->steps.items;
     while ((*first)->code != OP_MAP)
@@ -428,19 +429,16 @@ static bool is_in_room(const Run *run, Value *subscript, int64_t *shift)
            -*shift <= run->reader.room[0] && *shift <= run->reader.room[1];
 }
 
-/* The guard of a load from `stream`, less the tests that are sure to hold. */
-static Value *needed_guard(Rewriter *r, Value *guard, Value *stream)
+/* Whether `op` tests that such a subscript is in the domain, or in a ring's stream. */
+static bool is_sure_to_hold(Builder *b, const Run *run, const Op *op)
 {
-    const Op *both = defined_by(guard, OP_AND), *test = defined_by(guard, OP_IN_RANGE);
     int64_t shift;
-    if (both) {
-        Value *first = needed_guard(r, both->operands[0], stream);
-        return ir_and(r->b, first, needed_guard(r, both->operands[1], stream));
-    }
-    if (test && is_in_room(r->context, test->operands[0], &shift) &&
-        test->operands[1] == ir_extent(r->b, stream, 0))
-        return ir_bool(r->b, true);
-    return rewritten(r, guard);
+    if (op->code != OP_IN_RANGE || !is_in_room(run, op->operands[0], &shift))
+        return false;
+    LIST_EACH (read, run->stage->reads)
+        if (op->operands[1] == ir_extent(b, read->stream, 0))
+            return true;
+    return op->operands[1] == run->map->operands[0];
 }
 
 static Distance distance_of(Rewriter *r, Value *subscript, int axis)
@@ -467,6 +465,10 @@ static bool use_rings(Rewriter *r, Op *op)
         note_store(r, op, &run->stored);
         return true;
     }
+    if (is_sure_to_hold(r->b, run, op)) {
+        replace(r, op->results[0], ir_bool(r->b, true));
+        return true;
+    }
     const RingField *field = op->code == OP_LOAD ? bound_field(run->stage->reads, op) : NULL;
     if (!field)
         return false;
@@ -474,7 +476,7 @@ static bool use_rings(Rewriter *r, Op *op)
     for (int axis = 0; axis < 3; axis++)
         distances[axis] = distance_of(r, op->operands[ACCESS_X + axis], axis);
     Value *value = run->reader.read(run->reader.context, field, distances);
-    Value *guard = needed_guard(r, op->operands[ACCESS_GUARD], op->operands[ACCESS_STREAM]);
+    Value *guard = rewritten(r, op->operands[ACCESS_GUARD]);
     replace(r, op->results[0], ir_select(r->b, guard, value, ir_zero(r->b, value->type)));
     return true;
 }

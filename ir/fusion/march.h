@@ -48,7 +48,7 @@ typedef struct {
     LIST(MarchStage) stages;
     LIST(RingField *) fields;
     BoundFields sources, sinks;
-    int along, x_multiple;
+    int along, cells, x_multiple;
     int lag, halo[2], ops; /* of one turn */
     bool wraps;
     bool loads_more; /* than its sources */

@@ -9,18 +9,22 @@
 enum {
     MAX_STEPS = 24,
     MAX_STREAMS = 32,
-    MAX_RADIUS = 4,
     MAX_HALO = 16,
+    MAX_NARROW_HALO = 6, /* along x, with fewer cells */
     MAX_VOLUME_HALO = 3,
     MAX_STEP_OPS = 200, /* a larger stencil is not bound by memory */
     MAX_OPS = 800,
     MAX_WINDOW_WORDS = 144, /* that a GPU thread holds from one row to the next */
     MAX_TURNS = 12,
+    MAX_OWN_SOURCES = 5,
+    MAX_BYSTANDERS = 4,
 };
 
 /* What one map needs of the streams that are kept. */
 typedef struct {
     int ops, places, words, radius[3];
+    int shifted_words; /* `words`, less those of streams that it reads only at its position */
+    int inner_ops;     /* those that run away from the edges */
     bool is_near;
 } Needs;
 
@@ -30,6 +34,8 @@ typedef struct {
     Values loaded; /* from memory */
     LIST(Needs) needs;
     int ops, words, halo[3];
+    bool is_loop;
+    Map halos; /* of a straight chain: by written stream, the three behind it */
 } Search;
 
 bool is_periodic(const Value *subscript, int axis, int64_t *shift)
@@ -44,10 +50,10 @@ bool is_periodic(const Value *subscript, int axis, int64_t *shift)
     *shift = rest.constant;
     return rest.count == 1 && rest.items[0].variable && rest.items[0].scale == 1 &&
            position_axis(rest.items[0].variable) == axis && !rest.items[0].factors[0] &&
-           (adds_period || *shift >= 0) && llabs(*shift) <= MAX_RADIUS;
+           (adds_period || *shift >= 0) && llabs(*shift) <= MARCH_RADIUS;
 }
 
-/* How far `subscript` strays from the position on `axis`; more than MAX_RADIUS if unknown. */
+/* How far `subscript` strays from the position on `axis`; more than MARCH_RADIUS if unknown. */
 static int64_t radius_of(Value *subscript, int axis)
 {
     Affine form = course_of(subscript);
@@ -64,7 +70,7 @@ static int64_t radius_of(Value *subscript, int axis)
             follows = true;
             continue;
         }
-        if (!loop_counted_by(term->variable) || llabs(term->scale) > MAX_RADIUS)
+        if (!loop_counted_by(term->variable) || llabs(term->scale) > MARCH_RADIUS)
             return INT32_MAX;
         *(term->scale < 0 ? &low : &high) += term->scale * term->variable->facts.high;
     }
@@ -83,35 +89,63 @@ static int runs_of(const Op *op, const Op *map)
     return runs <= MAX_STEP_OPS ? (int)runs : MAX_STEP_OPS + 1;
 }
 
-static Needs needs_of(Arena *arena, const Op *map, Values kept, int along)
+static bool needs_an_edge(const Value *condition)
 {
+    const Op *both = defined_by(condition, OP_AND), *negation = defined_by(condition, OP_NOT);
+    return both ? needs_an_edge(both->operands[0]) || needs_an_edge(both->operands[1])
+                : negation && defined_by(negation->operands[0], OP_IN_RANGE);
+}
+
+/* Whether it runs only where a subscript is out of range. */
+static bool is_for_edges(const Op *op, const Op *map)
+{
+    for (const Region *in = op->parent; in->owner != map; in = in->owner->parent)
+        if (in->owner->code == OP_IF && in == in->owner->regions[0] &&
+            needs_an_edge(in->owner->operands[0]))
+            return true;
+    return false;
+}
+
+/* Of an element of the load's stream, which it adds to `seen`; 0 if it was there. */
+static int words_if_new(Arena *arena, Values *seen, const Op *load)
+{
+    if (contains_value(*seen, load->operands[ACCESS_STREAM]))
+        return 0;
+    LIST_PUSH(arena, *seen, load->operands[ACCESS_STREAM]);
+    int size = memory_size(load->as.access.type);
+    return (load->as.access.element_size + size - 1) / (size < 4 ? size : 4);
+}
+
+static Needs needs_of(Arena *arena, const Op *map, Values kept, const StencilChain *chain)
+{
+    int along = chain->along;
     Needs needs = {.is_near = true};
     bool has_diagonals = false;
-    Values seen = {0};
+    Values seen = {0}, shifted = {0};
     REGION_WALK (op, map->regions[0]) {
-        needs.ops += op_has(op, STRETCHES) ? 0 : runs_of(op, map) * op_cost(op);
+        int ops = op_has(op, STRETCHES) ? 0 : runs_of(op, map) * op_cost(op);
+        needs.ops += ops;
+        needs.inner_ops += is_for_edges(op, map) ? 0 : ops;
         if (op->code != OP_LOAD || !contains_value(kept, op->operands[ACCESS_STREAM]))
             continue;
         needs.places += op->as.access.offset ? 0 : runs_of(op, map);
-        if (!contains_value(seen, op->operands[ACCESS_STREAM])) {
-            LIST_PUSH(arena, seen, op->operands[ACCESS_STREAM]);
-            needs.words +=
-                (op->as.access.element_size + memory_size(op->as.access.type) - 1) /
-                (memory_size(op->as.access.type) < 4 ? memory_size(op->as.access.type) : 4);
-        }
+        needs.words += words_if_new(arena, &seen, op);
         needs.is_near &= is_integer_constant(op->operands[ACCESS_OFFSET], 0);
         int shifts = 0;
         for (int axis = 0; axis < AXES; axis++) {
             int64_t radius = radius_of(op->operands[ACCESS_X + axis], axis);
-            needs.is_near &= radius <= (axis <= along ? MAX_RADIUS : 0);
+            needs.is_near &= radius <= (axis <= along ? MARCH_RADIUS : 0);
             has_diagonals |= radius && shifts++;
             if (needs.is_near && axis <= along && radius > needs.radius[axis])
                 needs.radius[axis] = (int)radius;
         }
+        needs.shifted_words += shifts ? words_if_new(arena, &shifted, op) : 0;
     }
-    needs.words *= 2 * needs.radius[along];
+    int cells = 2 * needs.radius[along];
     for (int axis = 0; axis < along; axis++)
-        needs.words *= MARCH_CELLS + (along == 1 || has_diagonals ? 2 * needs.radius[axis] : 0);
+        cells *= chain->cells + (along == 1 || has_diagonals ? 2 * needs.radius[axis] : 0);
+    needs.words *= cells;
+    needs.shifted_words *= cells;
     return needs;
 }
 
@@ -123,7 +157,8 @@ static bool is_shifted(Needs needs)
 /* Whether it sets all of its outputs and does nothing else, so that it may run twice or never. */
 static bool is_plain_map(Arena *arena, const Op *map)
 {
-    if (map->code != OP_MAP || map->result_count || region_size(map->regions[0]) > MAX_OPS)
+    if (map->code != OP_MAP || map->result_count || map->as.operation.is_minor ||
+        region_size(map->regions[0]) > MAX_OPS)
         return false;
     Values outputs = overwritten_streams(arena, map);
     REGION_WALK (op, map->regions[0]) {
@@ -149,6 +184,8 @@ static bool fits(const Search *s, int copies)
     for (int axis = 0; axis <= s->chain.along; axis++)
         if (copies * s->halo[axis] > (s->chain.along == 1 ? MAX_HALO : MAX_VOLUME_HALO))
             return false;
+    if (s->chain.cells < MARCH_CELLS && s->halo[0] > MAX_NARROW_HALO)
+        return false;
     return copies * s->ops * s->chain.along <= MAX_OPS && copies * s->words <= MAX_WINDOW_WORDS &&
            s->chain.steps.count <= MAX_STEPS && s->loaded.count <= MAX_STREAMS;
 }
@@ -156,6 +193,24 @@ static bool fits(const Search *s, int copies)
 static bool has_halo(const Search *s)
 {
     return s->halo[s->chain.along] || (s->chain.along == 1 && s->halo[0]);
+}
+
+/* In a straight chain, stencils side by side share a halo. */
+static void widen_halo(Search *s, const Op *map, Needs needs)
+{
+    Values read = loaded_streams(s->arena, map), written = written_streams(s->arena, map);
+    int *halo = NEW_ARRAY(s->arena, int, 3);
+    for (int axis = 0; axis <= s->chain.along; axis++) {
+        halo[axis] = s->is_loop ? s->halo[axis] : 0;
+        LIST_EACH (stream, read) {
+            const int *behind = map_get(&s->halos, *stream);
+            halo[axis] = behind && behind[axis] > halo[axis] ? behind[axis] : halo[axis];
+        }
+        halo[axis] += needs.radius[axis];
+        s->halo[axis] = halo[axis] > s->halo[axis] ? halo[axis] : s->halo[axis];
+    }
+    LIST_EACH (stream, written)
+        map_set(s->arena, &s->halos, *stream, halo);
 }
 
 /* Adds a step. If it returns false, the search is over. */
@@ -166,14 +221,14 @@ static bool take_step(Search *s, Op *step)
     add_new(arena, &kept, s->chain.sources);
     add_new(arena, &kept, s->chain.written);
     if (step->code == OP_MAP) {
-        Needs needs = needs_of(arena, step, kept, s->chain.along);
-        if (!needs.is_near || needs.ops > MAX_STEP_OPS)
+        Needs needs = needs_of(arena, step, kept, &s->chain);
+        if (!needs.is_near || needs.inner_ops > MAX_STEP_OPS)
             return false;
         LIST_PUSH(arena, s->needs, needs);
-        s->ops += needs.ops;
-        s->words += needs.words;
-        for (int axis = 0; axis <= s->chain.along; axis++)
-            s->halo[axis] += needs.radius[axis];
+        s->ops += needs.inner_ops;
+        /* A loop's turns lag one another, so it holds rows of all that it reads. */
+        s->words += s->is_loop || s->chain.along > 1 ? needs.words : needs.shifted_words;
+        widen_halo(s, step, needs);
     }
     Values read = loaded_streams(arena, step);
     LIST_EACH (stream, read) {
@@ -254,23 +309,79 @@ static bool shares_a_stream(const Search *s, const Op *map)
     return any_alias(read, s->chain.written) || any_alias(read, s->chain.sources);
 }
 
-static StencilChain find_chain_along(Arena *arena, const Map *uses, Op *first, int along)
+static bool has_extents_of(const Op *map, const Op *model)
 {
-    Search s = {arena, .chain.along = along};
+    return map->operands[0] == model->operands[0] && map->operands[1] == model->operands[1];
+}
+
+static bool are_temporaries(Values streams)
+{
+    LIST_EACH (stream, streams)
+        if (!defined_by(*stream, OP_TEMPORARY))
+            return false;
+    return true;
+}
+
+/* Whether it may run before the steps so far. Parameters could overlap under other names. */
+static bool is_bystander(const Search *s, const Op *op)
+{
+    if (op->code != OP_READ && !is_stream_operation(op))
+        return false;
+    Values written = written_streams(s->arena, op);
+    return are_temporaries(written) && are_temporaries(s->chain.written) &&
+           !any_alias(used_streams(s->arena, op), s->chain.written) &&
+           !any_alias(written, s->loaded);
+}
+
+static bool is_at_position(const Op *map, const Op *load)
+{
+    Value *const *position = map->regions[0]->arguments.items;
+    return load->operands[ACCESS_X] == position[0] && load->operands[ACCESS_Y] == position[1] &&
+           is_own_element(map, load);
+}
+
+/* A source's rows are asked for early, and shared. It must have the chain's extents, as a stream is
+ * likely to if a map reads it with no edge rule, or begins with a stencil on it. */
+static void add_sources(Search *s, const Op *map, bool is_a_beginning)
+{
+    Values seen = {0};
+    REGION_WALK (op, map->regions[0]) {
+        Value *stream = op->code == OP_LOAD ? op->operands[ACCESS_STREAM] : NULL;
+        if (!stream || contains_value(s->loaded, stream) ||
+            contains_value(s->chain.written, stream))
+            continue;
+        int words = words_if_new(s->arena, &seen, op);
+        Needs needs = words ? needs_of(s->arena, map, VALUES(stream), &s->chain) : (Needs){0};
+        if (!needs.is_near)
+            continue;
+        bool is_own = !is_shifted(needs) && s->chain.along == 1 && is_at_position(map, op) &&
+                      op->as.access.type == MEMORY_F32 && op->as.access.role != ROLE_ITERATOR &&
+                      s->chain.sources.count < MAX_OWN_SOURCES;
+        if (is_own || (is_a_beginning && is_shifted(needs)))
+            LIST_PUSH(s->arena, s->chain.sources, stream);
+        s->words += is_own ? (s->halo[1] + 1) * words * s->chain.cells : 0;
+    }
+}
+
+static StencilChain find_chain_along(Arena *arena, const Map *uses, Op *first, int along, int cells,
+                                     bool *is_cramped)
+{
+    Search s = {arena, .chain = {.along = along, .cells = cells}};
     StencilChain found = {0};
     if (!is_plain_map(arena, first))
         return found;
-    Values inputs = loaded_streams(arena, first);
-    LIST_EACH (input, inputs) {
-        Needs needs = needs_of(arena, first, VALUES(*input), along);
-        if (needs.is_near && is_shifted(needs))
-            LIST_PUSH(arena, s.chain.sources, *input);
-    }
     for (Op *op = first; op; op = op->next) {
         if (op->code == OP_RELEASE || describes_streams(op))
             continue;
-        if (!is_plain_map(arena, op) || (op != first && !shares_a_stream(&s, op)) ||
-            !take_step(&s, op))
+        bool is_plain = is_plain_map(arena, op), is_joined = is_plain && shares_a_stream(&s, op);
+        if (!is_joined && !(is_plain && has_extents_of(op, first))) {
+            if (s.chain.bystanders.count == MAX_BYSTANDERS || !is_bystander(&s, op))
+                break;
+            LIST_PUSH(arena, s.chain.bystanders, op);
+            continue;
+        }
+        add_sources(&s, op, !is_joined);
+        if (!take_step(&s, op))
             break;
         s.chain.sinks = written_streams(arena, op);
         s.chain.launches = launches_left(&s);
@@ -278,13 +389,20 @@ static StencilChain find_chain_along(Arena *arena, const Map *uses, Op *first, i
         if (s.chain.launches > 1 && has_halo(&s) && can_end(&s, uses, s.chain.sinks))
             found = s.chain;
     }
+    *is_cramped = s.words > MAX_WINDOW_WORDS;
     return found;
 }
 
 StencilChain find_stencil_chain(Arena *arena, const Map *uses, Op *first)
 {
-    StencilChain flat = find_chain_along(arena, uses, first, 1);
-    return flat.steps.count ? flat : find_chain_along(arena, uses, first, 2);
+    bool is_cramped = false;
+    StencilChain chain = find_chain_along(arena, uses, first, 1, MARCH_CELLS, &is_cramped);
+    if (is_cramped) {
+        StencilChain narrow = find_chain_along(arena, uses, first, 1, FEWER_CELLS, &is_cramped);
+        chain = narrow.steps.count > chain.steps.count ? narrow : chain;
+    }
+    return chain.steps.count ? chain
+                             : find_chain_along(arena, uses, first, 2, MARCH_CELLS, &is_cramped);
 }
 
 /* The name that what a turn finds in `stream` had at the end of the turn before. */
@@ -401,7 +519,7 @@ static bool dies_with_loop(Arena *arena, const Map *all_uses, const Op *loop, Va
 
 static StencilChain find_loop_along(Arena *arena, const Map *uses, const Op *loop, int along)
 {
-    Search s = {arena, .chain.along = along};
+    Search s = {arena, .chain = {.along = along, .cells = MARCH_CELLS}, .is_loop = true};
     if (loop->code != OP_FOR || region_size(loop->regions[0]) > 2 * MAX_OPS ||
         !has_like_turns(loop) || !take_turn(&s, loop) || !pair_sources(arena, loop, &s.chain) ||
         !has_halo(&s) || !fits(&s, 2))

@@ -6,14 +6,20 @@
 
 #include "ir/rewrite.h"
 
-enum { MARCH_CELLS = 4 }; /* that a GPU thread has along each axis but the one that it marches on */
+enum {
+    MARCH_CELLS = 4,  /* that a GPU thread has along each axis but the one that it marches on */
+    FEWER_CELLS = 2,  /* in a straight chain whose rings would not fit otherwise */
+    MARCH_RADIUS = 5, /* of one stencil, at most */
+};
 
 typedef struct {
     LIST(Op *) steps; /* maps, and in a loop copies; none if there is no chain */
     Values written;
     Values sources, sinks; /* a loop's turn leaves in sinks[i] what the next finds in sources[i] */
     int along;             /* the axis to march on: y, or z if the chain reads other planes */
+    int cells;
     /* Of a straight chain. */
+    LIST(Op *) bystanders; /* amid its steps, but free to run before them all */
     int launches;          /* that substitution would leave, by estimate */
     bool may_fuse_further; /* with what comes before or after */
     /* Of a loop. A source's spare is like it, but holds nothing when a turn begins. */

@@ -5,8 +5,7 @@
 #include <string.h>
 
 enum {
-    CELLS = MARCH_CELLS,
-    MOST_CELLS = CELLS * CELLS,
+    MOST_CELLS = MARCH_CELLS * MARCH_CELLS,
     VOLUME_LANES = 8, /* along x */
     FEWEST_ROWS = 16,
     RESIDENT = 8, /* warps on a unit, even if each has all the registers that it may */
@@ -26,7 +25,7 @@ typedef struct {
     const Leg *leg;
     Marching schedule;
     Side sides[2];
-    int cells; /* of a row, to a thread */
+    int cells, run; /* of a row, to a thread; and those of them that lie along x */
     Value *lane, *top, *height;
     Value *end;          /* of the rows that it reads */
     Value *origin[AXES]; /* the thread's first cell */
@@ -64,8 +63,8 @@ static void find_cell(const Warp *w, int cell, Value *row, Value *at[AXES])
 {
     memcpy(at, w->origin, sizeof w->origin);
     at[w->march->along] = row;
-    at[0] = ir_with(w->b, OP_ADD, at[0], cell % CELLS);
-    at[1] = ir_with(w->b, OP_ADD, at[1], cell / CELLS);
+    at[0] = ir_with(w->b, OP_ADD, at[0], cell % w->run);
+    at[1] = ir_with(w->b, OP_ADD, at[1], cell / w->run);
 }
 
 /* In aligned rows a thread's cells stay side by side, for one wide load. */
@@ -78,9 +77,9 @@ static void locate(const Warp *w, int cell, Value *row, Value *position[AXES])
         return;
     for (int axis = 0; axis <= m->along; axis++)
         position[axis] = position_in_cell(b, m, position[axis], axis);
-    if (m->x_multiple == CELLS) {
-        Value *first = ir_with(b, OP_AND, position_in_cell(b, m, w->origin[0], 0), -CELLS);
-        position[0] = ir_with(b, OP_ADD, first, cell % CELLS);
+    if (m->x_multiple > 1) {
+        Value *first = ir_with(b, OP_AND, position_in_cell(b, m, w->origin[0], 0), -w->run);
+        position[0] = ir_with(b, OP_ADD, first, cell % w->run);
     }
 }
 
@@ -90,13 +89,13 @@ static void share_row(const Warp *w, const RingField *field, Value *ring)
     Builder *b = w->b;
     int rows = w->sides[1].cells, age = field->unshared;
     for (int y = -field->reach[1]; y < rows + field->reach[1]; y++) {
-        for (int x = -field->reach[0]; x < CELLS + field->reach[0]; x++) {
-            int dx = (x >= CELLS) - (x < 0), dy = (y >= rows) - (y < 0);
+        for (int x = -field->reach[0]; x < w->run + field->reach[0]; x++) {
+            int dx = x < 0 ? (x + 1) / w->run - 1 : x / w->run, dy = (y >= rows) - (y < 0);
             if ((!dx && !dy) || (dx && dy && !field->has_corners))
                 continue;
             Value *lane = ir_with(b, OP_ADD, w->lane, dx + dy * w->sides[0].lanes);
             lane = ir_with(b, OP_AND, lane, WARP_SIZE - 1);
-            Value *own = ir_get(b, ring, slot_of(w, field, age, x - dx * CELLS, y - dy * rows));
+            Value *own = ir_get(b, ring, slot_of(w, field, age, x - dx * w->run, y - dy * rows));
             ir_set(b, ring, slot_of(w, field, age, x, y),
                    shuffle_all(b, VALUES(own), lane).items[0]);
         }
@@ -111,7 +110,7 @@ static void push_row(const Warp *w, const RingField *field, int turn, Value *con
     for (int i = field->depth * area - 1; i >= area; i--)
         ir_set(b, ring, ir_i32(b, i), ir_get(b, ring, ir_i32(b, i - area)));
     for (int cell = 0; cell < w->cells; cell++)
-        ir_set(b, ring, slot_of(w, field, 0, cell % CELLS, cell / CELLS), row[cell]);
+        ir_set(b, ring, slot_of(w, field, 0, cell % w->run, cell / w->run), row[cell]);
     share_row(w, field, ring);
 }
 
@@ -122,7 +121,7 @@ static Value *choose_cell(const Warp *w, const RingField *field, const Distance 
     Builder *b = w->b;
     if (axis < 0) {
         int along = w->march->along, age = w->stage->lag - field->lag - shifts[along];
-        int x = w->cell % CELLS + shifts[0], y = along == 1 ? 0 : w->cell / CELLS + shifts[1];
+        int x = w->cell % w->run + shifts[0], y = along == 1 ? 0 : w->cell / w->run + shifts[1];
         return ir_get(b, ring_of(w, field, w->turn), slot_of(w, field, age, x, y));
     }
     Value *value = NULL;
@@ -159,11 +158,13 @@ static void ask_for_row(const Warp *w, int slot, Value *row)
 static void run_stage(Warp *w, Value *at)
 {
     Values values[MOST_CELLS];
-    bool is_aligned = w->march->x_multiple == CELLS;
+    bool is_aligned = w->march->x_multiple > 1;
     for (w->cell = 0; w->cell < w->cells; w->cell++) {
-        int x = w->cell % CELLS;
+        int x = w->cell % w->run;
         RingReader reader = {
-            read_ring, w, {is_aligned || !w->march->wraps ? x : 0, is_aligned ? CELLS - 1 - x : 0}};
+            read_ring,
+            w,
+            {is_aligned || !w->march->wraps ? x : 0, is_aligned ? w->run - 1 - x : 0}};
         Value *position[AXES];
         locate(w, w->cell, at, position);
         values[w->cell] = run_march_stage(w->b, w->stage, w->is_interior, position, reader);
@@ -184,12 +185,12 @@ static void interleave(const Warp *w, Value **results)
 {
     Builder *b = w->b;
     const Side *x = &w->sides[0];
-    Value *own = ir_with(b, OP_MUL, w->lane, CELLS);
-    Value *dealt = scale_add(b, w->sides[1].lane, CELLS * x->lanes, x->lane);
+    Value *own = ir_with(b, OP_MUL, w->lane, w->run);
+    Value *dealt = scale_add(b, w->sides[1].lane, w->run * x->lanes, x->lane);
     for (int is_read = 0; is_read < 2; is_read++) {
         warp_barrier(b);
         for (int i = 0; i < w->march->sinks.count * w->cells; i++) {
-            int cell = i % CELLS, row = (i % w->cells - cell) * WARP_SIZE;
+            int cell = i % w->run, row = (i % w->cells - cell) * WARP_SIZE;
             Value *array = w->staged[i / w->cells];
             if (is_read)
                 results[i] = ir_get(b, array, ir_with(b, OP_ADD, dealt, row + cell * x->lanes));
@@ -211,10 +212,11 @@ static void store_row(const Warp *w, Value *row, Value **results)
         Value *position[AXES], *owns = ir_bool(b, true);
         find_cell(w, cell, row, position);
         if (w->staged)
-            position[0] = ir_with(b, OP_ADD, ir_add(b, x->start, x->lane), cell % CELLS * x->lanes);
+            position[0] =
+                ir_with(b, OP_ADD, ir_add(b, x->start, x->lane), cell % w->run * x->lanes);
         for (int axis = 0; axis < m->along; axis++) {
             const Side *side = &w->sides[axis];
-            Value *at = axis == 0 && m->x_multiple == CELLS ? w->origin[0] : position[axis];
+            Value *at = axis == 0 && m->x_multiple > 1 ? w->origin[0] : position[axis];
             Value *within = ir_with(b, OP_SUB, ir_sub(b, at, side->start), side->margin);
             owns = ir_and(b, owns, ir_with(b, OP_ULT, within, side->width));
             owns = ir_and(b, owns, ir_binary(b, OP_ULT, at, m->extents[axis]));
@@ -234,7 +236,7 @@ static void choose_results(const Warp *w, Value **results)
     Value *is_last = ir_with(b, OP_EQ, w->leg->turns, w->turn + 1);
     for (int i = 0; i < w->march->sinks.count * w->cells; i++) {
         const RingField *field = w->march->sinks.items[i / w->cells].field;
-        Value *slot = slot_of(w, field, 0, i % CELLS, i % w->cells / CELLS);
+        Value *slot = slot_of(w, field, 0, i % w->run, i % w->cells / w->run);
         Value *value = ir_get(b, ring_of(w, field, w->turn), slot);
         results[i] = results[i] ? ir_select(b, is_last, value, results[i]) : value;
     }
@@ -306,7 +308,7 @@ static void declare_rows(Warp *w)
     }
     for (int i = 0; i < m->sources.count; i++)
         w->coming[i] = registers(b, m->sources.items[i].field, 2 * w->schedule.unroll * w->cells);
-    if (m->x_multiple == CELLS)
+    if (m->x_multiple > 1)
         return;
     w->staged = NEW_ARRAY(b->arena, Value *, m->sinks.count);
     for (int i = 0; i < m->sinks.count; i++)
@@ -362,10 +364,12 @@ static void shape_strip(Warp *w)
 {
     const March *m = w->march;
     int lanes = m->along == 1 ? WARP_SIZE : VOLUME_LANES, turns = w->leg->most_turns;
-    w->sides[0] = (Side){lanes, CELLS, .margin = (turns * m->halo[0] + CELLS - 1) / CELLS * CELLS};
+    w->run = m->cells;
+    w->sides[0] =
+        (Side){lanes, w->run, .margin = (turns * m->halo[0] + w->run - 1) / w->run * w->run};
     w->sides[1] =
-        (Side){WARP_SIZE / lanes, m->along == 1 ? 1 : CELLS, .margin = turns * m->halo[1]};
-    w->cells = CELLS * w->sides[1].cells;
+        (Side){WARP_SIZE / lanes, m->along == 1 ? 1 : w->run, .margin = turns * m->halo[1]};
+    w->cells = w->run * w->sides[1].cells;
     for (Side *side = w->sides; side < w->sides + 2; side++)
         side->width = side->lanes * side->cells - 2 * side->margin;
 }

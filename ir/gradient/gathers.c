@@ -1,6 +1,7 @@
 /* A target's gather is two maps. The first takes each element's own subscripts, as if every edge
  * rule were `zero`, and so is as plain a stencil or product as the primal. The second adds what the
- * edge rules fold back, and visits only the border. It also covers the spare axes. */
+ * edge rules fold back, and visits only the border. It also covers the spare axes. A small stencil
+ * needs no second map. */
 #include "ir/gradient/taps.h"
 
 typedef struct {
@@ -13,15 +14,17 @@ typedef struct {
     Value *low[AXES], *band[AXES]; /* the border's width at the start, and at both ends together */
 } Gather;
 
-static void gather_interior(const Gather *g)
+static void gather_all(const Gather *g, bool is_stencil)
 {
     Builder *b = g->b;
     Value *position[AXES], *zero = ir_i32(b, 0);
     begin_map_over(b, g->t->draft->as.operation.name, g->extents, position);
     b->region->owner->as.operation.is_minor = g->t->draft->as.operation.is_minor;
     Values sums = new_sums(b, g->layout);
-    LIST_EACH (tap, g->taps)
-        gather_tap(g->t, *tap, position, (Value *[]){zero, zero, zero, zero}, sums);
+    if (is_stencil)
+        gather_stencil(g->t, g->taps, position, sums);
+    for (int i = 0; i < g->taps.count && !is_stencil; i++)
+        gather_tap(g->t, g->taps.items[i], position, (Value *[]){zero, zero, zero, zero}, sums);
     for (int i = 0; i < sums.count; i++)
         ir_store(
             b, real_place(g->result, position, g->layout, &g->layout->reals.items[i], ROLE_OUTPUT),
@@ -239,8 +242,12 @@ Value *gather_taps(Transposition *t, Taps taps)
     Gather g = {t, t->v->b, taps, new_adjoint(t->v, target->stream, target->layout, false),
                 .layout = target->layout};
     extents_of(g.b, g.result, g.extents);
+    if (is_small_stencil(t, taps)) {
+        gather_all(&g, true);
+        return g.result;
+    }
     measure_border(&g);
-    gather_interior(&g);
+    gather_all(&g, false);
     gather_border(&g);
     return g.result;
 }

@@ -93,7 +93,7 @@ static Function *copy_of(Arena *arena, const Function *primal)
 }
 
 void derive_function(Derivation *derivation, const Function *primal, Formals formals,
-                     Function *gradient)
+                     const UsualShape *shapes, Function *gradient)
 {
     Arena *arena = derivation->arena;
     bool *is_named = NEW_ARRAY(arena, bool, formals.count);
@@ -105,9 +105,9 @@ void derive_function(Derivation *derivation, const Function *primal, Formals for
         is_active = find_activity(arena, own, is_named);
     derivation->has_failed = derivation->has_failed || !check_differentiable(own, is_active);
     if (!derivation->has_failed)
-        reverse_function(
-            &(Reversal){derivation, .arena = arena, .formals = formals, .is_active = is_active},
-            own, gradient);
+        reverse_function(&(Reversal){derivation, .arena = arena, .formals = formals,
+                                     .shapes = shapes, .is_active = is_active},
+                         own, gradient);
     LIST_PUSH(arena, derivation->gradients, gradient);
     arena_destroy(own->arena);
 }
@@ -137,7 +137,7 @@ static Function *derive_version(Derivation *derivation, const Function *primal, 
         assume_usual_shapes(own, formals, shapes);
     take_out_shared_loops(own);
     make_versions(own, formals, &derivation->levels);
-    derive_function(derivation, own, formals, gradient);
+    derive_function(derivation, own, formals, shapes, gradient);
     arena_destroy(own->arena);
     return gradient;
 }

@@ -177,7 +177,7 @@ static const Reverse *derive_level(Derivation *derivation, const PrimalLevel *le
         }
     }
     reverse->level->body = function_create(module, reverse->level);
-    derive_function(derivation, level->body, formals, reverse->level->body);
+    derive_function(derivation, level->body, formals, NULL, reverse->level->body);
     return reverse;
 }
 

@@ -82,6 +82,11 @@ static Target *new_target(Reversal *v, const Rewriter *r, const Op *map, Value *
     Target *target = NEW(v->arena, Target);
     Value *extents[AXES], *rank = ir_query(b, rewritten(r, stream), STREAM_RANK, 0);
     extents_of(b, rewritten(r, stream), extents);
+    UsualShape usual = v->shapes && defined_by(stream, OP_ARGUMENT)
+                           ? v->shapes[stream->op->as.argument.parameter]
+                           : (UsualShape){0};
+    for (int axis = usual.rank; usual.model && axis < AXES; axis++)
+        extents[axis] = ir_i32(b, 1);
     REGION_WALK (op, map->regions[0])
         if (op->code == OP_LOAD && op->operands[ACCESS_STREAM] == stream)
             for (int axis = op->as.access.brackets; axis && axis < AXES; axis++)

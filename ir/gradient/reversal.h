@@ -31,6 +31,7 @@ typedef struct {
     Builder *b;
     Arena *arena;
     Formals formals;
+    const UsualShape *shapes;   /* that the formals are assumed to have, or NULL */
     Value **arguments, **seeds; /* by the numbers of ARGUMENT and of RESULT */
     const bool *is_active;      /* by the primal's ids */
     Adjoint *adjoints;          /* likewise */
@@ -41,7 +42,7 @@ typedef struct {
 
 /* gradient.c. `primal` has had make_versions. */
 void derive_function(Derivation *derivation, const Function *primal, Formals formals,
-                     Function *gradient);
+                     const UsualShape *shapes, Function *gradient);
 
 /* reversal.c */
 void refuse_gradient(Reversal *v, Location at, const char *format, ...) PRINTF_LIKE(3);

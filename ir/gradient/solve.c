@@ -4,6 +4,7 @@
 #include "ir/analysis/variance.h"
 #include "ir/gradient/taps.h"
 #include "ir/streams.h"
+#include "ir/transform/assumptions.h"
 
 #include <stdlib.h>
 
@@ -19,7 +20,8 @@ typedef struct {
 typedef struct {
     Slice slice;
     Builder *b;
-    Value *pending; /* conditions that are yet to be tested */
+    Value *pending;   /* conditions that are yet to be tested */
+    Value *is_filled; /* the host's test that no spare axis is empty, until a bound takes it in */
     Equation equations[AXES];
     Values taken; /* the variables that an equation, or the caller, gives a value */
 } Solver;
@@ -137,6 +139,9 @@ static Value *divide_exactly(Solver *s, Value *rest, int64_t divisor, Value *bou
         demand(s, ir_le(b, ir_i32(b, 0), rest));
         demand(s, ir_with(b, OP_EQ, ir_with(b, OP_UREM, rest, llabs(divisor)), 0));
     }
+    /* As a branch of its own it would stay in the interior, and keep taps from sharing loads. */
+    bound = ir_select(b, s->is_filled, bound, ir_i32(b, 0));
+    s->is_filled = ir_bool(b, true);
     demand(s, ir_binary(b, OP_IN_RANGE, quotient, bound));
     return quotient;
 }
@@ -227,13 +232,15 @@ void gather_tap(const Transposition *t, const Tap *tap, Value *const at[AXES],
                 Value *const spare[AXES], Values sums)
 {
     Builder *b = t->v->b;
-    Solver s = {begin_slice(t), b, .pending = ir_bool(b, true)};
+    Solver s = {begin_slice(t), b, .pending = ir_bool(b, true), .is_filled = ir_bool(b, true)};
     for (int axis = 0; axis < AXES; axis++) {
         Value *position = position_in(t, axis), *extent = bound_of(t, position);
         if (!(t->spare.all >> axis & 1) && extent->facts.high > 1)
             continue;
         replace(&s.slice.r, position, spare[axis]);
-        demand(&s, ir_lt(b, spare[axis], extent));
+        /* The caller's position is 0, or within the extent. */
+        if (!((t->spare.all & ~t->spare.unsure) >> axis & 1))
+            also(b, &s.is_filled, ir_lt(b, ir_i32(b, 0), extent));
         LIST_PUSH(b->arena, s.taken, position);
     }
     order_equations(&s, tap, at);
@@ -244,5 +251,6 @@ void gather_tap(const Transposition *t, const Tap *tap, Value *const at[AXES],
     LIST_EACH (index, indices)
         loop_over(&s, *index);
     solve_what_is_ready(&s);
+    narrow_slice(&s.slice, s.is_filled);
     finish_slice(&s.slice, tap, sums_for_sites(b, tap, sums).items);
 }

@@ -9,6 +9,7 @@
 enum {
     STORE_COST = 64,          /* in ops, for each element */
     STORE_COST_IN_LOOP = 512, /* for each turn, which also takes far more memory */
+    STORE_COST_IN_CHAIN = 12, /* for a small stencil, which fuses or marches with what stores */
     GUESSED_TURNS = 16,
     TAPS_FOR_A_REPEAT = 3,
     MOST_SPILLED_TURNS = 1 << 26, /* of all elements; past this, atomics take over */
@@ -29,6 +30,7 @@ typedef struct {
     IdRange ids;
     Note *notes;
     Values *stored;
+    int store_cost; /* outside loops */
 } Cutter;
 
 static Note *note_of(const Cutter *c, const Value *value)
@@ -151,7 +153,7 @@ static int count_repeats(Taps taps)
 static void cut_region(const Cutter *c, const Region *region)
 {
     bool is_in_loop = indices_around(c->arena, region).count > 0;
-    int count = 0, best = 0, store_cost = is_in_loop ? STORE_COST_IN_LOOP : STORE_COST;
+    int count = 0, best = 0, store_cost = is_in_loop ? STORE_COST_IN_LOOP : c->store_cost;
     int repeats = is_in_loop ? 1 : count_repeats(c->t->taps);
     int most_free = is_in_loop ? OPAQUE_WEIGHT - 1 : FREE_WEIGHT;
     Values values = needed_values(c, region, &count);
@@ -247,11 +249,28 @@ static void visit_roots(const Cutter *c, void visit(const Cutter *c, const Value
     }
 }
 
+static bool has_only_small_stencils(const Transposition *t)
+{
+    const Target *seen = NULL;
+    LIST_EACH (tap, t->taps) {
+        if ((*tap)->kind != TAP_GATHER || (*tap)->target == seen)
+            continue;
+        seen = (*tap)->target;
+        if (!is_small_stencil(t, taps_of_kind(t, seen, TAP_GATHER)))
+            return false;
+    }
+    LIST_EACH (tap, t->taps)
+        if ((*tap)->kind != TAP_GATHER && (*tap)->kind != TAP_OWN)
+            return false;
+    return seen != NULL;
+}
+
 void choose_spills(Transposition *t)
 {
     Builder *b = t->v->b;
     Values stored = {0};
-    Cutter c = {t, t->v->arena, ids_defined_in(t->draft->regions, 1), NULL, &stored};
+    Cutter c = {t,    t->v->arena, ids_defined_in(t->draft->regions, 1),
+                NULL, &stored,     has_only_small_stencils(t) ? STORE_COST_IN_CHAIN : STORE_COST};
     c.notes = NEW_ARRAY(c.arena, Note, c.ids.count);
     weigh_region(&c, t->draft->regions[0]);
     visit_roots(&c, mark_needed);

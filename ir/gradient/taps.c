@@ -47,6 +47,15 @@ Value *integer_subscript(Builder *b, Value *subscript, Value **holds)
     return whole;
 }
 
+Taps taps_of_kind(const Transposition *t, const Target *target, TapKind kind)
+{
+    Taps found = {0};
+    LIST_EACH (tap, t->taps)
+        if ((*tap)->target == target && (*tap)->kind == kind)
+            LIST_PUSH(t->v->arena, found, *tap);
+    return found;
+}
+
 Value *position_in(const Transposition *t, int axis)
 {
     return t->draft->regions[0]->arguments.items[axis];

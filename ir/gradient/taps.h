@@ -70,6 +70,7 @@ void transpose_map(Reversal *v, const Op *draft, Targets targets, SpareAxes spar
 
 /* taps.c */
 void find_taps(Transposition *t, Targets targets);
+Taps taps_of_kind(const Transposition *t, const Target *target, TapKind kind);
 Value *position_in(const Transposition *t, int axis);
 Value *bound_of(const Transposition *t, const Value *variable);
 Values indices_around(Arena *arena, const Region *region); /* of its loops, the outermost first */
@@ -112,6 +113,11 @@ Values sums_for_sites(Builder *b, const Tap *tap, Values sums);
  * `at`. `spare` has the position on the spare axes. */
 void gather_tap(const Transposition *t, const Tap *tap, Value *const at[AXES],
                 Value *const spare[AXES], Values sums);
+
+/* stencils.c. The taps have one target. Those of a small stencil are gathered in one go, with what
+ * their edge rules fold back. */
+bool is_small_stencil(const Transposition *t, Taps taps);
+void gather_stencil(const Transposition *t, Taps taps, Value *const position[AXES], Values sums);
 
 /* gathers.c. The taps have one target. */
 Value *gather_taps(Transposition *t, Taps taps);

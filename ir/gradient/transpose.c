@@ -126,15 +126,6 @@ static bool stage_op(Rewriter *r, Op *op)
     return true;
 }
 
-static Taps taps_of_kind(const Transposition *t, const Target *target, TapKind kind)
-{
-    Taps found = {0};
-    LIST_EACH (tap, t->taps)
-        if ((*tap)->target == target && (*tap)->kind == kind)
-            LIST_PUSH(t->v->arena, found, *tap);
-    return found;
-}
-
 void transpose_map(Reversal *v, const Op *draft, Targets targets, SpareAxes spare)
 {
     Transposition t = {v, draft, .spare = spare};

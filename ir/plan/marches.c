@@ -24,6 +24,7 @@ enum {
     DEEP_LAG = 10,
     VOLUME_HEIGHT = 32,
     GPU_UNROLL = 3,
+    MOST_HELD = 176, /* words; more would spill */
     LIGHT_OPS = 120,
     SIDE_PARTS = 4,
     CPU_TURNS = 8,
@@ -35,8 +36,9 @@ enum {
     GPU_SIDE = 512,
     VOLUME_SIDE = 96,
     FEWEST_ON_CPU = 1 << 16,
-    FEWEST_FOR_CPU_LOOP = 1 << 22, /* fewer stay in the cache from turn to turn */
-    FEWEST_ON_GPU = 1 << 22,       /* fewer make too few warps */
+    FEWEST_FOR_CPU_LOOP = 1 << 22,     /* fewer stay in the cache from turn to turn */
+    FEWEST_ON_GPU = 1 << 22,           /* fewer make too few warps */
+    FEWEST_IN_NARROW_STRIPS = 1 << 19, /* those make more warps, and replace more launches */
 };
 
 typedef struct {
@@ -69,6 +71,15 @@ static bool has_branches(const March *m)
     return false;
 }
 
+/* A thread's rings, and the rows that it has asked for. */
+static int held_words(const March *m, int unroll)
+{
+    int rows = 2 * unroll * m->sources.count;
+    LIST_EACH (field, m->fields)
+        rows += (*field)->depth - 1;
+    return rows * m->cells;
+}
+
 /* Short strips suit the memory, but each fills its rings anew, which a deep march cannot hide. A
  * light one needs more rows in flight. */
 static Marching plan_warps(Builder *b, const March *m, const Leg *leg, Way way)
@@ -81,6 +92,9 @@ static Marching plan_warps(Builder *b, const March *m, const Leg *leg, Way way)
         schedule.unroll = leg->most_turns * m->ops <= LIGHT_OPS ? 2 * GPU_UNROLL : GPU_UNROLL;
         schedule.parts = has_branches(m) ? 2 * SIDE_PARTS : SIDE_PARTS;
     }
+    while (leg->most_turns == 1 && schedule.unroll > 2 &&
+           held_words(m, schedule.unroll) > MOST_HELD)
+        schedule.unroll--;
     if (way.target == TARGET_OPENCL)
         schedule.unroll = 1;
     override_size(b, "marched", "height", &schedule.height, 1, 4095);
@@ -161,7 +175,7 @@ static bool suits_target(const Plan *plan, const March *m, int target)
         return false;
     if (schedule_option(b, "eager", 0))
         return true;
-    if (m->along == 2 && !suits_volume(m))
+    if ((m->along == 2 && !suits_volume(m)) || (target == TARGET_CPU && m->cells < MARCH_CELLS))
         return false;
     LIST_EACH (field, m->fields)
         if (memory_size((*field)->access.type) < 4 ||
@@ -179,12 +193,13 @@ static Value *is_worthwhile(const Plan *plan, const March *m, int target)
     if (schedule_option(b, "eager", 0))
         return ir_bool(b, true);
     int on_cpu = plan->turns ? FEWEST_FOR_CPU_LOOP : FEWEST_ON_CPU;
+    int on_gpu = m->cells < MARCH_CELLS ? FEWEST_IN_NARROW_STRIPS : FEWEST_ON_GPU;
     Value *sizes[AXES], *all = element_count(b, m->extents);
     for (int axis = 0; axis < AXES; axis++)
         sizes[axis] = ir_with(b, OP_MAX, ir_sub(b, m->hi[axis], m->lo[axis]), 0);
     Value *border = ir_sub(b, all, element_count(b, sizes));
     Value *holds = ir_le(b, ir_with(b, OP_MUL, border, 16), all);
-    also(b, &holds, is_above(b, all, (target == TARGET_CPU ? on_cpu : FEWEST_ON_GPU) - 1));
+    also(b, &holds, is_above(b, all, (target == TARGET_CPU ? on_cpu : on_gpu) - 1));
     int side = target == TARGET_CPU ? CPU_SIDE : m->along == 1 ? GPU_SIDE : VOLUME_SIDE;
     for (int axis = 0; axis <= m->along; axis++)
         also(b, &holds, is_above(b, m->extents[axis], side - 1));
@@ -225,7 +240,7 @@ static Value *try_marching(const Plan *plan)
     March any = draft_march(plan->r, plan->chain, 1);
     if (is_integer_constant(any.holds, 0))
         return variants.done;
-    March aligned = draft_march(plan->r, plan->chain, MARCH_CELLS);
+    March aligned = draft_march(plan->r, plan->chain, plan->chain->cells);
     try_way(&variants, plan, &any, (Way){TARGET_CPU, "marched"});
     /* On OpenCL each shuffle is two barriers, so there it serves only to test the schedule. */
     int last = schedule_option(b, "march_opencl", 0) ? TARGET_OPENCL : TARGET_CUDA;
@@ -302,7 +317,10 @@ static void march_chain(Rewriter *r, Marches *marches, const StencilChain *chain
     Op *first = chain->steps.items[0], *last = chain->steps.items[chain->steps.count - 1];
     for (Op *op = first; op != last->next; op = op->next) {
         map_set(marches->arena, &marches->done, op, op);
-        if (describes_streams(op))
+        bool goes_first = describes_streams(op);
+        LIST_EACH (bystander, chain->bystanders)
+            goes_first |= op == *bystander;
+        if (goes_first)
             copy_op(r, op);
     }
     b->location = first->location;

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from unittest import mock
 
 import differences
 import harness
@@ -56,6 +57,25 @@ class Gradients(harness.TestCase):
     def test_the_weights_of_a_window_are_totalled_in_strips(self):
         self.check(WINDOW, EVERYWHERE)
         self.assertIn("d_window_strips_gather", self.skc("test.sk", "--emit=ptx").stdout)
+
+    def test_a_chain_of_reversed_stencils_marches(self):
+        source = """
+static kernel void edges(double g[][] : clamp, double h[][] : mirror, out double y<>) {
+    int2 p = instance().xy;
+    y = sin(g[p - 1] - h[p + 1] + g[p.y + 1][p.x - 1] - h[p.y - 1][p.x + 1]);
+}
+// GRADIENT x: x=20x260 | x=2x3
+pipeline void twice(double x<>, out double y<>) {
+    double t<shapeof(x)>;
+    edges(x, x, t);
+    edges(t, t, y);
+}"""
+        builds = {"-O0": ["cpu"], "--schedule=eager=1": ["cuda"]}
+        simulated = {name: str(value) for name, value in harness.simulated_unless_present().items()}
+        with mock.patch.dict(os.environ, simulated):
+            self.check(source, builds)
+            ran = self.command("./test", "outputs", backend="cuda", env={"SK_PROFILE": 1})
+        self.assertRegex(ran.stderr, r"_marched")
 
     def test_a_loop_that_elements_leave_at_different_turns_needs_no_atomics(self):
         source = """// GRADIENT g: a=3x9 g=14 y=3x9
