@@ -21,6 +21,8 @@ enum {
     CPU_RING_WORDS = 1 << 17,
     SHORTEST_STRIP = 20,
     LONGEST_STRIP = 256,
+    HEAVY_STRIP = 128,
+    HEAVY_OPS = 180,
     DEEP_LAG = 10,
     VOLUME_HEIGHT = 32,
     GPU_UNROLL = 3,
@@ -80,8 +82,8 @@ static int held_words(const March *m, int unroll)
     return rows * m->cells;
 }
 
-/* Short strips suit the memory, but each fills its rings anew, which a deep march cannot hide. A
- * light one needs more rows in flight. */
+/* Short strips suit the memory, but each fills its rings anew, which a deep or heavy march cannot
+ * hide. A light one needs more rows in flight. */
 static Marching plan_warps(Builder *b, const March *m, const Leg *leg, Way way)
 {
     int lag = leg->most_turns * m->lag;
@@ -89,6 +91,8 @@ static Marching plan_warps(Builder *b, const March *m, const Leg *leg, Way way)
                          .unroll = m->x_multiple > 1 ? 2 : 1, .parts = 1};
     if (m->along == 1) {
         schedule.height = lag < DEEP_LAG ? SHORTEST_STRIP + lag * lag * lag / 8 : LONGEST_STRIP;
+        if (leg->most_turns == 1 && m->ops >= HEAVY_OPS && schedule.height < HEAVY_STRIP)
+            schedule.height = HEAVY_STRIP;
         schedule.unroll = leg->most_turns * m->ops <= LIGHT_OPS ? 2 * GPU_UNROLL : GPU_UNROLL;
         schedule.parts = has_branches(m) ? 2 * SIDE_PARTS : SIDE_PARTS;
     }
