@@ -9,8 +9,8 @@
 
 enum {
     FEWEST_SUMS = 5,
-    MOST_SUMS = 128, /* which stay in registers */
-    ROWS_IN_TURN = 8,
+    MOST_SUMS = 128,   /* which stay in registers */
+    ROWS_IN_TURN = 16, /* it divides LOWEST_STRIP */
     MOST_TURN_OPS = 8000,
     LOWEST_STRIP = 16,
     HIGHEST_STRIP = 512,

@@ -86,13 +86,14 @@ static int plan_gpu_rows(Variants *variants, const MergedRows *merged, Prepared 
     int few = affordable(each, 1, SHORT_EACH);
     /* A group that computes has no loads in flight, so a unit needs several. */
     int resident = each * words <= MOST_KEPT_WORDS / 2 ? 3 : 2;
+    int wide_resident = each * words <= MOST_KEPT_WORDS * 3 / 4 ? 3 : 2;
     int tail = has_scans(&any.stages) ? 0 : each / TAIL_SHARE;
     Prepared packed = width > 1 ? prepare(b, merged, width) : any;
     if (width > 1) {
         try_teams(variants, packed,
                   (Holding){"short_held", width, .each = few > width ? few : width});
         try_teams(variants, packed,
-                  (Holding){"held", width, each, WARP_BITS, resident, .tail = tail});
+                  (Holding){"held", width, each, WARP_BITS, wide_resident, .tail = tail});
     }
     try_teams(variants, any, (Holding){"odd_short_held", 1, .each = few});
     resident = loads_after_first_stage(&any.stages) ? 2 : resident;
