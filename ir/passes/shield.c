@@ -1,11 +1,12 @@
-/* ptxas 13.0, which also serves NVIDIA's OpenCL, drops a negation when it merges integer minima or
- * maxima into a three-way one, and takes abs(MIN) to be positive. It finds negations by itself, in
- * products and unrolled loops too. An exclusive or with a zero that only the host knows stops both.
- */
+/* ptxas 13.0, which also serves NVIDIA's OpenCL, gets three things wrong. It drops a negation when
+ * it merges integer minima or maxima into a three-way one, and it finds negations by itself, in
+ * products and unrolled loops too. It takes abs(MIN) to be positive. And where it merges
+ * max(min(a, b), 0), it mistakes whether the result equals a or b. An exclusive or with a zero that
+ * only the host knows stops all three. */
 #include "ir/passes/passes.h"
 #include "ir/rewrite.h"
 
-enum { MAX_DEPTH = 6 };
+enum { MAX_DEPTH = 6, EQUALITY_DEPTH = 4 };
 
 static bool may_be_negation(const Value *value, const Region *launch, int depth)
 {
@@ -59,8 +60,40 @@ static bool is_extreme(const Op *op)
     return op->code == OP_MIN || op->code == OP_MAX || op->code == OP_UMIN || op->code == OP_UMAX;
 }
 
+/* The assembler sees through branches, unrolled loops and constant terms. */
+static bool may_be_signed_extreme(const Value *value, const Region *launch, int depth)
+{
+    if (value->type != IR_I32 || !is_defined_in(value, launch) || depth == 0)
+        return false;
+    const Op *op = value->op, *source = op ? op : value->region->owner;
+    if (op && (op->code == OP_MIN || op->code == OP_MAX))
+        return true;
+    if (!op && (!source || !is_loop(source) || (source->code == OP_FOR && value->index == 0)))
+        return false;
+    for (int i = 0; i < source->region_count; i++)
+        LIST_EACH (yielded, source->regions[i]->yields)
+            if (may_be_signed_extreme(*yielded, launch, depth - 1))
+                return true;
+    bool passes_on = is_loop(source) || source->code == OP_ASSUME || source->code == OP_SELECT ||
+                     source->code == OP_ADD || source->code == OP_SUB;
+    for (int i = source->code == OP_FOR; i < source->operand_count && passes_on; i++)
+        if (may_be_signed_extreme(source->operands[i], launch, depth - 1))
+            return true;
+    return false;
+}
+
+static bool is_equality(const Op *op)
+{
+    return op->code == OP_EQ || op->code == OP_NE;
+}
+
 static bool needs_shield(const Function *function, const Op *op)
 {
+    if (is_equality(op)) {
+        const Region *code = gpu_code_around(function, op);
+        return code && (may_be_signed_extreme(op->operands[0], code, EQUALITY_DEPTH) ||
+                        may_be_signed_extreme(op->operands[1], code, EQUALITY_DEPTH));
+    }
     const Region *launch =
         (is_extreme(op) || op->code == OP_ABS) && is_integer(op->results[0]->type)
             ? gpu_code_around(function, op)
@@ -82,8 +115,10 @@ static bool shield_op(Rewriter *r, Op *op)
     if (!needs_shield(r->b->function, op))
         return false;
     Values operands = rewritten_all(r, op->operands, op->operand_count);
-    for (int i = 0; i < operands.count && is_extreme(op); i++)
-        if (may_be_negation(op->operands[i], gpu_code_around(r->b->function, op), MAX_DEPTH))
+    const Region *code = gpu_code_around(r->b->function, op);
+    for (int i = 0; i < operands.count && op->code != OP_ABS; i++)
+        if (is_equality(op) ? may_be_signed_extreme(op->operands[i], code, EQUALITY_DEPTH)
+                            : may_be_negation(op->operands[i], code, MAX_DEPTH))
             operands.items[i] = hidden(r->b, operands.items[i]);
     Value *result = ir_op(r->b, op->code, op->results[0]->type, operands, NULL);
     replace(r, op->results[0], op->code == OP_ABS ? hidden(r->b, result) : result);

@@ -189,7 +189,7 @@ CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr target, const void *source, size_t siz
     begin_work(stream);
     end_work(stream, fake_queue_copy(fake_bytes(target, size), source, size));
     /* Ordinary memory is read at once. */
-    return is_pinned(source) ? CUDA_SUCCESS : cuStreamSynchronize(stream);
+    return is_pinned(source) ? CUDA_SUCCESS : finish_work(stream);
 }
 
 CUresult cuMemcpyDtoHAsync_v2(void *target, CUdeviceptr source, size_t size, CUstream stream)

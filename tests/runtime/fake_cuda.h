@@ -27,6 +27,7 @@ void require_no_capture(void);
 /* Surround the queueing of one piece of work, which must be ordered behind all unfinished work. */
 void begin_work(CUstream stream);
 CUresult end_work(CUstream stream, long work);
+CUresult finish_work(CUstream stream); /* waits, and cannot be made to fail */
 
 CUresult start_kernel(CUfunction function, long threads, const void *block, CUstream stream);
 

@@ -99,9 +99,8 @@ CUresult cuLaunchHostFunc(CUstream stream, void (*function)(void *), void *data)
     return CUDA_SUCCESS;
 }
 
-static CUresult wait_through(Place *place)
+static CUresult run_through(Place *place)
 {
-    IN_CONTEXT(UNKNOWN_ERROR);
     REQUIRE(!place->graph);
     require_no_capture();
     fake_run_through(place->work);
@@ -110,6 +109,17 @@ static CUresult wait_through(Place *place)
     place->host_function = NULL;
     fake_state.waits++;
     return CUDA_SUCCESS;
+}
+
+static CUresult wait_through(Place *place)
+{
+    IN_CONTEXT(UNKNOWN_ERROR);
+    return run_through(place);
+}
+
+CUresult finish_work(CUstream stream)
+{
+    return run_through(place_of(stream));
 }
 
 static CUresult query(Place *place)
