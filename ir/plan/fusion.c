@@ -70,7 +70,7 @@ static bool is_stack(const Weight *w, const Op *map)
 typedef struct {
     int places;
     int most_ops; /* that the producer may have */
-    bool is_shifted, is_transposed, is_regrouped;
+    bool is_shifted, is_transposed, is_regrouped, is_strided;
 } Reads;
 
 static bool same_subscripts(const Op *a, const Op *b)
@@ -106,6 +106,15 @@ static int most_ops_in_loop(const Weight *reader, const Op *consumer, const Op *
                : MAX_IN_OPERAND;
 }
 
+static bool skips_columns(const Op *load)
+{
+    Affine form = course_of(load->operands[ACCESS_X]);
+    LIST_EACH (term, form)
+        if (term->variable && position_axis(term->variable) == 0 && term->scale > 1)
+            return true;
+    return false;
+}
+
 static Reads find_reads(Arena *arena, const Op *producer, Values outputs, const Op *consumer,
                         const Weight *reader)
 {
@@ -126,6 +135,7 @@ static Reads find_reads(Arena *arena, const Op *producer, Values outputs, const 
                                                                                    : MAX_FUSED;
             reads.most_ops = most < reads.most_ops ? most : reads.most_ops;
             reads.is_shifted |= !is_own || (places.count > 1 && op_has(op->operands[0]->op, VIEW));
+            reads.is_strided |= skips_columns(op);
             reads.is_regrouped |= divides_rows(op->operands[ACCESS_STREAM]);
             reads.is_transposed |=
                 i == 0 && is_transposing(&reader->variance, op, reader->survey.write_axis);
@@ -186,6 +196,9 @@ const char *why_store(Arena *arena, const Op *producer, Values outputs, Op *cons
         int recomputed =
             reads.is_shifted ? reads.places * own.size * (own.stores_words ? 1 : 4) : 0;
         recomputed = is_dear ? recomputed * 2 / 3 : recomputed;
+        /* The CPU's lanes share little of a shrinking window, and its bands store cheaply. */
+        if (!is_on_gpu && reads.is_strided && reads.places > MAX_UNSHARED_TAPS)
+            recomputed *= 4;
         const char *loss = loses_schedule(&own, &reader, consumer, reads, is_once);
         if (loss)
             return loss;

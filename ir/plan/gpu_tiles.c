@@ -162,11 +162,15 @@ static Candidate *add_candidate(Planner *p, Tiles tiles, const char *when)
     return &p->items[p->count++];
 }
 
-/* Turns written out by hand multiply the operands, so fewer of them make a stage. */
+/* Turns written out by hand multiply the operands. */
+static int written_turns(const Sweep *sweep)
+{
+    return sweep->operands.count < 2 ? 1 : sweep->operands.count / 2;
+}
+
 static Tiles with_depth(const Planner *p, Tiles t, int depth)
 {
-    int pairs = main_sweep(p)->operands.count / 2;
-    t.depth = affordable(depth, pairs ? pairs : 1, depth + depth / 4);
+    t.depth = affordable(depth, written_turns(main_sweep(p)), depth + depth / 4);
     t.unroll = affordable(t.depth < 16 ? t.depth : 16,
                           ops_in_turn(main_sweep(p), t.width, t.height), MAX_STAGE_OPS);
     return t;
@@ -177,7 +181,8 @@ static void add_products(Planner *p)
     static const struct {
         Tiles tiles;
         const char *when;
-        int most_ops; /* in a turn, or 0; with more to do, it gains too little for its code */
+        int most_ops; /* for each element in a turn, or 0; with more to do, it gains too little for
+                         its code */
     } SHAPES[] = {
         {{"large", 16, 8, .width = 8, .height = 16, .depth = 8, .resident_groups = 2,
           .is_wide = true, .targets = TARGET_CUDA},
@@ -200,8 +205,10 @@ static void add_products(Planner *p)
     };
     Builder *b = p->variants->b;
     bool is_plain = p->nest.sides[COLUMNS].mask == VARIES_X && p->nest.sides[ROWS].mask == VARIES_Y;
+    const Sweep *sweep = main_sweep(p);
+    int own_ops = sweep->ops[3] / written_turns(sweep);
     for (int i = 0; i < COUNT_OF(SHAPES); i++) {
-        if (SHAPES[i].most_ops && ops_in_turn(main_sweep(p), 1, 1) > SHAPES[i].most_ops)
+        if (SHAPES[i].most_ops && own_ops > SHAPES[i].most_ops)
             continue;
         Tiles tiles = with_depth(p, SHAPES[i].tiles, SHAPES[i].tiles.depth);
         Candidate *c = fits_registers(p, tiles) || i == COUNT_OF(SHAPES) - 1

@@ -10,7 +10,9 @@ from respelling import Respeller
 from shorthand import counted, plus
 
 SPELLINGS = 60
-INCIDENTAL = r"line \d+|\d+ turns deep"  # an unrolled loop fills a tile in fewer turns
+# An unrolled loop fills a tile in fewer turns. One with a test in each turn has another reason to
+# do without matrix units, and on OpenCL is quicker on the shared tiles.
+INCIDENTAL = r"line \d+|\d+ turns deep|(?<=matrix units), as .*|.* on OpenCL: .*\n"
 TOTAL, OUTPUT = variable("total", FLOAT), variable("c", FLOAT)
 K, J, X, Y = variable("k", INT), variable("j", INT), position(0), position(1)
 A, B = (Parameter(name, "gather", FLOAT, 2, rule="clamp") for name in "ab")
