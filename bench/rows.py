@@ -1,8 +1,8 @@
 """Turns the command line's selections into rows: workloads at a size, with schedules to try."""
 
 import fnmatch
+import importlib
 import itertools
-import runpy
 from dataclasses import dataclass, field
 
 from builds import BENCH, BenchError
@@ -24,7 +24,7 @@ class Row:
 def load_workloads() -> None:
     for group in GROUPS:
         for path in sorted((BENCH / group).glob("*.py")):
-            runpy.run_path(str(path))
+            importlib.import_module(f"{group}.{path.stem}")  # torch.compile looks it up by name
 
 
 def matching(patterns: str) -> list[Workload]:

@@ -6,7 +6,7 @@
 #include "ir/passes/passes.h"
 #include "ir/rewrite.h"
 
-enum { MAX_DEPTH = 6, EQUALITY_DEPTH = 4 };
+enum { MAX_DEPTH = 6, EQUALITY_DEPTH = 5 };
 
 static bool may_be_negation(const Value *value, const Region *launch, int depth)
 {
@@ -60,24 +60,27 @@ static bool is_extreme(const Op *op)
     return op->code == OP_MIN || op->code == OP_MAX || op->code == OP_UMIN || op->code == OP_UMAX;
 }
 
-/* The assembler sees through branches, unrolled loops and constant terms. */
+/* The assembler sees through branches and unrolled loops, and OpenCL's optimiser before it undoes
+ * arithmetic with constants. */
 static bool may_be_signed_extreme(const Value *value, const Region *launch, int depth)
 {
-    if (value->type != IR_I32 || !is_defined_in(value, launch) || depth == 0)
+    if (!is_integer(value->type) || !is_defined_in(value, launch) || depth == 0)
         return false;
     const Op *op = value->op, *source = op ? op : value->region->owner;
     if (op && (op->code == OP_MIN || op->code == OP_MAX))
-        return true;
-    if (!op && (!source || !is_loop(source) || (source->code == OP_FOR && value->index == 0)))
-        return false;
-    for (int i = 0; i < source->region_count; i++)
-        LIST_EACH (yielded, source->regions[i]->yields)
-            if (may_be_signed_extreme(*yielded, launch, depth - 1))
+        return value->type == IR_I32;
+    if (source && (is_loop(source) || source->code == OP_IF)) {
+        int first = source->code == OP_FOR, slot = op ? value->index : value->index - first;
+        for (int i = 0; i < source->region_count && slot >= 0; i++)
+            if (may_be_signed_extreme(source->regions[i]->yields.items[slot], launch, depth - 1))
                 return true;
-    bool passes_on = is_loop(source) || source->code == OP_ASSUME || source->code == OP_SELECT ||
-                     source->code == OP_ADD || source->code == OP_SUB;
-    for (int i = source->code == OP_FOR; i < source->operand_count && passes_on; i++)
-        if (may_be_signed_extreme(source->operands[i], launch, depth - 1))
+        return slot >= 0 && is_loop(source) &&
+               may_be_signed_extreme(source->operands[first + slot], launch, depth - 1);
+    }
+    bool passes_on =
+        op && (op_has(op, ARITHMETIC) || op->code == OP_ASSUME || op->code == OP_SELECT);
+    for (int i = 0; passes_on && i < op->operand_count; i++)
+        if (may_be_signed_extreme(op->operands[i], launch, depth - 1))
             return true;
     return false;
 }
