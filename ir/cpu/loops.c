@@ -117,9 +117,11 @@ static bool widen_launch(Rewriter *r, Op *op)
         inline_region(&inner, op->regions[0], w->launch->regions[0]->arguments.items);
         end_variant(&variants, end_lane_launch(w));
     }
-    begin_variant(&variants, ir_bool(b, true));
-    copy_op(r, op);
-    end_variant(&variants, rewritten(r, op->results[0]));
+    if (!op->as.launch->is_optional) {
+        begin_variant(&variants, ir_bool(b, true));
+        copy_op(r, op);
+        end_variant(&variants, rewritten(r, op->results[0]));
+    }
     replace(r, op->results[0], variants.done);
     return true;
 }

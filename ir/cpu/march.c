@@ -232,7 +232,7 @@ void march_on_cpu(Builder *b, const March *m, const Leg *leg, int width)
     counts[0] = ir_divide_up(b, m->extents[0], columns);
     counts[1] = ir_divide_up(b, m->extents[1], rows);
     Value *work = ir_with(b, OP_MUL, element_count(b, m->extents), m->ops * leg->most_turns);
-    Job job = {m->name, "marched", TARGET_CPU, work, leg->to, 0};
+    Job job = {m->name, "marched", TARGET_CPU, work, .filled = leg->to};
     split_index(b, ir_narrow(b, begin_items(b, job, product_of(b, counts, AXES))), counts, AXES,
                 cell);
     Strip s = {b, m, leg, .position = {NULL, NULL, cell[2], cell[3]}};

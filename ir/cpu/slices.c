@@ -112,12 +112,12 @@ Value *launch_cpu_slices(Builder *b, const Slicing *slicing)
                                    .copy = copy_slices, .clear = clear_slot}};
     Value *work =
         ir_with(b, OP_MUL, element_count(b, slicing->extents), region_size(span->loop->regions[0]));
-    Job job = {slicing->name, "lanes", TARGET_CPU, work, .filled = filled_streams(slicing)};
+    Job job = {slicing->name,      "lanes", TARGET_CPU, work, .filled = filled_streams(slicing),
+               .is_optional = true};
     Value *item = begin_items(b, job, ir_extend(b, divide_up_by(b, slicing->count, LANES)));
     all.slicer.memory =
         shared_array(b, memory_value_type(span->type), SCRATCH_BYTES / memory_size(span->type));
     all.first = ir_with(b, OP_MUL, ir_narrow(b, item), LANES);
     run_span(&all.slicer);
-    end_items(b);
-    return ir_bool(b, true);
+    return end_items(b);
 }

@@ -283,7 +283,7 @@ static Values total_pushes(const Pyramid *p, int targets)
     const Fold *f = p->fold;
     Builder *b = f->b;
     Value *row = new_row(b, ir_i32(b, 1), f->size), *one = ir_i64(b, 1);
-    begin_items(b, (Job){f->name, "length", targets, one, one_value(b, row), 0}, one);
+    begin_items(b, (Job){f->name, "length", targets, one, .filled = one_value(b, row)}, one);
     store_tuple(f, row, NULL, prefix_of_tile(p, ir_i32(b, 0), p->tiles));
     end_items(b);
     return fetch_lengths(f, row);

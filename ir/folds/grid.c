@@ -205,6 +205,7 @@ static Op *begin_job(Builder *b, Job job, Value *groups)
         .targets = job.targets,
         .threads = job.targets == TARGET_CPU ? 1 : GROUP_THREADS,
         .resident_groups = job.resident_groups,
+        .is_optional = job.is_optional,
     };
     Value *count = groups->type == IR_I64 ? checked_count(b, groups, job.name, "groups") : groups;
     return ir_begin_launch(b, launch, count, job.work, job.filled);
@@ -248,10 +249,10 @@ Value *begin_items(Builder *b, Job job, Value *count)
     return item;
 }
 
-void end_items(Builder *b)
+Value *end_items(Builder *b)
 {
     ir_end(b, NO_VALUES);
-    ir_end(b, NO_VALUES);
+    return ir_end(b, NO_VALUES)[0];
 }
 
 Value *shared_array(Builder *b, IrType type, int count)

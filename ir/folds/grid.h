@@ -84,6 +84,7 @@ typedef struct {
     Value *work;   /* i64 */
     Values filled; /* streams whose old contents do not matter afterwards */
     int resident_groups;
+    bool is_optional; /* as for a Launch */
 } Job;
 
 /* Opens a launch of GROUP_THREADS threads to a group. ir_end closes it. */
@@ -92,7 +93,7 @@ Group begin_groups(Builder *b, Job job, Value *count);
 /* Opens a launch, for the CPU or for GPUs, that runs what follows once for each of `count`
  * independent items. Both `count` and the item that it gives are i64s. */
 Value *begin_items(Builder *b, Job job, Value *count);
-void end_items(Builder *b);
+Value *end_items(Builder *b); /* gives the launch's result */
 
 /* On the CPU, a group takes a batch of items. */
 typedef struct {

@@ -68,7 +68,7 @@ Job filter_job(Builder *b, const Op *map, const char *suffix, int targets, Value
 {
     Value *work =
         ir_with(b, OP_MUL, product_of(b, map->operands, AXES), region_size(map->regions[0]));
-    return (Job){map->as.operation.name, suffix, targets, work, filled, 0};
+    return (Job){map->as.operation.name, suffix, targets, work, .filled = filled};
 }
 
 Values *variables_for_fields(Builder *b, const Op *map)

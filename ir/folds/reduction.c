@@ -24,7 +24,7 @@ Job reduction_job(const Reduction *r, const char *suffix, int targets, Parts par
     Values filled = one_value(r->fold.b, parts.row);
     LIST_EACH (output, r->outputs)
         LIST_PUSH(r->fold.b->arena, filled, *output);
-    return (Job){r->fold.name, suffix, targets, work, filled, 0};
+    return (Job){r->fold.name, suffix, targets, work, .filled = filled};
 }
 
 Parts new_parts(const Reduction *r, Value *const extents[AXES])
