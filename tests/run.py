@@ -140,6 +140,7 @@ def main():
         os.environ.pop(name, None)
     os.environ["SK_CACHE_DIR"] = str(BUILD / "test/cache")
     os.environ["SK_TEST_BACKENDS"] = " ".join(backends())
+    os.environ["SK_TEST_COMPUTE_SANITIZER"] = settings.compute_sanitizer or ""
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(TESTS), os.getenv("PYTHONPATH")]))
     os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = SANITIZER_OPTIONS
     return summarise(run_jobs(find_jobs(settings.paths), settings))

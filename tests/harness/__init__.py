@@ -50,6 +50,14 @@ def simulated_unless_present():
     return {} if "cuda" in backends() else {"LD_LIBRARY_PATH": SIMULATOR}
 
 
+def gpu_sanitizer():
+    """The words that go before a CUDA program, where tests/run.py was given --compute-sanitizer."""
+    tool = os.environ.get("SK_TEST_COMPUTE_SANITIZER")
+    if not tool or "cuda" not in backends():
+        return []
+    return ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=99", "--log-file=/dev/stderr"]
+
+
 @functools.cache
 def find_tool(name):
     """A program's path or None. Also looks where LLVM, CUDA and scripts/setup.sh keep theirs."""

@@ -21,6 +21,7 @@ from harness import (
     Failure,
     backends,
     find_tool,
+    gpu_sanitizer,
     run,
 )
 from harness.outcome import Skip, attempt
@@ -93,13 +94,9 @@ class Program:
 
     def output(self, variant, backend):
         if (variant, backend) not in self.outputs:
-            wrapper = []
-            if backend == "cuda" and self.settings.compute_sanitizer:
-                wrapper = [require_tool("compute-sanitizer"), "--error-exitcode=99"]
-                wrapper += [f"--tool={self.settings.compute_sanitizer}"]
-            text = self.execute(*wrapper, self.build(variant), backend=backend, variant=variant)
-            self.outputs[variant, backend] = (
-                re.sub(r"(?m)^=========.*\n", "", text) if wrapper else text
+            wrapper = gpu_sanitizer() if backend == "cuda" else []
+            self.outputs[variant, backend] = self.execute(
+                *wrapper, self.build(variant), backend=backend, variant=variant
             )
         return self.outputs[variant, backend]
 

@@ -16,7 +16,7 @@ PACKS_WHEN_ALIGNED = {"halves": False, "bfloats": False, "mixed_bytes": True, "f
 class GroupUnits(harness.TestCase):
     def launches(self, program, *arguments):
         env = harness.simulated_unless_present() | {"SK_BACKEND": "cuda", "SK_PROFILE": 1}
-        ran = harness.run(program, *arguments, env=env)
+        ran = harness.run(*harness.gpu_sanitizer(), program, *arguments, env=env)
         names = re.findall(r"^sk_k\d*_(\w+)", ran.stderr, re.M)
         if "cuda" in harness.backends() and not any("group_matrix" in name for name in names):
             self.skipTest("needs a GPU of sm_90")

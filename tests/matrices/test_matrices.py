@@ -44,7 +44,8 @@ class MatrixUnits(harness.TestCase):
         """Runs the cases, which check their own results."""
         words = [f"{name},{case}" for case in cases]
         env = harness.simulated_unless_present() | {"SK_BACKEND": "cuda", "SK_PROFILE": 1} | env
-        profile = harness.run(built, *words, env=env, status=status).stderr
+        wrapper = [] if "FAKE_IDLE" in env else harness.gpu_sanitizer()
+        profile = harness.run(*wrapper, built, *words, env=env, status=status).stderr
         return re.findall(rf"^sk_k\d*_{name}_(\w+)", profile, re.M)
 
     def check_all(self, built, names, copied=()):
