@@ -31,7 +31,8 @@ void print_device_kernel(Text *out, const Module *module, const DevicePrinter *p
 /* The whole .ptx or .cl file. The former leaves out launches that its architecture cannot run. */
 void print_device_file(Text *out, const Module *module, const DevicePrinter *printer);
 
-/* Asks for the CPU's kernels in further C files, which can be compiled side by side. */
+/* Asks for the CPU's kernels, and the GPU's text, in further C files, which can be compiled side by
+ * side. */
 typedef struct CpuParts {
     const char *tag;          /* keeps their names apart from another module's */
     int most;                 /* files */

@@ -1,6 +1,6 @@
 /* CPU kernels take most of the C compiler's time. For a build that nobody will read they are
  * printed without names, so that equal ones are compiled once, and dealt out to files of their own.
- */
+ * The text of the GPU's kernels gets one too, if it is long. */
 #include "backends/c/cpu_parts.h"
 #include "sk_abi.h"
 
@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* With less, starting the compiler and reading the helpers would not be repaid. */
-enum { LEAST_PART_BYTES = 48 << 10 };
+enum { LEAST_PART_BYTES = 48 << 10, LEAST_STRING_PART_BYTES = 1 << 20 };
 
 static const char *heading(Arena *arena, const SeparateKernel *kernel)
 {
@@ -47,6 +47,29 @@ const char *separate_cpu_kernel(SeparateKernels *all, Printer *p, const Op *laun
     text_free(&body);
     line(p, "%s;", heading(p->arena, kernel));
     return kernel->name;
+}
+
+void separate_device_text(SeparateKernels *all, const Module *module, Text *out, const char *name,
+                          const Text *text)
+{
+    const char *declaration = arena_format(
+        all->bodies.arena, "__attribute__((visibility(\"hidden\"))) const char sk_text_%s_%s[]",
+        module->cpu_parts->tag, name);
+    text_format(out, "extern %s;\n#define %s sk_text_%s_%s\n", declaration, name,
+                module->cpu_parts->tag, name);
+    text_format(&all->device_texts, "%s = ", declaration);
+    text_put_c_string(&all->device_texts, text->bytes, text->length);
+    text_put(&all->device_texts, ";\n");
+}
+
+static void deal_device_texts(Text *texts, const Module *module, Text *main)
+{
+    if (module->cpu_parts->most > 1 && texts->length >= LEAST_STRING_PART_BYTES)
+        LIST_PUSH(module->arena, module->cpu_parts->texts,
+                  arena_string(module->arena, texts->bytes, texts->length));
+    else
+        text_append(main, text_string(texts), texts->length);
+    text_free(texts);
 }
 
 static int larger_first(const void *first, const void *second)
@@ -90,6 +113,7 @@ void deal_cpu_kernels(SeparateKernels *all, const Module *module, const char *op
                     kernel->simd ? "#endif\n" : "");
     }
     parts->texts.count = 0;
+    deal_device_texts(&all->device_texts, module, main);
     for (int i = 0; i < count; i++) {
         LIST_PUSH(module->arena, parts->texts,
                   arena_format(module->arena, "#include <sk_abi.h>\n\n%s%s", opening,

@@ -91,8 +91,14 @@ typedef struct HostFile {
     int kernel_count, needs;
 } HostFile;
 
-static void define_string(Text *out, const char *name, Text *text)
+static void define_string(HostFile *file, const char *name, Text *text)
 {
+    Text *out = &file->code;
+    if (file->module->cpu_parts) {
+        separate_device_text(&file->separate, file->module, out, name, text);
+        text_free(text);
+        return;
+    }
     text_format(out, "static const char %s[] =", name);
     const char *rest = text_string(text);
     do {
@@ -120,7 +126,7 @@ static const char *define_program(HostFile *file, const DevicePrinter *printer, 
         pieces = arena_format(file->arena, "%s_sm%d", pieces, needed);
     if (is_new_definition(&file->common, pieces)) {
         printer->print_prelude(&text, file->module, needed);
-        define_string(&file->code, pieces, &text);
+        define_string(file, pieces, &text);
     }
     for (int i = 0; i < interface->tables.count; i++) {
         const Op *table = interface->tables.items[i];
@@ -129,7 +135,7 @@ static const char *define_program(HostFile *file, const DevicePrinter *printer, 
         if (is_new_definition(&file->common, name)) {
             text = (Text){0};
             printer->print_table(&text, table);
-            define_string(&file->code, name, &text);
+            define_string(file, name, &text);
         }
         pieces = arena_format(file->arena, "%s, %s", pieces, name);
     }
@@ -138,14 +144,14 @@ static const char *define_program(HostFile *file, const DevicePrinter *printer, 
         if (is_new_definition(&file->common, name)) {
             text = (Text){0};
             printer->print_callee(&text, file->module, *callee);
-            define_string(&file->code, name, &text);
+            define_string(file, name, &text);
         }
         pieces = arena_format(file->arena, "%s, %s", pieces, name);
     }
     const char *name = arena_format(file->arena, "%s_%s", kernel, device);
     text = (Text){0};
     print_device_kernel(&text, file->module, printer, launch, interface);
-    define_string(&file->code, name, &text);
+    define_string(file, name, &text);
     text_format(&file->code, "static const char *const %s_pieces[] = {%s, %s, NULL};\n\n", name,
                 pieces, name);
     return arena_format(file->arena, "%s_pieces", name);
