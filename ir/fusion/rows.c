@@ -7,6 +7,7 @@
 
 enum {
     MAX_MEMBERS = 16,
+    MAX_BRANCHES = 4,
     MAX_OPS = 700,
     MAX_STREAMS = 24,
     MAX_LOADED_SCALARS = 16, /* more would want a stencil's schedule */
@@ -97,7 +98,8 @@ typedef struct {
     Arena *arena;
     int along;
     LIST(Written) written;
-    Values streams, loaded; /* the second from memory */
+    Values streams, loaded;    /* the second from memory */
+    LIST(const Op *) branches; /* that later members overtake */
     int size, folds, passes;
     bool has_consumer; /* elements use what their row has once */
 } Search;
@@ -177,6 +179,52 @@ static void join(Search *s, const Op *member)
     }
 }
 
+static bool can_wait(const Op *branch)
+{
+    if (branch->code != OP_IF || branch->result_count)
+        return false;
+    for (int i = 0; i < branch->region_count; i++)
+        REGION_EACH (op, branch->regions[i])
+            if (is_stream_operation(op) ? op->result_count
+                                        : !describes_streams(op) && op->code != OP_COPY &&
+                                              op->code != OP_RELEASE && !can_wait(op))
+                return false;
+    return true;
+}
+
+static bool keep_apart(Arena *arena, const Op *writer, const Op *user, Values *apart)
+{
+    Values written = written_streams(arena, writer), used = used_streams(arena, user);
+    LIST_EACH (target, written) {
+        LIST_EACH (stream, used) {
+            if (!may_overlap(*target, *stream))
+                continue;
+            LIST_PUSH(arena, *apart, stream_root(*target));
+            LIST_PUSH(arena, *apart, stream_root(*stream));
+        }
+    }
+    return !any_alias(written, used);
+}
+
+static bool overtake_branches(const Search *s, const Op *member, RowChain *chain)
+{
+    Values apart = chain->apart;
+    LIST_EACH (branch, s->branches)
+        if (!keep_apart(s->arena, *branch, member, &apart) ||
+            !keep_apart(s->arena, member, *branch, &apart))
+            return false;
+    chain->apart = apart;
+    return true;
+}
+
+static bool is_used_in_branch(const Search *s, Value *stream)
+{
+    LIST_EACH (branch, s->branches)
+        if (contains_value(used_streams(s->arena, *branch), stream))
+            return true;
+    return false;
+}
+
 static bool is_in_member(const RowChain *chain, const Op *op)
 {
     for (; op; op = op->parent->owner)
@@ -221,10 +269,16 @@ RowChain find_row_chain(Arena *arena, const Map *uses, Op *first)
     for (Op *op = first; op && chain.members.count < MAX_MEMBERS; op = op->next) {
         if (op->code == OP_RELEASE || describes_streams(op))
             continue;
+        if (s.branches.count < MAX_BRANCHES && can_wait(op)) {
+            LIST_PUSH(arena, s.branches, op);
+            continue;
+        }
         if (!is_stream_operation(op) || !can_join(&s, first, op))
             break;
         /* Rows fit the chip more often than columns do, so their chains come first. */
         if (chain.along && axis_of_chain(op) == 0 && find_row_chain(arena, uses, op).members.count)
+            break;
+        if (!overtake_branches(&s, op, &chain))
             break;
         join(&s, op);
         LIST_PUSH(arena, chain.members, op);
@@ -235,7 +289,8 @@ RowChain find_row_chain(Arena *arena, const Map *uses, Op *first)
         const Uses *own = map_get(uses, *stream);
         if (defined_by(*stream, OP_TEMPORARY) && !is_declared_stored(*stream) &&
             !own->has_other_names && !contains_value(s.loaded, *stream) &&
-            is_in_member(&chain, own->first) && is_in_member(&chain, own->last))
+            is_in_member(&chain, own->first) && is_in_member(&chain, own->last) &&
+            !is_used_in_branch(&s, *stream))
             LIST_PUSH(arena, chain.transient, *stream);
     }
     return chain;
@@ -385,6 +440,10 @@ MergedRows merge_rows(Rewriter *r, const RowChain *chain)
             REGION_WALK (other, merged.map->regions[0])
                 if (is_access(other))
                     assume_apart(&m, merged.map, store, other);
+    for (int i = 0; i < chain->apart.count; i += 2) {
+        Values pair = rewritten_all(r, chain->apart.items + i, 2);
+        also(b, &m.holds, ir_not(b, ir_op(b, OP_OVERLAPS, IR_BOOL, pair, NULL)));
+    }
     merged.holds = m.holds;
     return merged;
 }

@@ -7,8 +7,11 @@
 #include "ir/transform/assumptions.h"
 
 typedef struct {
-    LIST(Op *) members; /* neighbours, but for ops that describe streams or release them */
-    Values transient;   /* temporaries that nothing else uses */
+    /* Between them are only ops that describe streams or release them, and branches that can wait
+     * until the chain has run. */
+    LIST(Op *) members;
+    Values apart; /* pairs of parameters; a branch can wait only if neither pair is used in place */
+    Values transient; /* temporaries that nothing else uses */
     int along;
 } RowChain;
 
