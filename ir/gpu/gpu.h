@@ -23,6 +23,7 @@ typedef struct {
     int tile_width;         /* in threads */
     int interleave, unroll; /* as in Jam */
     bool guesses;           /* see partition.h */
+    bool keeps_edges;       /* so that there is no border to speak of */
     bool is_paired; /* the halves of a row share words, as in pairs.h; for CUDA from sm_80 */
 } Patches;
 

@@ -19,6 +19,16 @@ typedef struct {
     Tiling tiling;
 } Plan;
 
+static Interior whole_domain(Builder *b, Op *map)
+{
+    Interior box = {.draft = map};
+    for (int axis = 0; axis < AXES; axis++) {
+        box.lo[axis] = ir_i32(b, 0);
+        box.hi[axis] = map->operands[axis];
+    }
+    return box;
+}
+
 /* On x the box keeps to multiples of its step, so that rows stay aligned. */
 static void fit_box(Builder *b, Plan *plan)
 {
@@ -110,7 +120,9 @@ int schedule_patches(Variants *variants, const Op *map, Patches patches)
     Specialised variant = specialise(b, map, first);
     Plan plan = {.patches = patches,
                  .map = variant.draft,
-                 .box = partition(b, variant.draft, x_multiple, patches.guesses)};
+                 .box = patches.keeps_edges
+                            ? whole_domain(b, variant.draft)
+                            : partition(b, variant.draft, x_multiple, patches.guesses)};
     if (aligns_later) {
         Specialised aligned =
             specialise(b, plan.box.draft,

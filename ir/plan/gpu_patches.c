@@ -15,6 +15,7 @@ enum {
     MAX_PATCH_BYTES = 64,    /* of one stream, in one row of a patch */
     MAX_STENCIL_OPS = 14000, /* in a patch, before its elements share work */
     MAX_LIVE_WORDS = 64,     /* in a patch whose rows share nothing */
+    MAX_PADDING_OPS = 48,
     FEW_PLANES = 8,
     FALLBACK_SHARE = 8, /* of those budgets, for a variant that seldom runs */
 };
@@ -24,7 +25,7 @@ typedef struct {
     const Op *map, *interior;
     Survey survey;
     int size; /* as the budgets count it */
-    bool guesses;
+    bool guesses, has_edges;
 } Planner;
 
 static Patches overridden(const Builder *b, Patches p)
@@ -135,6 +136,24 @@ static void add_paired_patches(const Planner *p, Patches patches)
         add_patches(p, patches, "aligned rows from sm_80, with two numbers to a word");
 }
 
+/* A copy into a larger stream may be mostly border, and has few edge rules to apply. */
+static void plan_padding(const Planner *p, int rank)
+{
+    const Survey *s = &p->survey;
+    bool has_edges = p->has_edges;
+    REGION_WALK (op, p->map->regions[0])
+        has_edges |= op->code == OP_IN_RANGE;
+    if (!has_edges || s->is_stencil || s->counted_loop || p->size > MAX_PADDING_OPS)
+        return;
+    Patches patches = single_elements("padded", rank);
+    patches.keeps_edges = true;
+    patches.assumptions.edges = KEEP_POSITION_EDGES;
+    patches.tile_width = patches.threads;
+    patches.repeats = affordable(4, s->largest_element, MAX_PATCH_BYTES / 2);
+    patches.interleave = patches.repeats;
+    add_patches(p, patches, "outputs that are mostly border");
+}
+
 static void plan_stencil(const Planner *p)
 {
     const Survey *s = &p->survey;
@@ -172,6 +191,7 @@ static void plan_stencil(const Planner *p)
     if (s->counted_loop && !p->variants->b->function->module->fallback_depth)
         plan_gpu_windows(p->variants, p->map, true);
     add_patches(p, narrow, "any alignment");
+    plan_padding(p, rank);
 }
 
 static void plan_singly(const Planner *p)
@@ -220,6 +240,7 @@ static bool survey_interior(Planner *p, const Op *special, bool guesses)
     Variance variance = find_variance(b->arena, box.draft);
     p->interior = box.draft;
     p->guesses = box.is_guess;
+    p->has_edges = box.edge_count > 0;
     p->survey = survey_operation(b->arena, box.draft, &variance);
     /* The rank is also what the border assumes. */
     if (box.is_guess) {

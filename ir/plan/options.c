@@ -16,7 +16,8 @@ static const char VARIANTS[] =
     "batch columns few_pairs flat gather held huge_matrix large long_rows marched matrix medium "
     "narrow "
     "odd_batch odd_columns odd_large odd_long_rows odd_matrix odd_rows odd_search odd_small_matrix "
-    "opencl_large paired pairs planes rows search single slim small small_matrix tall wide windows";
+    "opencl_large padded paired pairs planes rows search single slim small small_matrix tall wide "
+    "windows";
 static const char FIELDS[] = "width height repeats threads threads_x threads_y tile_width "
                              "interleave unroll depth cost";
 
