@@ -210,22 +210,20 @@ def train_ssim(b: Bench) -> Trial:
     return trial
 
 
-@workload(":", gpu=(0.7, "grid_sample"))
-def train_lens(b: Bench) -> Trial:
+def lens_trial(b: Bench, ours: Formula, k: Tensor) -> Trial:
     """By the image and the coefficients. `grid_sample` is spared the formula: its grid is ready
     made, and the grid's gradient is brought to the coefficients only for the check."""
     height, width = b.shape((4096, 4096), (83, 141), cpu=(1024, 1024))
     y, x = b.positions(height, width)
     # A smooth image, since the slope of noise would jump wherever rounding picks another pixel.
     src = torch.sin(x * (40 / width)) * torch.cos(y * (30 / height))
-    k, d_y = torch.tensor([-0.2, 0.05]), 1 + b.signed(height, width)
-    grid_of = lambda k: sampling_grid(*lens_sources(y, x, k.to(b.device)))
+    d_y = 1 + b.signed(height, width)
+    grid_of = lambda k: sampling_grid(*lens_sources(y, x, k.flatten().to(b.device)))
 
     def sampled(src: Tensor, grid: Tensor) -> Tensor:
         return F.grid_sample(src[None, None], grid, "bilinear", "border", True)[0, 0]
 
     formula = lambda src, k: sampled(src, grid_of(k).to(src.dtype))
-    ours = recorded("../examples/fit_lens.sk", "straighten")
     trial = training_trial(ours, formula, [src, k], d_y, tolerance=2e-3)
 
     def finished(parts: list[Tensor]) -> Tensor:
@@ -239,3 +237,17 @@ def train_lens(b: Bench) -> Trial:
 
     trial.peers = {"grid_sample": Peer(lazily(with_ready_grid), finished), **trial.peers}
     return trial
+
+
+@workload(":", gpu=(0.7, "grid_sample"))
+def train_lens(b: Bench) -> Trial:
+    """The coefficients are a constant, so each step waits for their gradient to reach the host."""
+    ours = recorded("../examples/fit_lens.sk", "straighten")
+    return lens_trial(b, ours, torch.tensor([-0.2, 0.05]))
+
+
+@workload(":", gpu=(0.7, "grid_sample"))
+def train_lens_on_device(b: Bench) -> Trial:
+    """The coefficients are a stream, which stays on the device as the peer's grid does."""
+    ours = recorded("gradients/lens.sk", "straighten")
+    return lens_trial(b, ours, torch.tensor([[-0.2, 0.05]], device=b.device))

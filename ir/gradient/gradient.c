@@ -1,6 +1,8 @@
 /* The steps from a primal to its gradient. */
+#include "ir/fusion/fusion.h"
 #include "ir/gradient/reversal.h"
 #include "ir/passes/passes.h"
+#include "ir/streams.h"
 
 /* A temporary in which a derivative is added up, and the output that takes its place. */
 typedef struct {
@@ -9,16 +11,44 @@ typedef struct {
     bool starts_as_zeros;
 } Destination;
 
+typedef struct {
+    const Map *destinations;
+    Map first_users; /* an op to the temporaries that are zeroed before it */
+} Redirection;
+
+static void zero_destination(const Rewriter *r, const Value *temporary)
+{
+    const Destination *destination = map_get(((Redirection *)r->context)->destinations, temporary);
+    fill_with_zeros(r->b, rewritten(r, destination->output), destination->layout);
+}
+
+/* Zeros come as late as they can, so that the host does not wait for them to read a total. */
 static bool use_destination(Rewriter *r, Op *op)
 {
+    Redirection *redirection = r->context;
+    Arena *arena = r->b->arena;
+    const Values *due = map_get(&redirection->first_users, op);
+    for (int i = 0; due && i < due->count; i++)
+        zero_destination(r, due->items[i]);
+    Value *temporary = op->code == OP_TEMPORARY ? op->results[0] : NULL;
     const Destination *destination =
-        op->code == OP_TEMPORARY ? map_get(r->context, op->results[0]) : NULL;
+        temporary ? map_get(redirection->destinations, temporary) : NULL;
     if (!destination)
         return false;
-    Value *output = rewritten(r, destination->output);
-    replace(r, op->results[0], output);
-    if (destination->starts_as_zeros)
-        fill_with_zeros(r->b, output, destination->layout);
+    replace(r, temporary, rewritten(r, destination->output));
+    if (!destination->starts_as_zeros)
+        return true;
+    const Op *user = op->next;
+    while (user && !contains_value(used_streams(arena, user), temporary))
+        user = user->next;
+    if (!user) {
+        zero_destination(r, temporary);
+        return true;
+    }
+    if (!map_get(&redirection->first_users, user))
+        map_set(arena, &redirection->first_users, user, NEW(arena, Values));
+    Values *zeroed = map_get(&redirection->first_users, user);
+    LIST_PUSH(arena, *zeroed, temporary);
     return true;
 }
 
@@ -79,7 +109,7 @@ static void reverse_function(Reversal *v, const Function *primal, Function *grad
     if (v->derivation->has_failed)
         return;
     verify_function(gradient, "gradient");
-    rewrite_function(gradient, use_destination, &destinations);
+    rewrite_function(gradient, use_destination, &(Redirection){.destinations = &destinations});
 }
 
 static Function *copy_of(Arena *arena, const Function *primal)

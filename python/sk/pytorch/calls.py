@@ -60,31 +60,16 @@ class Transformed(torch.autograd.Function):
 hooks.hide_from_compiler(Recorded.backward)
 
 
-def _is_stand_in(tensor: Tensor) -> bool:
-    return tensor.is_meta or hasattr(tensor, "fake_mode")
-
-
-def _needs_operator(operands: Operands) -> bool:
-    return hooks.is_tracing() or any(map(_is_stand_in, (*operands.read, *operands.written)))
-
-
-def _is_recorded(tensors: Sequence[Tensor]) -> bool:
-    return torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors])
-
-
-def evaluate(
-    form: Form, operands: Operands, values_on: torch.device | None = None
-) -> tuple[Tensor, ...]:
-    """`values_on` is where reduced values are wanted. Only a plain call heeds it."""
+def evaluate(form: Form, operands: Operands) -> tuple[Tensor, ...]:
     if hooks.is_transforming():
         if torch._C._functorch.peek_interpreter_stack().key().name == "Functionalize":
             return operators.call(form, operands)
         return Transformed.apply(form, tuple(operands.numbers), *operands.read)
-    if _needs_operator(operands):
+    if forms.needs_operator((*operands.read, *operands.written)):
         return operators.call(form, operands)
-    if _is_recorded(operands.read):
+    if forms.is_recorded(operands.read):
         return Recorded.apply(form, operands.numbers, *operands.read)
-    return form.run(operands, values_on)
+    return form.run(operands)
 
 
 def _refuse_what_would_be_lost(form: Form, operands: Operands) -> None:
@@ -101,7 +86,7 @@ def _refuse_what_would_be_lost(form: Form, operands: Operands) -> None:
             raise parameter.fault("torch.jit is tracing it, and cannot hold a kernel; use export")
         if passed and hooks.is_transforming():
             raise passed[0].fault("torch.func cannot follow a write to it; leave it out")
-        if passed and _is_recorded([tensor]):
+        if passed and forms.is_recorded([tensor]):
             raise parameter.fault(
                 "it requires a gradient, and autograd cannot follow a write to "
                 f"'{passed[0].name}'; leave outputs out or pass their shapes, or else use "
@@ -142,10 +127,13 @@ def make(entry: Any, bound: list[Any]) -> Any:
     real, complex_layouts = _with_pairs_for_complex(entry, bound)
     form, operands = forms.flatten(entry, real)
     _refuse_what_would_be_lost(form, operands)
-    gives_tensors = _is_recorded(operands.read) or hooks.is_transforming()
-    if not gives_tensors and not _needs_operator(operands):
+    gives_tensors = forms.is_recorded(operands.read) or hooks.is_transforming()
+    if not gives_tensors and not forms.needs_operator((*operands.read, *operands.written)):
         return _native.run(entry, bound)  # which says what is wrong with the tensor
-    results = form.gather(evaluate(form, operands))
+    tensors = evaluate(form, operands)
+    if len(tensors) == 1 and form.returned[0].is_output and not complex_layouts:
+        return tensors[0]
+    results = form.gather(tensors)
     for index, parameter in enumerate(form.returned):
         if parameter.is_output and parameter.layout in complex_layouts:
             results[index] = torch.view_as_complex(results[index])

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from sk import _native, arrays
+from sk.pytorch import hooks
 from sk.pytorch.signatures import (
     Layout,
     Numbers,
@@ -30,6 +31,19 @@ class Operands(NamedTuple):
     read: Sequence[Tensor]
     written: Sequence[Tensor]
     numbers: Sequence[Any]
+
+
+def needs_operator(tensors: Sequence[Tensor]) -> bool:
+    return hooks.is_tracing() or any([t.is_meta or hasattr(t, "fake_mode") for t in tensors])
+
+
+def is_recorded(tensors: Sequence[Tensor]) -> bool:
+    return torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors])
+
+
+def is_plain(tensors: Sequence[Tensor]) -> bool:
+    """Whether a call on them goes past PyTorch."""
+    return not (is_recorded(tensors) or hooks.is_transforming() or needs_operator(tensors))
 
 
 class Place(NamedTuple):
@@ -89,7 +103,7 @@ class Form:
             bound[index] = _as_numbers(self.patterns[index], bound[index])
         return bound
 
-    def run(self, operands: Operands, values_on: torch.device | None = None) -> tuple[Tensor, ...]:
+    def run(self, operands: Operands) -> tuple[Tensor, ...]:
         """The call itself. It gives a tensor for each stream and each block of a reduced value."""
         results = _native.run(self.entry, self.bind(operands, reads_constants=True))
         if isinstance(results, Tensor):
@@ -99,7 +113,7 @@ class Form:
             if isinstance(result, Tensor):
                 tensors.append(result)
             elif p.kind == "result":
-                device = values_on or self.device(operands)
+                device = self.device(operands)
                 tensors += [
                     torch.tensor(value, dtype=block.loaded_dtype, device=device)
                     for block, value in blocks_of(p.layout, result)
@@ -193,8 +207,24 @@ def _copy_as_tensor(array: Any) -> Tensor:
     return torch.from_dlpack(array).clone()
 
 
+def _follows_from_type(parameter: Parameter, value: Any) -> bool:
+    """Whether its pattern does, and is None, NUMBER or READ."""
+    if type(value) not in (Tensor, torch.nn.Parameter):
+        return value is None or (parameter.kind == "constant" and type(value) in (float, int))
+    is_scalar = isinstance(parameter.layout, Numbers) and not parameter.layout.shape
+    return not (parameter.is_output or (parameter.kind == "constant" and is_scalar))
+
+
+_forms_by_types: dict[tuple[Any, ...], Form] = {}
+
+
 def flatten(entry: Any, bound: Sequence[Any]) -> tuple[Form, Operands]:
     """`bound` has each parameter's argument, or None."""
+    types = entry, *map(type, bound)
+    if form := _forms_by_types.get(types):
+        pairs = list(zip(form.patterns, bound))
+        read = [value for pattern, value in pairs if pattern is READ]
+        return form, Operands(read, (), [value for pattern, value in pairs if pattern is NUMBER])
     flat, patterns = _Flattener(), []
     for parameter, value in zip(parameters_of(entry), bound):
         try:
@@ -203,4 +233,7 @@ def flatten(entry: Any, bound: Sequence[Any]) -> tuple[Form, Operands]:
             raise parameter.fault(f"missing field {error}") from None
         except (TypeError, ValueError) as error:
             raise parameter.fault(error) from None
-    return _form(entry, tuple(patterns)), Operands(flat.read, flat.written, flat.numbers)
+    form = _form(entry, tuple(patterns))
+    if all(map(_follows_from_type, form.parameters, bound)):
+        _forms_by_types[types] = form
+    return form, Operands(flat.read, flat.written, flat.numbers)

@@ -14,7 +14,6 @@ from sk.pytorch.signatures import Parameter, parameters_of, parts_of
 from sk.templates import vector_of
 
 _primals: dict[Any, Any] = {}  # of the gradients compiled so far
-_HOST = torch.device("cpu")
 
 
 def save(context: Any, form: Form, read: Sequence[Tensor], numbers: Sequence[Any]) -> None:
@@ -68,12 +67,17 @@ def _as_argument(change: Any, parameter: Parameter) -> Any:
     return (change if change.dtype == dtype else change.to(dtype)).resolve_neg().contiguous()
 
 
-def _fitted(change: Any, shape: Sequence[int]) -> Tensor:
+def _fitted(change: Any, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     """Part of a constant's gradient, for the tensor that gave it. A scalar fills a vector."""
-    if isinstance(change, Tensor):
-        axes = tuple(range(len(shape), change.dim()))
-        return (change.sum(axes) if axes else change).reshape(shape)
-    return torch.stack([_fitted(part, shape[1:]) for part in parts_of(change)])
+    parts = change if isinstance(change, tuple) else (change,)
+    if all([isinstance(part, (float, int)) for part in parts]):
+        change = torch.tensor(change, dtype=dtype, device="cpu")
+    if not isinstance(change, Tensor):
+        return torch.stack([_fitted(part, shape[1:], dtype) for part in parts_of(change)])
+    if change.shape == shape:
+        return change
+    axes = tuple(range(len(shape), change.dim()))
+    return (change.sum(axes) if axes else change).reshape(shape)
 
 
 def _change_of(place: forms.Place, tensor: Tensor, change: Any) -> Tensor:
@@ -82,7 +86,7 @@ def _change_of(place: forms.Place, tensor: Tensor, change: Any) -> Tensor:
         return change if tensor.dim() == change.dim() else change.reshape(tensor.shape)
     for index in place.path:
         change = parts_of(change)[index]
-    return _fitted(change, tensor.shape).to(tensor.device)
+    return _fitted(change, tensor.shape, tensor.dtype).to(tensor.device)
 
 
 class _Backward:
@@ -93,6 +97,7 @@ class _Backward:
         names = tuple(dict.fromkeys(parameter.name for parameter in needed))
         self.form, self.gradient = form, _gradient_of(form.entry, names)
         self.reduces = any(parameter.kind == "constant" for parameter in needed)
+        self.result_count = len(names)
         self.result_of = [
             names.index(place.parameter.name) if needs else None
             for place, needs in zip(form.places, is_needed)
@@ -102,8 +107,8 @@ class _Backward:
         added = parameters_of(self.gradient)[len(self.inputs) : -len(names)]
         self.seeds = [(returned.index(parameter.name), parameter) for parameter in added]
 
-    def arguments(self, operands: Operands, changes: Sequence[Tensor]) -> list[Any]:
-        bound, gathered = self.form.bind(operands), self.form.gather(changes)
+    def _arguments(self, bound: list[Any], changes: Sequence[Tensor]) -> list[Any]:
+        gathered = self.form.gather(changes)
         return [
             _spelt_out(bound[i], p, _iterator_shape(self.form, bound, gathered))
             if p.kind == "iterator"
@@ -111,17 +116,19 @@ class _Backward:
             for i, p in self.inputs
         ] + [_as_argument(gathered[i], p) for i, p in self.seeds]
 
-    def results(self, arguments: list[Any]) -> Sequence[Any]:
-        """The entry's own call is quickest, but would give a constant's gradient as numbers."""
-        if not self.reduces:
+    def results(self, operands: Operands, changes: Sequence[Tensor]) -> Sequence[Any]:
+        """The entry's own call is quickest. It gives a constant's gradient as numbers, which only
+        a call that PyTorch does not follow can use."""
+        is_plain = self.form.has_tensor_constants and forms.is_plain((*operands.read, *changes))
+        arguments = self._arguments(self.form.bind(operands, reads_constants=is_plain), changes)
+        if is_plain or not self.reduces:
             results = self.gradient(*arguments)
-            return results if isinstance(results, tuple) else (results,)
+            return results if self.result_count > 1 else (results,)
         from sk.pytorch.calls import evaluate
 
         left_out = [None] * (len(parameters_of(self.gradient)) - len(arguments))
         form, operands = forms.flatten(self.gradient, arguments + left_out)
-        # The numbers arrive on the host, and a trip to the device and back would wait for it twice.
-        return form.gather(evaluate(form, operands, _HOST))
+        return form.gather(evaluate(form, operands))
 
 
 _backward = functools.cache(_Backward)
@@ -130,7 +137,7 @@ _backward = functools.cache(_Backward)
 def backward(context: Any, changes: Sequence[Tensor], is_needed: Sequence[bool]) -> list[Any]:
     """From the gradient of each tensor that a call gave, that of each which it read, or None."""
     plan, read = _backward(context.form, tuple(is_needed)), context.saved_tensors
-    results = plan.results(plan.arguments(Operands(read, (), context.numbers), changes))
+    results = plan.results(Operands(read, (), context.numbers), changes)
     return [
         None if index is None else _change_of(place, tensor, results[index])
         for place, tensor, index in zip(plan.form.places, read, plan.result_of)
