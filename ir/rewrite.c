@@ -276,6 +276,22 @@ void copy_op(Rewriter *r, Op *op)
     }
 }
 
+void copy_under_guard(Rewriter *r, const Op *access, Value *guard)
+{
+    Op guarded = *access;
+    guarded.operands =
+        arena_copy(r->b->arena, access->operands, sizeof(Value *) * access->operand_count);
+    guarded.operands[ACCESS_GUARD] = guard;
+    copy_op(r, &guarded);
+}
+
+bool guard_access(Rewriter *r, Op *op)
+{
+    if (is_access(op))
+        copy_under_guard(r, op, ir_and(r->b, rewritten(r, op->operands[ACCESS_GUARD]), r->context));
+    return is_access(op);
+}
+
 void rewrite_op(Rewriter *r, Op *op)
 {
     r->b->location = op->location;
@@ -294,4 +310,16 @@ void rewrite_function(Function *function, RewriteHook *hook, void *context)
     free(r.by_id);
     builder_finish(r.b);
     remove_dead_code(function);
+}
+
+bool rewrite_if_any(Function *function, bool (*matches)(const Op *op), RewriteHook *hook,
+                    void *context)
+{
+    REGION_WALK (op, function->body) {
+        if (matches(op)) {
+            rewrite_function(function, hook, context);
+            return true;
+        }
+    }
+    return false;
 }

@@ -26,6 +26,10 @@ struct Rewriter {
 /* Rebuilds the whole function, then removes dead code. */
 void rewrite_function(Function *function, RewriteHook *hook, void *context);
 
+/* The same, but only if some op `matches`, since rebuilding is slow. Returns whether one did. */
+bool rewrite_if_any(Function *function, bool (*matches)(const Op *op), RewriteHook *hook,
+                    void *context);
+
 void replace(Rewriter *r, const Value *old, Value *with);
 void replace_all(Rewriter *r, Value *const *old, Value *const *with, int count);
 
@@ -42,6 +46,13 @@ void rewrite_op(Rewriter *r, Op *op);
 
 /* Copies `op` itself without asking the hook; the ops inside it are still offered. */
 void copy_op(Rewriter *r, Op *op);
+
+/* Copies an access with `guard`, a value of the function being built, in place of its own. */
+void copy_under_guard(Rewriter *r, const Op *access, Value *guard);
+
+/* A hook whose context is a bool, without which no access happens. Guards, unlike branches, let
+ * the loads of several elements be in flight together. */
+bool guard_access(Rewriter *r, Op *op);
 
 /* Emits the region's ops here with `arguments` for its own, and returns what it yields. With NULL,
  * the caller has replaced the arguments. */

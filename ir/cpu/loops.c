@@ -128,10 +128,5 @@ static bool widen_launch(Rewriter *r, Op *op)
 
 void widen_loops(Function *function)
 {
-    REGION_WALK (op, function->body) {
-        if (can_widen(op)) {
-            rewrite_function(function, widen_launch, NULL);
-            return;
-        }
-    }
+    rewrite_if_any(function, can_widen, widen_launch, NULL);
 }

@@ -3,23 +3,15 @@
 enum { CHUNK = 8 }; /* elements that are skipped together where the row has ended */
 
 /* The context is the guard. A row's own loads need none, as a team with no row repeats the last. */
-static bool guard_access(Rewriter *r, Op *op)
+static bool guard_unless_own_load(Rewriter *r, Op *op)
 {
-    if (!is_access(op) || (op->code == OP_LOAD && !r->outer))
-        return false;
-    Place place = rewritten_place(r, op);
-    place.guard = ir_and(r->b, place.guard, r->context);
-    if (op->code == OP_STORE)
-        ir_store(r->b, place, rewritten(r, op->operands[ACCESS_VALUE]));
-    else
-        replace(r, op->results[0], ir_load(r->b, place));
-    return true;
+    return (op->code != OP_LOAD || r->outer) && guard_access(r, op);
 }
 
 void hold_row(Held *h, const Stages *stages, Value *const at[AXES], Value *leads)
 {
     h->row = NEW_ARRAY(h->b->arena, Rewriter, 1);
-    *h->row = (Rewriter){.b = h->b, .hook = guard_access, .context = leads};
+    *h->row = (Rewriter){.b = h->b, .hook = guard_unless_own_load, .context = leads};
     for (int axis = 0; axis < AXES; axis++)
         if (axis != stages->along)
             replace(h->row, stages->map->regions[0]->arguments.items[axis], at[axis]);
@@ -37,7 +29,7 @@ void hold_elements(Held *h, const Stages *stages, Value *first, Value *step, Val
         h->exists[round] = ir_lt(b, offset, live);
         for (int i = 0; i < h->width; i++) {
             Rewriter *r = &h->elements[round * h->width + i];
-            *r = (Rewriter){b, guard_access, h->exists[round], .outer = h->row};
+            *r = (Rewriter){b, guard_unless_own_load, h->exists[round], .outer = h->row};
             replace(r, stages->map->regions[0]->arguments.items[stages->along],
                     scale_add(b, vector, h->width, ir_i32(b, i)));
         }

@@ -311,10 +311,7 @@ static bool drop_uniform_guard(Rewriter *r, Op *op)
 {
     if (!is_access(op) || !slice_of(r->context, op) || !is_uniform(op->operands[ACCESS_GUARD]))
         return false;
-    Op sure = *op;
-    sure.operands = arena_copy(r->b->arena, op->operands, sizeof(Value *) * op->operand_count);
-    sure.operands[ACCESS_GUARD] = ir_bool(r->b, true);
-    copy_op(r, &sure);
+    copy_under_guard(r, op, ir_bool(r->b, true));
     return true;
 }
 

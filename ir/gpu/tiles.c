@@ -160,29 +160,19 @@ static bool stage_sweep(Jam *jam, Op *op)
     return sweep || op == t->nest->outer;
 }
 
-static bool guard_access(Rewriter *r, Op *op)
-{
-    if (!is_access(op))
-        return false;
-    Op guarded = *op;
-    guarded.operands = arena_copy(r->b->arena, op->operands, sizeof(Value *) * op->operand_count);
-    guarded.operands[ACCESS_GUARD] =
-        ir_and(r->b, rewritten(r, op->operands[ACCESS_GUARD]), r->context);
-    copy_op(r, &guarded);
-    return true;
-}
-
 /* A unit's tile has many short runs and few warps, so a branch for each run would leave it waiting.
  */
 static bool ends_under_guards(const Tiler *t)
 {
+    if (!t->tiles.unit)
+        return false;
     for (const Op *op = t->nest->last->next; op; op = op->next)
         if (op->region_count || (op_has(op, EFFECT) && op->code != OP_STORE))
             return false;
     REGION_EACH (op, t->nest->last->parent)
         if (op->code == OP_GET || op->code == OP_CALL)
             return false;
-    return t->tiles.unit;
+    return true;
 }
 
 /* Straight code ahead of the last sweep is run again here, rather than held in registers. */

@@ -162,10 +162,9 @@ static bool combine_rows(Rewriter *r, Op *op)
     Builder *b = r->b;
     if (op != w->outer)
         return false;
-    Values totals = rewritten_all(r, op->operands + 1, op->result_count);
-    const Op *loop = ir_begin_for(b, w->down->operands[0], totals);
-    Value **at = rewritten_all(r, w->map->regions[0]->arguments.items, AXES).items;
-    at[1] = ir_add(b, at[1], loop_index(loop));
+    Value *at[AXES];
+    const Op *loop = begin_down_rows(r, w, at);
+    Values totals = new_values(b, op->result_count);
     for (int i = 0; i < totals.count; i++) {
         Value *row = ir_load(b, place_in_rows(w, ROLE_MEMORY, at, i));
         totals.items[i] = ir_binary(b, update_of(w, i)->code, loop_carried(loop, i), row);
@@ -216,10 +215,5 @@ static bool separate(Rewriter *r, Op *op)
 
 void separate_extremes(Function *function)
 {
-    REGION_WALK (op, function->body) {
-        if (may_take_extremes(op)) {
-            rewrite_function(function, separate, NULL);
-            return;
-        }
-    }
+    rewrite_if_any(function, may_take_extremes, separate, NULL);
 }

@@ -91,10 +91,5 @@ static bool link_call(Rewriter *r, Op *op)
 
 void link_calls(Function *function)
 {
-    REGION_WALK (op, function->body) {
-        if (is_call(op)) {
-            rewrite_function(function, link_call, &(Map){0});
-            return;
-        }
-    }
+    rewrite_if_any(function, is_call, link_call, &(Map){0});
 }

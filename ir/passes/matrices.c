@@ -68,20 +68,21 @@ static void lower_set_later(Rewriter *r, const Op *op)
               &as);
 }
 
+static bool needs_lowering(const Op *op)
+{
+    return op->code == OP_JOIN || op->code == OP_SET_LATER;
+}
+
 static bool lower_operation(Rewriter *r, Op *op)
 {
     if (op->code == OP_JOIN)
         lower_join(r, op);
     else if (op->code == OP_SET_LATER)
         lower_set_later(r, op);
-    return op->code == OP_JOIN || op->code == OP_SET_LATER;
+    return needs_lowering(op);
 }
 
 void lower_matrices(Function *function)
 {
-    REGION_WALK (op, function->body)
-        if (op->code == OP_JOIN || op->code == OP_SET_LATER) {
-            rewrite_function(function, lower_operation, NULL);
-            return;
-        }
+    rewrite_if_any(function, needs_lowering, lower_operation, NULL);
 }

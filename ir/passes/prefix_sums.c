@@ -62,10 +62,9 @@ static bool subtract_prefixes(Rewriter *r, Op *op)
     Builder *b = r->b;
     if (op != w->outer)
         return false;
-    Values sums = rewritten_all(r, op->operands + 1, op->result_count);
-    const Op *loop = ir_begin_for(b, w->down->operands[0], sums);
-    Value **at = rewritten_all(r, w->map->regions[0]->arguments.items, AXES).items;
-    at[1] = ir_add(b, at[1], loop_index(loop));
+    Value *at[AXES];
+    const Op *loop = begin_down_rows(r, w, at);
+    Values sums = new_values(b, op->result_count);
     Value *ends[] = {ir_add(b, at[0], w->across->operands[0]), at[0]};
     for (int i = 0; i < sums.count; i++) {
         sums.items[i] = loop_carried(loop, i);
@@ -108,10 +107,5 @@ static bool scan_window(Rewriter *r, Op *op)
 
 void scan_windows(Function *function)
 {
-    REGION_WALK (op, function->body) {
-        if (may_have_rectangle(op)) {
-            rewrite_function(function, scan_window, NULL);
-            return;
-        }
-    }
+    rewrite_if_any(function, may_have_rectangle, scan_window, NULL);
 }

@@ -112,3 +112,13 @@ Values totals_at(Rewriter *r, const Rectangle *w, Value *const position[AXES])
     rewrite_op(r, (Op *)w->outer);
     return rewritten_all(r, w->outer->results, w->outer->result_count);
 }
+
+const Op *begin_down_rows(Rewriter *r, const Rectangle *w, Value *at[AXES])
+{
+    Values totals = rewritten_all(r, w->outer->operands + 1, w->outer->result_count);
+    const Op *loop = ir_begin_for(r->b, w->down->operands[0], totals);
+    for (int axis = 0; axis < AXES; axis++)
+        at[axis] = rewritten(r, w->map->regions[0]->arguments.items[axis]);
+    at[1] = ir_add(r->b, at[1], loop_index(loop));
+    return loop;
+}

@@ -23,6 +23,10 @@ Value *has_fair_size(Builder *b, const Rectangle *w, Value *fewest_columns, Valu
 /* The output's, with `more_columns` and the rows that the rectangle adds. */
 void extents_of_rows(Builder *b, const Rectangle *w, Value *more_columns, Value *extents[AXES]);
 
+/* Stands for the outer loop: begins one down the rows alone, which carries the same totals. `at`
+ * gets the position in the temporary. */
+const Op *begin_down_rows(Rewriter *r, const Rectangle *w, Value *at[AXES]);
+
 /* The totals of the outer loop as `r` rewrites it, for any position in those extents. */
 Values totals_at(Rewriter *r, const Rectangle *w, Value *const position[AXES]);
 

@@ -217,13 +217,12 @@ static bool spell_out(Rewriter *r, Op *op)
     return true;
 }
 
+static bool is_combine(const Op *op)
+{
+    return op->code == OP_COMBINE;
+}
+
 bool spell_out_trees(Function *function)
 {
-    REGION_WALK (op, function->body) {
-        if (op->code == OP_COMBINE) {
-            rewrite_function(function, spell_out, NULL);
-            return true;
-        }
-    }
-    return false;
+    return rewrite_if_any(function, is_combine, spell_out, NULL);
 }
