@@ -22,6 +22,7 @@ from torch import Tensor
 from workload import Bench, Peer, Trial
 
 BATCH_SECONDS, BATCHES, FEWEST_BATCHES, CONTENDER_SECONDS = 0.01, 7, 3, 0.1
+REST_SECONDS = 1  # for a GPU's clock to recover from the last contender
 
 
 @dataclass(frozen=True)
@@ -149,6 +150,8 @@ class Session:
             return math.nan
         if self.place == "cpu":
             wait_until_idle()
+        elif self.trial.nears_power_limit:
+            time.sleep(REST_SECONDS)
         return median_milliseconds(run_batch)
 
     def invocation(self, task: Ours) -> Any:

@@ -54,6 +54,7 @@ class Trial:
     judged: Callable[[Tensor], Tensor] = lambda result: result  # what is compared, of any result
     outliers: float = 0  # the share of elements that may be further off
     initial: float | None = None  # of an output that is read too; any other starts as poison
+    nears_power_limit: bool = False  # so that each contender needs a rested GPU
     ours: Peer | None = None  # calls through the Python package, in place of `arguments`
 
 

@@ -149,6 +149,26 @@ static void write_half(Writer *w, const Form *f)
     text_put(&w->code, "    }\n");
 }
 
+/* Two floats that are rounded into the halves of a word take one instruction from sm_80. */
+static bool write_pair_of_halves(Writer *w, const Form *f)
+{
+    for (int first = 0; first < 2; first++) {
+        const Op *low = defined_by(f->op->operands[first], OP_TO_HALF);
+        const Op *shift = defined_by(f->op->operands[!first], OP_SHL);
+        const Op *high = shift ? defined_by(shift->operands[0], OP_TO_HALF) : NULL;
+        if (!low || !high || !is_integer_constant(shift->operands[1], 16))
+            continue;
+        const char *from[] = {in_register(w, low->operands[0]), in_register(w, high->operands[0])};
+        text_put(&w->code, "    { .reg .b16 %half, %upper;\n");
+        instruction(w, "cvt.rn.f16.f32 %%half, %s", from[0]);
+        instruction(w, "cvt.rn.f16.f32 %%upper, %s", from[1]);
+        instruction(w, "mov.b32 %s, {%%half, %%upper}", f->to);
+        text_put(&w->code, "    }\n");
+        return true;
+    }
+    return false;
+}
+
 static void write_select(Writer *w, const Form *f)
 {
     if (f->type != IR_BOOL) {
@@ -259,6 +279,10 @@ void write_arithmetic(Writer *w, const Op *op)
         zero_if_nan(w, &f);
         break;
     case OP_FTOF: write_conversion(w, &f, f.type == IR_F32 ? ".rn" : "", false); break;
+    case OP_OR:
+        if (!write_pair_of_halves(w, &f))
+            write_direct(w, &f);
+        break;
     case OP_FROM_HALF:
     case OP_TO_HALF: write_half(w, &f); break;
     case OP_NEAREST_INDEX: write_nearest_index(w, &f); break;

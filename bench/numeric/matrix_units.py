@@ -1,5 +1,6 @@
 """Products on matrix units. The small sizes are still large enough to reach them."""
 
+import dataclasses
 from collections.abc import Callable
 
 import torch
@@ -15,10 +16,11 @@ def on_units(name: str, entry: str, ratio: float, sync: float = 0) -> Callable[[
     call = f"matrix_units.sk:{entry}"
 
     def register(make: Maker) -> Maker:
-        workload(call, (ratio, "torch"), name=f"units_{name}")(make)
+        rested = lambda b: dataclasses.replace(make(b), nears_power_limit=True)
+        workload(call, (ratio, "torch"), name=f"units_{name}")(rested)
         if sync:
             older = f"{call} --schedule=matrix_arch=89"
-            workload(older, (sync, "torch"), name=f"units_{name}_sync")(make)
+            workload(older, (sync, "torch"), name=f"units_{name}_sync")(rested)
         return make
 
     return register

@@ -66,7 +66,7 @@ static int partner_of(Builder *b, const Feeds *f, int side, const Value *turn, u
     return -1;
 }
 
-/* The first index is padded to an even extent, so that neighbouring columns stay together. */
+/* The first index is padded to whole runs, so that neighbouring columns stay together. */
 static bool try_sliding(Builder *b, Feeds *f, int side)
 {
     const Axis *turns = &f->nest->sweeps.items[0].turns;
@@ -84,7 +84,8 @@ static bool try_sliding(Builder *b, Feeds *f, int side)
         Value **extent = &slid.sides[side].extents[digit];
         Value *reach = ir_with(b, OP_SUB, clamp_between(b, turns->extents[i], 1, 1 << 29), 1);
         *extent = ir_add(b, *extent, reach);
-        *extent = digit ? *extent : ir_with(b, OP_MUL, divide_up_by(b, *extent, 2), 2);
+        *extent = digit ? *extent
+                        : ir_with(b, OP_MUL, divide_up_by(b, *extent, f->store_run), f->store_run);
     }
     if (!slid.taps.count || !slid.depth.count)
         return false;
@@ -150,6 +151,21 @@ static void count_feeds(Builder *b, Feeds *f)
     f->batch_count = limited_count(b, f, element_count(b, f->batch));
 }
 
+/* Four lanes share a row, and should fill a sector of memory with each store. Lanes that check
+ * their sums of parts may have diverged, and so cannot trade them. */
+static int choose_store_run(const Feeds *f)
+{
+    bool is_narrow = false;
+    REGION_WALK (op, f->nest->map->regions[0])
+        is_narrow |= op->code == OP_STORE && op->as.access.element_size < 4;
+    return is_narrow && !has_parts(f) ? TRADED_RUN : LANE_SUMS;
+}
+
+bool has_parts(const Feeds *f)
+{
+    return f->feeds[ROWS].parts + f->feeds[COLUMNS].parts > 2;
+}
+
 bool plan_feeds(Builder *b, const Nest *nest, Feeds *f)
 {
     Factor factors[2];
@@ -165,6 +181,7 @@ bool plan_feeds(Builder *b, const Nest *nest, Feeds *f)
         feed->parts = is_float && !holds_factor(FORMAT_BF16, factors[side]) ? FLOAT_PARTS : 1;
         feed->bytes = 4 / MATRIX_FORMATS[feed->factor.format].per_word;
     }
+    f->store_run = choose_store_run(f);
     f->unit = find_group_unit(f->feeds[ROWS].factor.format, f->feeds[COLUMNS].factor.format);
     if (!f->unit)
         return false;

@@ -29,8 +29,13 @@ typedef struct {
     int tap_digits[AXES]; /* for each index of the taps, the one of that side that it adds to */
     Value *batch[AXES];   /* the extents of the axes of neither side; 1 on the others */
     Value *lengths[2], *depth_length, *tap_count, *batch_count;
-    Value *holds; /* the host's test that those counts are in range */
+    Value *holds;  /* the host's test that those counts are in range */
+    int store_run; /* neighbouring columns that a lane stores together, where they are aligned */
 } Feeds;
+
+enum { TRADED_RUN = 2 * LANE_SUMS }; /* for which two lanes trade sums */
+
+bool has_parts(const Feeds *f);
 
 /* Returns false if no unit takes the nest, which is that of a specialised draft. */
 bool plan_feeds(Builder *b, const Nest *nest, Feeds *feeds);

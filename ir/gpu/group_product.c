@@ -18,6 +18,7 @@ typedef struct {
     Builder *b;
     const Feeds *feeds;
     const Nest *finish;
+    int run;                          /* neighbouring columns that a lane finishes together */
     int ring, stage_bytes, starts[2]; /* of each side's parts within a stage */
     Value *memory, *thread;
     Value *chunks, *stages; /* for each tap; in all */
@@ -25,11 +26,6 @@ typedef struct {
     /* The tile in hand. */
     Value *origin[2], *batch, *first_stage;
 } Product;
-
-static bool has_parts(const Feeds *f)
-{
-    return f->feeds[ROWS].parts + f->feeds[COLUMNS].parts > 2;
-}
 
 /* Parts have two sets of sums, so half as many fit. */
 int group_tile_span(const Feeds *f, int side)
@@ -233,8 +229,11 @@ static Value *place_sum(const Product *p, Value *index, int run, Value *position
                             p->origin[ROWS]);
     slots[ROWS] = ir_add(b, slots[ROWS], ir_with(b, OP_UDIV, lane, BLOCK_WORDS));
     slots[ROWS] = scale_add(b, ir_with(b, OP_AND, block, 1), BLOCK_SIDE, slots[ROWS]);
-    slots[COLUMNS] =
-        scale_add(b, ir_with(b, OP_UREM, lane, BLOCK_WORDS), LANE_SUMS, p->origin[COLUMNS]);
+    Value *quarter = ir_with(b, OP_UREM, lane, BLOCK_WORDS);
+    if (run == TRADED_RUN)
+        quarter = scale_add(b, ir_with(b, OP_AND, quarter, 1), BLOCK_WORDS,
+                            ir_with(b, OP_AND, quarter, 2));
+    slots[COLUMNS] = scale_add(b, quarter, LANE_SUMS, p->origin[COLUMNS]);
     slots[COLUMNS] = scale_add(b, ir_with(b, OP_UDIV, block, 2), BLOCK_SIDE, slots[COLUMNS]);
     slots[COLUMNS] = ir_add(b, slots[COLUMNS], ir_with(b, OP_UREM, index, LANE_SUMS));
     unflatten_index(b, p->batch, f->batch, position);
@@ -257,19 +256,10 @@ static Value *place_sum(const Product *p, Value *index, int run, Value *position
     return is_inside;
 }
 
-/* Guards, unlike branches, let the loads of all the elements be in flight together. */
+/* Loads need no guard, as their position is in the domain. */
 static bool guard_effect(Rewriter *r, Op *op)
 {
-    if (!is_access(op) || !op_has(op, EFFECT))
-        return false;
-    Place place = rewritten_place(r, op);
-    Value *value = rewritten(r, op->operands[ACCESS_VALUE]);
-    place.guard = ir_and(r->b, place.guard, r->context);
-    if (op->code == OP_STORE)
-        ir_store(r->b, place, value);
-    else
-        replace(r, op->results[0], ir_atomic(r->b, place.access.update, place, value));
-    return true;
+    return op_has(op, EFFECT) && guard_access(r, op);
 }
 
 static bool add_sums(Jam *jam, Op *op)
@@ -282,25 +272,50 @@ static bool add_sums(Jam *jam, Op *op)
     return is_loop(op);
 }
 
-static void finish_sums(const Product *p, Value **sums)
+static void finish_run(const Product *p, int first, Value **sums)
 {
     Builder *b = p->b;
     const Region *body = p->finish->map->regions[0];
-    int run = p->finish == p->feeds->nest ? 1 : LANE_SUMS;
-    for (int first = 0; first < sum_count(p); first += run) {
-        Value *positions[LANE_SUMS][AXES];
-        Value *is_inside = place_sum(p, ir_i32(b, first), run, positions[0]);
-        for (int axis = 0; axis < AXES && run > 1; axis++)
-            positions[1][axis] = ir_with(b, OP_ADD, positions[0][axis], axis == 0);
-        Jam jam = jam_create(b, body, positions, run);
-        jam.interleave = run;
-        jam.hook = add_sums;
-        jam.context = sums + first;
-        for (int i = 0; i < run; i++) {
-            jam.copies[i].hook = guard_effect;
-            jam.copies[i].context = is_inside;
-        }
-        jam_region(&jam, body);
+    Value *positions[TRADED_RUN][AXES];
+    Value *is_inside = place_sum(p, ir_i32(b, first), p->run, positions[0]);
+    for (int i = 1; i < p->run; i++)
+        for (int axis = 0; axis < AXES; axis++)
+            positions[i][axis] = ir_with(b, OP_ADD, positions[0][axis], axis == 0 ? i : 0);
+    Jam jam = jam_create(b, body, positions, p->run);
+    jam.interleave = p->run;
+    jam.hook = add_sums;
+    jam.context = sums;
+    for (int i = 0; i < p->run; i++) {
+        jam.copies[i].hook = guard_effect;
+        jam.copies[i].context = is_inside;
+    }
+    jam_region(&jam, body);
+}
+
+/* Of two blocks side by side, an even lane keeps the first and takes its neighbour's sums of that,
+ * and the odd one gets the second. */
+static void finish_traded(const Product *p, int first, Value **sums)
+{
+    Builder *b = p->b;
+    Value *is_odd = ir_with(b, OP_NE, ir_with(b, OP_AND, p->thread, 1), 0), *run[TRADED_RUN];
+    Value *neighbour = ir_with(b, OP_XOR, ir_with(b, OP_UREM, p->thread, WARP_SIZE), 1);
+    for (int i = 0; i < LANE_SUMS; i++) {
+        Value *left = sums[i], *right = sums[2 * LANE_SUMS + i];
+        Value *taken =
+            shuffle_all(b, VALUES(ir_select(b, is_odd, left, right)), neighbour).items[0];
+        run[i] = ir_select(b, is_odd, taken, left);
+        run[LANE_SUMS + i] = ir_select(b, is_odd, right, taken);
+    }
+    finish_run(p, first, run);
+}
+
+static void finish_sums(const Product *p, Value **sums)
+{
+    for (int first = 0; first < sum_count(p); first += p->run < LANE_SUMS ? p->run : LANE_SUMS) {
+        if (p->run < TRADED_RUN)
+            finish_run(p, first, sums + first);
+        else if (first / (2 * LANE_SUMS) % 2 == 0)
+            finish_traded(p, first, sums + first);
     }
 }
 
@@ -355,7 +370,7 @@ static void start_signals(Product *p)
 
 Value *launch_group_product(Builder *b, const Feeds *f, const Nest *finish, const Op *map)
 {
-    Product p = {b, f, .finish = finish};
+    Product p = {b, f, .finish = finish, .run = finish == f->nest ? 1 : f->store_run};
     for (int side = 0; side < 2; side++) {
         p.starts[side] = p.stage_bytes;
         p.stage_bytes = part_start(&p, side, f->feeds[side].parts);
@@ -364,7 +379,7 @@ Value *launch_group_product(Builder *b, const Feeds *f, const Nest *finish, cons
     p.ring = RING_BYTES / p.stage_bytes;
     p.chunks = divide_up_by(b, f->depth_length, group_stage_turns(f));
     p.stages = ir_mul(b, p.chunks, f->tap_count);
-    Launch as = {variant_name(b, map, finish == f->nest ? "odd_group_matrix" : "group_matrix"),
+    Launch as = {variant_name(b, map, p.run == 1 ? "odd_group_matrix" : "group_matrix"),
                  TARGET_CUDA, MULTIPLIERS + WARP_SIZE, .resident_groups = 1,
                  .architecture = ARCHITECTURE_90A};
     Value *groups = ir_narrow(b, group_tile_count(b, f));

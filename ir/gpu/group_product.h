@@ -8,9 +8,8 @@ int group_tile_span(const Feeds *feeds, int side);
 int group_stage_turns(const Feeds *feeds);
 Value *group_tile_count(Builder *b, const Feeds *feeds); /* i64 */
 
-/* The feeds have been packed. `finish` is their nest, or one specialised so that neighbouring
- * columns can be stored together; `map` is the one that both were specialised from. Gives the
- * launch's bool. */
+/* The feeds have been packed. `finish` is their nest, or one specialised for their `store_run`;
+ * `map` is the one that both were specialised from. Gives the launch's bool. */
 Value *launch_group_product(Builder *b, const Feeds *feeds, const Nest *finish, const Op *map);
 
 #endif

@@ -3,6 +3,7 @@
 
 enum {
     WIDEST_ACCESS = 16,
+    BANK_WORDS = BLOCK_SIDE * BLOCK_WORDS, /* that go once through all banks */
     QUIET_NAN = 0x7fc00000,
     LEAST_SPLIT_FLOAT = 24 << 23, /* 2^-103, whose last place is the least normal number */
 };
@@ -28,6 +29,10 @@ Staging plan_staging(Factor factor, Tiles tiles)
         s.neighbours = s.kind == LINES_OF_SLOTS ? s.run : s.run * per_word;
     }
     s.fetches = each / s.run;
+    /* A copy that goes straight to a padded line takes longer. */
+    s.is_swizzled = tiles.buffers > 2 && s.kind != LINES_OF_SLOTS && s.format.word == IR_I32 &&
+                    s.words % BANK_WORDS == 0;
+    s.pitch = s.is_swizzled ? s.words : s.pitch;
     return s;
 }
 
@@ -157,11 +162,25 @@ static Value *poison_if_tiny(Builder *b, Value *word)
                      word);
 }
 
+/* Constants that cannot affect it go around it, so that many addresses share a register. */
+static Value *swizzle(Builder *b, Value *line, Value *word)
+{
+    int64_t lines, words;
+    line = split_constant(line, &lines);
+    word = split_constant(word, &words);
+    int64_t within = words % BANK_WORDS - words % BLOCK_WORDS;
+    Value *run = ir_with(b, OP_UDIV, ir_with(b, OP_ADD, word, within), BLOCK_WORDS);
+    line = ir_with(b, OP_AND, ir_with(b, OP_ADD, line, lines % BLOCK_SIDE), BLOCK_SIDE - 1);
+    word = ir_with(b, OP_MUL, ir_binary(b, OP_XOR, run, line), BLOCK_WORDS);
+    return ir_with(b, OP_ADD, word, words - within);
+}
+
 static Value *buffer_index(const Tiler *t, const Staging *s, Value *stage, Value *line, Value *word)
 {
     Builder *b = t->b;
     Value *buffer = ir_with(b, OP_UREM, stage, t->tiles.buffers);
     buffer = ir_with(b, OP_MUL, buffer, (int64_t)s->lines * s->pitch);
+    word = s->is_swizzled ? swizzle(b, line, word) : word;
     Value *index = ir_add(b, buffer, ir_add(b, ir_with(b, OP_MUL, line, s->pitch), word));
     return ir_with(b, OP_ADD, index, s->start);
 }
@@ -272,18 +291,15 @@ static Value **read_by_fours(const Tiler *t, const Staging *s, Value *stage, Val
     Value *word = ir_add(b, first_word, ir_with(b, OP_MUL, side == ROWS ? late : odd, BLOCK_WORDS));
     Value *first = block_slot(t, side, side == ROWS ? odd : late);
     int pair_step = 2 * tile_span(t->tiles, side) / count;
-    Value *index;
-    if (s->kind == LINES_OF_TURNS) {
-        index = buffer_index(t, s, stage, ir_add(b, first, line), word);
-        pair_step *= s->pitch;
-    } else {
-        line = ir_add(b, line, ir_with(b, OP_MUL, word, 2));
-        index = buffer_index(t, s, stage, line, ir_with(b, OP_UDIV, first, 2));
-        pair_step /= 2;
-    }
     Values indices = {0};
-    for (int i = 0; i < count / 2; i++)
-        LIST_PUSH(b->arena, indices, ir_with(b, OP_ADD, index, (int64_t)i * pair_step));
+    for (int64_t i = 0; i < count / 2; i++) {
+        bool has_turns = s->kind == LINES_OF_TURNS;
+        Value *own = ir_add(b, line, has_turns ? first : ir_with(b, OP_MUL, word, 2));
+        Value *start = has_turns ? word : ir_with(b, OP_UDIV, first, 2);
+        own = ir_with(b, OP_ADD, own, has_turns ? i * pair_step : 0);
+        start = ir_with(b, OP_ADD, start, has_turns ? 0 : i * pair_step / 2);
+        LIST_PUSH(b->arena, indices, buffer_index(t, s, stage, own, start));
+    }
     Value **read = ir_get_blocks(b, s->array, indices, s->kind == LINES_OF_PAIRS);
     Value **words = NEW_ARRAY(b->arena, Value *, count * STEP_BLOCKS);
     for (int i = 0; i < count * STEP_BLOCKS; i++)

@@ -19,6 +19,7 @@ typedef struct {
     Lines kind;
     int lines, words; /* in a buffer, and in a line */
     int pitch;        /* words from one line to the next */
+    bool is_swizzled; /* each line has its runs of 16 bytes in another order, and no padding */
     int run, fetches; /* each thread fetches `fetches` runs of `run` words */
     int neighbours;   /* of a run's numbers, how many are loaded together */
     Value *array;     /* of both factors */

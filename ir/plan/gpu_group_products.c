@@ -67,25 +67,26 @@ static void explain_feeds(Builder *b, const Feeds *f)
         b->function, f->nest->sweeps.items[0].outermost->location,
         "GPU of sm_90, large matrices: this loop runs on matrix units as %s%s, in tiles of %d by "
         "%d; %s",
-        feeds[ROWS].parts + feeds[COLUMNS].parts > 2 ? "parts of " : "",
-        MATRIX_FORMATS[f->unit->rows].name, group_tile_span(f, ROWS), group_tile_span(f, COLUMNS),
+        has_parts(f) ? "parts of " : "", MATRIX_FORMATS[f->unit->rows].name,
+        group_tile_span(f, ROWS), group_tile_span(f, COLUMNS),
         feeds[ROWS].load && feeds[COLUMNS].load
             ? "the copy engine reads aligned operands where they lie"
             : "operands are first packed for the copy engine");
 }
 
 /* A second form, for outputs whose neighbouring columns can be stored together. */
-static void add_paired_form(Variants *variants, const Feeds *f, const Op *map, int rank)
+static void add_wide_form(Variants *variants, const Feeds *f, const Op *map, int rank)
 {
     Builder *b = variants->b;
     if (!stores_runs(f->nest) || f->sides[COLUMNS].indices[0]->index != 0)
         return;
-    Specialised paired = specialise(b, map, (Assumptions){.rank = rank, .x_multiple = LANE_SUMS});
-    Nest finish = find_nest(b->arena, paired.draft, 0);
+    int run = f->store_run;
+    Specialised wide = specialise(b, map, (Assumptions){.rank = rank, .x_multiple = run});
+    Nest finish = find_nest(b->arena, wide.draft, 0);
     if (finish.sweeps.count != 1 || !has_simple_finish(&finish))
         return;
-    Value *is_even = ir_with(b, OP_EQ, ir_with(b, OP_AND, map->operands[0], LANE_SUMS - 1), 0);
-    begin_variant(variants, ir_and(b, paired.holds, is_even));
+    Value *is_even = ir_with(b, OP_EQ, ir_with(b, OP_AND, map->operands[0], run - 1), 0);
+    begin_variant(variants, ir_and(b, wide.holds, is_even));
     end_variant(variants, launch_group_product(b, f, &finish, map));
 }
 
@@ -105,7 +106,7 @@ void plan_gpu_group_products(Variants *variants, const Op *map, int rank)
     also(b, &holds, f.holds);
     Variants forms = begin_variants(variants, ir_and(b, holds, is_worth_it(b, &f)));
     Values temporaries = pack_feeds(b, &f, map);
-    add_paired_form(&forms, &f, map, rank);
+    add_wide_form(&forms, &f, map, rank);
     begin_variant(&forms, ir_bool(b, true));
     end_variant(&forms, launch_group_product(b, &f, &nest, map));
     release_all(b, temporaries);

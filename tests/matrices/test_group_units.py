@@ -45,6 +45,7 @@ class GroupUnits(harness.TestCase):
         names, hashes = self.launches(program)
         self.assertEqual(hashes, self.command(program, backend="cpu").stdout)
         self.assertEqual([name for name in names if not re.search("group|packed", name)], [])
+        self.assertLessEqual({"planar_group_matrix", "interleaved_group_matrix"}, set(names))
 
     @harness.needs("ptxas")
     def test_the_ptx_for_sm_90_shows_them(self):

@@ -214,6 +214,12 @@ static uint64_t fused(Type type, const uint64_t *x)
                      type);
 }
 
+static uint64_t joined(const uint64_t *x, Type type)
+{
+    int half = type.bits / 2;
+    return (x[0] & ((UINT64_C(1) << half) - 1)) | x[1] << half;
+}
+
 static uint64_t result_of(const Instruction *in, const uint64_t *x)
 {
     Type type = in->types[0];
@@ -221,7 +227,7 @@ static uint64_t result_of(const Instruction *in, const uint64_t *x)
         return apply(in->mnemonic, (Type){'u', 16}, x[0], x[1]) |
                apply(in->mnemonic, (Type){'u', 16}, x[0] >> 16, x[1] >> 16) << 16;
     switch (in->mnemonic) {
-    case DO_mov: return in->count == 3 ? (uint32_t)x[0] | x[1] << 32 : x[0];
+    case DO_mov: return in->count == 3 ? joined(x, in->types[0]) : x[0];
     case DO_cvta: return x[0];
     case DO_selp: return x[2] & 1 ? x[0] : x[1];
     case DO_setp: return compare(in, x[0], x[1]);
