@@ -119,7 +119,12 @@ static bool stage_op(Rewriter *r, Op *op)
             place.guard =
                 ir_and(r->b, place.guard, ir_not(r->b, room_for_spills(stage->t, op->parent)));
         place.access.role = ROLE_SCATTER;
-        ir_atomic_add(r->b, place, rewritten(r, op->operands[ACCESS_VALUE]));
+        /* A sum from +0 is never -0, so adding 0 changes nothing. Masks give many, and a GPU
+         * cannot add them without waiting for the element. */
+        Value *term = rewritten(r, op->operands[ACCESS_VALUE]);
+        Value *counts = ir_binary(r->b, OP_NE, term, ir_zero(r->b, term->type));
+        place.guard = ir_and(r->b, place.guard, counts);
+        ir_atomic_add(r->b, place, term);
     } else if (tap->kind == TAP_OWN && op == tap->sites.items[tap->sites.count - 1]) {
         store_input(stage, r, map_get(&stage->inputs, tap));
     }
