@@ -29,7 +29,7 @@ static void gather_all(const Gather *g, bool is_stencil)
         ir_store(
             b, real_place(g->result, position, g->layout, &g->layout->reals.items[i], ROLE_OUTPUT),
             ir_get_variable(b, sums.items[i]));
-    ir_end(b, NO_VALUES);
+    emit_gather(g->t, g->taps, ir_end_draft(b, NO_VALUES));
 }
 
 /* How many elements at one end take subscripts that go `here` past it, or `there` past the other.

@@ -119,6 +119,7 @@ static void reverse_in_order(LoopReversal *l)
         if (adjoint_of(v, loop->results[i])->value && choice_in_loop(loop, i))
             winners[i] = find_winner(l, i);
     Value **arguments = begin_turns(l, l->initial);
+    b->region->owner->as.is_fast = loop->as.is_fast;
     Rewriter inner = rewriter_inside(&l->r);
     enter_turn(&inner, loop, arguments[0], arguments + 1);
     replay_region(v, &inner, body);
@@ -155,9 +156,14 @@ static bool is_in_map(const Op *op)
     return op != NULL;
 }
 
+static bool descends(const Op *op)
+{
+    return op->code == OP_FOR && op->as.descends;
+}
+
 static bool count_upwards(Rewriter *r, Op *op)
 {
-    if (op->code != OP_FOR || !op->as.descends)
+    if (!descends(op))
         return false;
     Builder *b = r->b;
     Value *count = rewritten(r, op->operands[0]);
@@ -172,12 +178,7 @@ static bool count_upwards(Rewriter *r, Op *op)
 
 void lower_descending_loops(Function *function)
 {
-    REGION_WALK (op, function->body) {
-        if (op->code == OP_FOR && op->as.descends) {
-            rewrite_function(function, count_upwards, NULL);
-            return;
-        }
-    }
+    rewrite_if_any(function, descends, count_upwards, NULL);
 }
 
 static void reverse_backwards(LoopReversal *l)

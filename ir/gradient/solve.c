@@ -22,6 +22,7 @@ typedef struct {
     Builder *b;
     Value *pending;   /* conditions that are yet to be tested */
     Value *is_filled; /* the host's test that no spare axis is empty, until a bound takes it in */
+    bool is_fast;     /* the tap is in a `fast for`, whose gradient has the same freedom */
     Equation equations[AXES];
     Values taken; /* the variables that an equation, or the caller, gives a value */
 } Solver;
@@ -223,9 +224,11 @@ static void solve_what_is_ready(Solver *s)
 
 static void loop_over(Solver *s, const Value *variable)
 {
-    if (!contains_value(s->taken, variable))
-        replace(&s->slice.r, variable,
-                loop_index(ir_begin_for(s->b, bound_of(s->slice.t, variable), NO_VALUES)));
+    if (contains_value(s->taken, variable))
+        return;
+    Op *loop = ir_begin_for(s->b, bound_of(s->slice.t, variable), NO_VALUES);
+    loop->as.is_fast = s->is_fast;
+    replace(&s->slice.r, variable, loop_index(loop));
 }
 
 void gather_tap(const Transposition *t, const Tap *tap, Value *const at[AXES],
@@ -243,6 +246,8 @@ void gather_tap(const Transposition *t, const Tap *tap, Value *const at[AXES],
             also(b, &s.is_filled, ir_lt(b, ir_i32(b, 0), extent));
         LIST_PUSH(b->arena, s.taken, position);
     }
+    LIST_EACH (op, tap->path)
+        s.is_fast |= is_loop(*op) && (*op)->as.is_fast;
     order_equations(&s, tap, at);
     solve_what_is_ready(&s);
     for (int axis = AXES - 1; axis >= 0; axis--)

@@ -122,9 +122,14 @@ void gather_stencil(const Transposition *t, Taps taps, Value *const position[AXE
 /* gathers.c. The taps have one target. */
 Value *gather_taps(Transposition *t, Taps taps);
 
-/* strips.c. For taps that follow no position or loop, and whose sites are the reals of `layout`. */
+/* long_sums.c. Emits the map that gathers those taps, in parts if its sums are long and few. */
+void emit_gather(const Transposition *t, Taps taps, Op *draft);
+
+enum { TURN_AXIS = 2 }; /* along which totals usually have the turns of their loops */
+
+/* strips.c. For taps in the same loops, whose sites are the reals of `layout`. */
 bool gains_from_strips(const Transposition *t, Taps taps);
-Value *has_room_for_strips(const Transposition *t);
+Value *has_room_for_strips(const Transposition *t, Taps taps);
 void sum_in_strips(const Transposition *t, Taps taps, Value *totals, const ElementLayout *layout);
 
 /* totals.c */

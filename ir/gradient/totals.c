@@ -7,8 +7,6 @@
 #include "ir/gradient/taps.h"
 #include "ir/streams.h"
 
-enum { TURN_AXIS = 2 };
-
 typedef struct {
     Transposition *t;
     Builder *b;
@@ -85,9 +83,9 @@ static void reduce_taps(Totals *s, Value **partial)
     if (!*partial)
         *partial =
             ir_name(ir_temporary(b, ir_i32(b, AXES), target, s->layout.derivative_size), "totals");
-    bool has_strips = gains_from_strips(s->t, s->taps);
+    bool has_strips = !s->kept[0].count && gains_from_strips(s->t, s->taps);
     if (has_strips) {
-        ir_begin_if(b, has_room_for_strips(s->t));
+        ir_begin_if(b, has_room_for_strips(s->t, s->taps));
         sum_in_strips(s->t, s->taps, *partial, &s->layout);
         ir_next_region(b, NO_VALUES);
     }

@@ -91,17 +91,6 @@ static bool find_loop(Arena *arena, const Region *region, Split *split)
     return false;
 }
 
-/* The lowest axis above all that the loop's loads follow, so that those keep their tiles. */
-static int free_axis(const Planner *p)
-{
-    int axis = 1;
-    REGION_WALK (op, p->split.loop->regions[0])
-        while (op->code == OP_LOAD &&
-               (varies(&p->variance, op->results[0]) & VARIES_POSITION) >> axis)
-            axis++;
-    return axis;
-}
-
 /* Each part is a product of its own, long enough to repay storing its result. */
 static Value *plan_product(Planner *p)
 {
@@ -117,7 +106,6 @@ static Value *plan_product(Planner *p)
         length =
             ir_with(b, OP_MUL, ir_with(b, OP_USHR, length, ALIGNMENT_BITS), 1 << ALIGNMENT_BITS);
     p->split.length = length;
-    p->split.axis = free_axis(p);
     p->split.has_a_map = true;
     Value *is_long = ir_le(b, by_device(b, CPU_PRODUCT_TURNS, GPU_PRODUCT_TURNS), p->turns);
     return ir_and(b, is_long, ir_le(b, by_device(b, 2, FEWEST_GPU_PARTS), most));
@@ -134,7 +122,6 @@ static Value *is_long_for_few(const Planner *p)
 static Value *plan_nest(Planner *p)
 {
     Builder *b = p->b;
-    p->split.axis = free_axis(p);
     p->split.has_a_map = true;
     Value *fits = ir_with(b, OP_LE, ir_mul(b, p->count, p->elements), PART_ELEMENTS);
     return ir_and(b, fits, is_long_for_few(p));
@@ -195,8 +182,7 @@ static Value *plan_split(Planner *p)
     applies = ir_or(b, applies, ir_bool(b, p->forced && loop->as.is_fast));
     also(b, &applies, ir_le(b, ir_i64(b, p->split.length && p->forced ? p->forced : 1), p->count));
     also(b, &applies, ir_with(b, OP_NE, p->elements, 0));
-    also(b, &applies, ir_with(b, OP_EQ, map->operands[AXES - 1], 1));
-    return ir_and(b, applies, ir_bool(b, p->split.axis < AXES));
+    return ir_and(b, applies, p->split.has_a_map ? place_parts(b, &p->split) : ir_with(b, OP_EQ, map->operands[AXES - 1], 1));
 }
 
 static bool has_loop_to_regroup(const Op *map)

@@ -1,6 +1,7 @@
 /* A part is the whole map again, without its stores and with a stretch of the loop. What the loop
  * does not need of that is dead code. */
 #include "ir/transform/split.h"
+#include "ir/analysis/variance.h"
 #include "ir/transform/assumptions.h"
 #include "ir/transform/promote.h"
 
@@ -22,6 +23,25 @@ bool can_split(const Op *map)
             (op_has(op, EFFECT) && op->code != OP_STORE && op->code != OP_SET))
             return false;
     return true;
+}
+
+Value *place_parts(Builder *b, Split *split)
+{
+    Variance variance = find_variance(b->arena, split->map);
+    int followed = 0, apart = 0; /* bit a: some load follows one of axes a and a + 1 alone */
+    REGION_WALK (op, split->loop->regions[0]) {
+        int axes = op->code == OP_LOAD ? varies(&variance, op->results[0]) & VARIES_POSITION : 0;
+        followed |= axes;
+        apart |= axes ^ axes >> 1;
+    }
+    for (split->axis = 1; followed >> split->axis;)
+        split->axis++;
+    if (split->axis < AXES)
+        return ir_with(b, OP_EQ, split->map->operands[AXES - 1], 1);
+    split->axis = AXES - 1;
+    split->joined = __builtin_ctz(~(unsigned)apart);
+    split->joins_axes = split->joined < AXES - 1;
+    return ir_bool(b, split->joins_axes);
 }
 
 /* A bool is kept as an i32. */
@@ -97,7 +117,8 @@ static Value **run_turns(Rewriter *r, const Split *split, Value *first, Value *c
                          Values initial)
 {
     Op *turns = ir_begin_for(r->b, count, initial);
-    turns->as.is_fast = count == split->length; /* what is left over is not split again */
+    /* What is left over is not split again. */
+    turns->as.is_fast = split->loop->as.is_fast && count == split->length;
     Value *turn = ir_add(r->b, first, loop_index(turns));
     return ir_end(r->b, run_turn(r, split, turn, turns->regions[0]->arguments.items + 1));
 }
@@ -128,6 +149,17 @@ static bool copy_for_part(Rewriter *r, Op *op)
     return true;
 }
 
+static void unjoin(Builder *b, const Split *split, Value *element[AXES])
+{
+    int low = split->joined;
+    for (int axis = AXES - 1; axis > low; axis--)
+        element[axis] = element[axis - 1];
+    Value *extent = ir_with(b, OP_MAX, split->map->operands[low], 1);
+    element[low + 1] = ir_divide_by_uniform(b, element[low], extent);
+    element[low] = ir_sub(b, element[low], ir_mul(b, element[low + 1], extent));
+    element[low] = ir_assume(b, element[low], 0, INT32_MAX - 1);
+}
+
 static Values compute_part(Splitter *s, Value *const position[AXES])
 {
     Builder *b = s->b;
@@ -135,6 +167,8 @@ static Values compute_part(Splitter *s, Value *const position[AXES])
     for (int axis = 0; axis < AXES - 1; axis++)
         element[axis] = position[axis + (axis >= s->split->axis)];
     element[AXES - 1] = ir_i32(b, 0);
+    if (s->split->joins_axes)
+        unjoin(b, s->split, element);
     s->part = position[s->split->axis];
     LIST_EACH (identity, s->empty)
         LIST_PUSH(b->arena, s->variables, ir_variable(b, *identity));
@@ -226,9 +260,13 @@ static Splitter start_splitter(Builder *b, const Split *split)
     Splitter s = {split, .b = b};
     const Op *loop = split->loop;
     Value *count = ir_with(b, OP_MAX, loop->operands[0], 1);
-    for (int axis = 0; axis < AXES; axis++)
-        s.extents[axis] = s.extents[AXES + axis] =
-            axis == split->axis ? ir_i32(b, 1) : split->map->operands[axis - (axis > split->axis)];
+    Value *const *given = split->map->operands;
+    for (int axis = 0; axis < AXES; axis++) {
+        Value *extent = axis == split->axis ? ir_i32(b, 1) : *given++;
+        if (split->joins_axes && axis == split->joined)
+            extent = ir_assume(b, ir_mul(b, extent, *given++), 0, INT32_MAX);
+        s.extents[axis] = s.extents[AXES + axis] = extent;
+    }
     s.extents[split->axis] = split->length ? ir_binary(b, OP_UDIV, count, split->length) : count;
     for (int i = 0; i < loop->result_count; i++) {
         if (split->accumulations[i].step)

@@ -10,6 +10,8 @@ typedef struct {
     const Op *map, *loop; /* the loop's count is the host's, and only branches lie around it */
     const Accumulation *accumulations;
     int axis; /* of the parts; the map's later axes move up, so its last must be 1 */
+    bool joins_axes; /* or else two of the map's count as one: `joined` and the next */
+    int joined;
     Value *
         length; /* of each part, or NULL for one turn; the rest of the map runs what is left over */
     bool has_a_map; /* that stores the parts; otherwise the reduction computes them itself */
@@ -23,6 +25,10 @@ typedef struct {
 
 /* Whether the map can be run again without its effects. */
 bool can_split(const Op *map);
+
+/* Sets the axes, so that the loop's loads keep their tiles. Gives the host's test that there is room.
+ */
+Value *place_parts(Builder *b, Split *split);
 
 /* The loop must have turns for one part, and fewer than 2^31. */
 SplitDrafts split_loop(Builder *b, const Split *split);

@@ -1,6 +1,7 @@
 """Gradients against finite differences, and their bits from one build and back end to another."""
 
 import os
+import re
 from pathlib import Path
 from unittest import mock
 
@@ -37,10 +38,45 @@ kernel void window(double src[][] : clamp, double w[][], out double dst<>) {
 }
 """
 
+# Blocks of turns that overlap, that fit exactly, and a window too small for one.
+ANY_WINDOW = """
+// GRADIENT w: src=35x9 w=4x7 | src=16x5 w=3x3 | src=17x5 w=2x5
+kernel void plane(double src[][] : zero, double w[][], out double dst<shapeof(src)>) {
+    int2 p = instance().xy;
+    for (int j = 0; j < extent(w).y; j++)
+        for (int i = 0; i < extent(w).x; i++) dst += w[j][i] * src[p.y + j - 1][p.x + i - 2];
+}
+// GRADIENT w: src=18x9 w=7 | src=18x9 w=4
+kernel void line(double2 src[][], double2 w[], out double2 dst<shapeof(src)>) {
+    for (int i = 0; i < extent(w).x; i++) dst += w[i] * src[instance().y - i][instance().x];
+}
+"""
+
+# Sums long enough to be cut, with turns left over; in the first, two axes of `w` become one.
+LAYERS = """
+// GRADIENT w: src=3x2x37x19 w=3x2x2x3 dst=3x3x37x19 | src=1x2x4x5 w=2x2x3x4 dst=1x2x4x5
+kernel void layer(double src[][][][] : zero, double w[][][][], out double dst<>) {
+    int4 p = instance();
+    for (int c = 0; c < extent(src).z; c++)
+        for (int j = 0; j < extent(w).y; j++)
+            for (int i = 0; i < 3; i++) dst += w[p.z][c][j][i] * src[p.w][c][p.y + j][p.x + i - 1];
+}
+// GRADIENT w: x=2053x3 w=3x2 y=2053x2
+kernel void linear(double x[][], double w[][], out double y<extent(x).y, extent(w).x>) {
+    for (int k = 0; k < extent(x).x; k++) y += x[instance().y][k] * w[k][instance().x];
+}
+"""
+
 
 class Gradients(harness.TestCase):
     def check(self, source, builds=BUILDS, exact=True):
         self.assertEqual(differences.find_faults(source, self.folder, builds, exact), [])
+
+    def kernels_run_on_a_gpu(self, source):
+        simulated = {name: str(value) for name, value in harness.simulated_unless_present().items()}
+        with mock.patch.dict(os.environ, simulated):
+            self.check(source, PLAIN | {"--schedule=eager=1": ["cuda"]})
+            return self.command("./test", "outputs", backend="cuda", env={"SK_PROFILE": 1}).stderr
 
     def test_written_cases(self):
         for path in sorted(CASES.glob("*.sk")):
@@ -70,12 +106,27 @@ pipeline void twice(double x<>, out double y<>) {
     edges(x, x, t);
     edges(t, t, y);
 }"""
-        builds = {"-O0": ["cpu"], "--schedule=eager=1": ["cuda"]}
-        simulated = {name: str(value) for name, value in harness.simulated_unless_present().items()}
-        with mock.patch.dict(os.environ, simulated):
-            self.check(source, builds)
-            ran = self.command("./test", "outputs", backend="cuda", env={"SK_PROFILE": 1})
-        self.assertRegex(ran.stderr, r"_marched")
+        self.assertRegex(self.kernels_run_on_a_gpu(source), r"_marched")
+
+    def test_a_window_of_any_size_is_totalled_in_blocks(self):
+        ran = self.kernels_run_on_a_gpu(ANY_WINDOW)
+        for name in ("plane", "line"):
+            self.assertIn(f"d_{name}_strips_", ran)
+
+    def test_long_sums_for_few_weights_are_cut_into_parts(self):
+        ran = self.kernels_run_on_a_gpu(LAYERS)
+        for name in ("layer", "linear"):
+            self.assertIn(f"d_{name}_part_", ran)
+
+    def test_only_the_gradient_of_a_fast_loop_gets_matrix_units(self):
+        for loop in ("for", "fast for"):
+            source = f"""
+kernel void f(float a[][], float b[][], out float c<>) {{
+    {loop} (int k = 0; k < extent(a).x; k++) c += a[instance().y][k] * b[k][instance().x];
+}}
+using g = gradient(f, a);"""
+            ptx = self.skc(self.write("f.sk", source), "--emit=ptx", "--arch=sm_80").stdout
+            self.assertEqual(bool(re.search(r"sk_k\d*_d_f_matrix", ptx)), loop == "fast for")
 
     def test_a_loop_that_elements_leave_at_different_turns_needs_no_atomics(self):
         source = """// GRADIENT g: a=3x9 g=14 y=3x9
