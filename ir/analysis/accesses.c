@@ -192,6 +192,7 @@ Survey survey_operation(Arena *arena, const Op *operation, const Variance *varia
     REGION_WALK (op, operation->regions[0]) {
         s->size = s->size + op_cost(op) < LARGEST_SIZE ? s->size + op_cost(op) : LARGEST_SIZE;
         note_positions(s, operation, op);
+        s->stores += op->code == OP_STORE;
         if (op->code == OP_FOR && !s->counted_loop)
             s->counted_loop = op;
         if (op->code == OP_WHILE ||

@@ -27,6 +27,7 @@ typedef struct {
     int smallest_element, largest_element; /* bytes, of the streams walked along x */
     int planes;              /* the streams, or planes of them, that are walked along x */
     int rows, row_span;      /* that a stencil reads of one plane, and from its first to its last */
+    int stores;              /* in the body */
     int write_axis;          /* along which its stores are adjacent */
     int read_axis;           /* the same for `transposing_load` */
     bool has_unknown_offset; /* along x, so that its alignment is unknown too */

@@ -7,7 +7,7 @@
 
 enum {
     MAX_MEMBERS = 16,
-    MAX_BRANCHES = 4,
+    MAX_WAITING = 8,
     MAX_OPS = 700,
     MAX_STREAMS = 24,
     MAX_LOADED_SCALARS = 16, /* more would want a stencil's schedule */
@@ -98,8 +98,8 @@ typedef struct {
     Arena *arena;
     int along;
     LIST(Written) written;
-    Values streams, loaded;    /* the second from memory */
-    LIST(const Op *) branches; /* that later members overtake */
+    Values streams, loaded; /* the second from memory */
+    LIST(Op *) waiting;     /* that later members would overtake */
     int size, folds, passes;
     bool has_consumer; /* elements use what their row has once */
 } Search;
@@ -179,7 +179,7 @@ static void join(Search *s, const Op *member)
     }
 }
 
-static bool can_wait(const Op *branch)
+static bool is_simple_branch(const Op *branch)
 {
     if (branch->code != OP_IF || branch->result_count)
         return false;
@@ -187,9 +187,18 @@ static bool can_wait(const Op *branch)
         REGION_EACH (op, branch->regions[i])
             if (is_stream_operation(op) ? op->result_count
                                         : !describes_streams(op) && op->code != OP_COPY &&
-                                              op->code != OP_RELEASE && !can_wait(op))
+                                              op->code != OP_RELEASE && !is_simple_branch(op))
                 return false;
     return true;
+}
+
+/* What is overtaken joins no chain, so it must be of a kind that loses little by that: a total of
+ * all rows, or a map of one row. */
+static bool can_wait(const Op *op, int along)
+{
+    if (along == 0 && !op->result_count && (op->code == OP_MAP || op->code == OP_REDUCE))
+        return (op->code == OP_MAP ? op->operands[1] : likely_target(op, 1))->facts.high <= 1;
+    return is_simple_branch(op);
 }
 
 static bool keep_apart(Arena *arena, const Op *writer, const Op *user, Values *apart)
@@ -206,21 +215,23 @@ static bool keep_apart(Arena *arena, const Op *writer, const Op *user, Values *a
     return !any_alias(written, used);
 }
 
-static bool overtake_branches(const Search *s, const Op *member, RowChain *chain)
+static bool overtake_waiting(const Search *s, const Op *member, RowChain *chain)
 {
     Values apart = chain->apart;
-    LIST_EACH (branch, s->branches)
-        if (!keep_apart(s->arena, *branch, member, &apart) ||
-            !keep_apart(s->arena, member, *branch, &apart))
+    LIST_EACH (op, s->waiting)
+        if (!keep_apart(s->arena, *op, member, &apart) ||
+            !keep_apart(s->arena, member, *op, &apart))
             return false;
     chain->apart = apart;
+    chain->overtaken.items = s->waiting.items;
+    chain->overtaken.count = s->waiting.count;
     return true;
 }
 
-static bool is_used_in_branch(const Search *s, Value *stream)
+static bool is_used_by_waiting(const Search *s, Value *stream)
 {
-    LIST_EACH (branch, s->branches)
-        if (contains_value(used_streams(s->arena, *branch), stream))
+    LIST_EACH (op, s->waiting)
+        if (contains_value(used_streams(s->arena, *op), stream))
             return true;
     return false;
 }
@@ -269,16 +280,16 @@ RowChain find_row_chain(Arena *arena, const Map *uses, Op *first)
     for (Op *op = first; op && chain.members.count < MAX_MEMBERS; op = op->next) {
         if (op->code == OP_RELEASE || describes_streams(op))
             continue;
-        if (s.branches.count < MAX_BRANCHES && can_wait(op)) {
-            LIST_PUSH(arena, s.branches, op);
+        if (!is_stream_operation(op) || !can_join(&s, first, op)) {
+            if (op == first || s.waiting.count == MAX_WAITING || !can_wait(op, chain.along))
+                break;
+            LIST_PUSH(arena, s.waiting, op);
             continue;
         }
-        if (!is_stream_operation(op) || !can_join(&s, first, op))
-            break;
         /* Rows fit the chip more often than columns do, so their chains come first. */
         if (chain.along && axis_of_chain(op) == 0 && find_row_chain(arena, uses, op).members.count)
             break;
-        if (!overtake_branches(&s, op, &chain))
+        if (!overtake_waiting(&s, op, &chain))
             break;
         join(&s, op);
         LIST_PUSH(arena, chain.members, op);
@@ -290,7 +301,7 @@ RowChain find_row_chain(Arena *arena, const Map *uses, Op *first)
         if (defined_by(*stream, OP_TEMPORARY) && !is_declared_stored(*stream) &&
             !own->has_other_names && !contains_value(s.loaded, *stream) &&
             is_in_member(&chain, own->first) && is_in_member(&chain, own->last) &&
-            !is_used_in_branch(&s, *stream))
+            !is_used_by_waiting(&s, *stream))
             LIST_PUSH(arena, chain.transient, *stream);
     }
     return chain;

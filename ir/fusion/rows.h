@@ -7,11 +7,11 @@
 #include "ir/transform/assumptions.h"
 
 typedef struct {
-    /* Between them are only ops that describe streams or release them, and branches that can wait
-     * until the chain has run. */
-    LIST(Op *) members;
-    Values apart; /* pairs of parameters; a branch can wait only if neither pair is used in place */
-    Values transient; /* temporaries that nothing else uses */
+    LIST(Op *)
+    members; /* neighbours, but for those below and ops that describe or release streams */
+    LIST(Op *) overtaken; /* they can wait until the chain has run */
+    Values apart;         /* pairs of parameters that must not overlap for that */
+    Values transient;     /* temporaries that nothing else uses */
     int along;
 } RowChain;
 

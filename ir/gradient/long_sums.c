@@ -88,8 +88,8 @@ static Value *count_of(Builder *b, const Op *loop)
 /* Leaves one loop over all rows, since a batch may be too small to cut. */
 static Specialised join_outer_loops(Builder *b, Specialised map)
 {
-    for (Joining j; (j.outer = counted_loop_in(map.draft->regions[0])) &&
-                    (j.middle = middle_loop(j.outer));) {
+    for (Joining j;
+         (j.outer = counted_loop_in(map.draft->regions[0])) && (j.middle = middle_loop(j.outer));) {
         Value *count = count_of(b, j.outer);
         count = ir_mul(b, count, count_of(b, j.middle));
         also(b, &map.holds, ir_with(b, OP_ULE, count, INT32_MAX));
@@ -154,7 +154,8 @@ void emit_gather(const Transposition *t, Taps taps, Op *draft)
 {
     Builder *b = t->v->b;
     Split split = {.has_a_map = true};
-    bool may_be_long = !draft->as.operation.is_minor && taps.count == 1 && sums_positions(t, taps.items[0]) &&
+    bool may_be_long = !draft->as.operation.is_minor && taps.count == 1 &&
+                       sums_positions(t, taps.items[0]) &&
                        region_size(draft->regions[0]) <= MOST_MAP_OPS;
     Value *is_long = may_be_long ? plan_parts(b, draft, &split) : ir_bool(b, false);
     if (is_integer_constant(is_long, 0)) {

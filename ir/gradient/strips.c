@@ -13,12 +13,12 @@
 
 enum {
     FEWEST_SUMS = 5,
-    MOST_SUMS = 128,   /* which stay in registers */
+    MOST_SUMS = 128, /* which stay in registers */
     MOST_LOOPS = 2,
     BLOCK_TURNS = 3,
     LONG_BLOCK_TURNS = 5, /* of a lone loop */
     SUMS_FOR_A_ROW = 8,   /* of a strip, which bounds the memory that its sums take */
-    ROWS_IN_TURN = 16, /* it divides LOWEST_STRIP */
+    ROWS_IN_TURN = 16,    /* it divides LOWEST_STRIP */
     MOST_TURN_OPS = 8000,
     LOWEST_STRIP = 16,
     HIGHEST_STRIP = 512,
@@ -30,7 +30,7 @@ typedef struct {
     const Transposition *t;
     Builder *b;
     Taps taps;
-    Values turns; /* the loops' indices, the innermost first */
+    Values turns;                /* the loops' indices, the innermost first */
     int sites, side, block_size; /* a block has `side` turns of each loop */
     Value *blocks[MOST_LOOPS], *block_count;
     /* The strip in hand. */
@@ -187,7 +187,8 @@ static void sum_strip(Strip *s, Value *height, Value *parts, const ElementLayout
     Value *rest = block = ir_assume(b, block, 0, MOST_TOTALS);
     s->position[1] = strip;
     for (int k = 0; k < s->turns.count; k++) {
-        Value *above = k + 1 < s->turns.count ? ir_divide_by_uniform(b, rest, s->blocks[k]) : ir_i32(b, 0);
+        Value *above =
+            k + 1 < s->turns.count ? ir_divide_by_uniform(b, rest, s->blocks[k]) : ir_i32(b, 0);
         s->first_turns[k] = first_turn(s, k, ir_sub(b, rest, ir_mul(b, above, s->blocks[k])));
         rest = above;
     }

@@ -66,6 +66,8 @@ static void try_row_chain(Rewriter *r, Expansion *e, Op *first)
     Value *ran = plan_rows(r, &chain);
     LIST_EACH (member, chain.members)
         map_set(e->arena, &e->chained, *member, ran);
+    LIST_EACH (op, chain.overtaken)
+        map_set(e->arena, &e->chained, *op, ir_bool(r->b, false));
 }
 
 /* A map that works in place on a new copy can read the original instead. */

@@ -19,6 +19,7 @@ enum {
     MAX_UNSHARED_TAPS = 9,
     MAX_UNSHARED_ROWS = 3, /* a fold fetches each from the far cache */
     MAX_TRANSPOSED_LOADS = 2,
+    MAX_IN_SMALL_WINDOW = 64, /* loads */
 };
 
 typedef struct {
@@ -174,6 +175,9 @@ static const char *loses_schedule(const Weight *own, const Weight *reader, const
     if (own->survey.has_unknown_offset && !reader->survey.has_unknown_offset &&
         own->survey.smallest_element < 4 && reads.places > 1)
         return "its reader would have to load bytes or shorts one at a time";
+    if (own->survey.is_stencil && reads.places * own->loads > MAX_IN_SMALL_WINDOW &&
+        reader->loads - reads.places > MAX_IN_SMALL_WINDOW)
+        return "its window and its reader's would not fit in registers together";
     bool is_wide = is_map ? own->loads > MAX_UNSHARED_TAPS
                           : reads.places * own->loads > MAX_UNSHARED_TAPS ||
                                 own->survey.rows > MAX_UNSHARED_ROWS;

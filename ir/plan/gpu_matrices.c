@@ -4,6 +4,7 @@
 #include "ir/gpu/tiler.h"
 #include "ir/plan/options.h"
 #include "ir/plan/plan.h"
+#include "ir/transform/terms.h"
 
 enum {
     SHORTEST_SIDE = 33, /* up to 32, ordinary tiles waste nothing and these waste half */
@@ -198,12 +199,28 @@ static void add_tiles(const Planner *p, const MatrixUnit *unit, bool is_newest)
     }
 }
 
-void plan_gpu_matrices(Variants *variants, const Nest *nest, int rank)
+/* The same nest with one product in each turn, where that is all that keeps it from the units. */
+static Nest with_single_terms(Builder *b, const Nest *nest)
+{
+    Factor factors[2];
+    if (!find_factors(nest, factors) || nest->sweeps.count != 1)
+        return *nest;
+    const Sweep *sweep = nest->sweeps.items;
+    const Op *loop = sweep->innermost;
+    IrType type = loop->result_count == 1 ? loop->results[0]->type : IR_BOOL;
+    bool may_regroup = type == IR_I32 || (type == IR_F32 && sweep->outermost->as.is_fast);
+    const Op *rolled = may_regroup ? give_terms_turns(b, nest->map, loop) : NULL;
+    Nest other = rolled ? find_nest(b->arena, rolled, 0) : *nest;
+    return find_factors(&other, factors) ? *nest : other;
+}
+
+void plan_gpu_matrices(Variants *variants, const Nest *given, int rank)
 {
     Builder *b = variants->b;
     int newest = schedule_option(b, "matrix_arch", INT32_MAX);
     if (!schedule_option(b, "matrix", 1))
         return;
+    const Nest single = with_single_terms(b, given), *nest = &single;
     Planner p = {variants, nest->map, .nests = {*nest, *nest}};
     const char *refusal = find_factors(nest, p.factors);
     if (refusal) {

@@ -161,6 +161,9 @@ static void plan_stencil(const Planner *p)
     int rank = s->rank > 1 ? s->rank : 0;
     Patches wide = single_elements("wide", rank), narrow = single_elements("narrow", rank);
     int count = affordable(32, p->size, MAX_STENCIL_OPS), words = (s->largest_element + 3) / 4;
+    /* Results wait in registers to be stored together, beside the window. */
+    if (s->rows > 1 && s->stores > FEW_PLANES)
+        count = affordable(count, s->stores, MAX_LIVE_WORDS);
     wide.threads = narrow.threads = 128;
     wide.assumptions.x_multiple = wide.width =
         affordable(wide_run(s) < 8 ? wide_run(s) : 8, 2, count);

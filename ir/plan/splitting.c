@@ -182,7 +182,10 @@ static Value *plan_split(Planner *p)
     applies = ir_or(b, applies, ir_bool(b, p->forced && loop->as.is_fast));
     also(b, &applies, ir_le(b, ir_i64(b, p->split.length && p->forced ? p->forced : 1), p->count));
     also(b, &applies, ir_with(b, OP_NE, p->elements, 0));
-    return ir_and(b, applies, p->split.has_a_map ? place_parts(b, &p->split) : ir_with(b, OP_EQ, map->operands[AXES - 1], 1));
+    Value *has_room = p->split.has_a_map ? place_parts(b, &p->split)
+                                         : ir_with(b, OP_EQ, map->operands[AXES - 1], 1);
+    /* A layer that uses all four axes seldom has few elements, and would double its code. */
+    return p->split.joins_axes ? ir_bool(b, false) : ir_and(b, applies, has_room);
 }
 
 static bool has_loop_to_regroup(const Op *map)

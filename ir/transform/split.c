@@ -163,7 +163,7 @@ static void unjoin(Builder *b, const Split *split, Value *element[AXES])
 static Values compute_part(Splitter *s, Value *const position[AXES])
 {
     Builder *b = s->b;
-    Value *element[AXES];
+    Value *element[AXES] = {0};
     for (int axis = 0; axis < AXES - 1; axis++)
         element[axis] = position[axis + (axis >= s->split->axis)];
     element[AXES - 1] = ir_i32(b, 0);

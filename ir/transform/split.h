@@ -9,7 +9,7 @@
 typedef struct {
     const Op *map, *loop; /* the loop's count is the host's, and only branches lie around it */
     const Accumulation *accumulations;
-    int axis; /* of the parts; the map's later axes move up, so its last must be 1 */
+    int axis;        /* of the parts; the map's later axes move up, so its last must be 1 */
     bool joins_axes; /* or else two of the map's count as one: `joined` and the next */
     int joined;
     Value *
@@ -26,7 +26,8 @@ typedef struct {
 /* Whether the map can be run again without its effects. */
 bool can_split(const Op *map);
 
-/* Sets the axes, so that the loop's loads keep their tiles. Gives the host's test that there is room.
+/* Sets the axes, so that the loop's loads keep their tiles. Gives the host's test that there is
+ * room.
  */
 Value *place_parts(Builder *b, Split *split);
 

@@ -28,7 +28,8 @@ class GroupUnits(harness.TestCase):
 
     def test_products_check_their_own_results(self):
         program = self.build("products.sk")
-        runs = [(name, case) for name in [*PACKS_WHEN_ALIGNED, "filtered"] for case in CASES]
+        names = *PACKS_WHEN_ALIGNED, "filtered", "unrolled"
+        runs = [(name, case) for name in names for case in CASES]
         with ThreadPoolExecutor() as pool:
             found = dict(
                 zip(runs, pool.map(lambda r: self.launches(program, ",".join(r))[0], runs))
@@ -39,6 +40,7 @@ class GroupUnits(harness.TestCase):
             self.assertEqual(f"{name}_packed_columns" in aligned, packs)
             self.assertIn(f"{name}_odd_group_matrix", odd)
         self.assertIn("filtered_odd_group_matrix", found["filtered", CASES[0]])
+        self.assertIn("unrolled_odd_group_matrix", found["unrolled", CASES[1]])
 
     def test_layers_have_the_bits_of_the_cpu(self):
         program = self.build("layers.sk")

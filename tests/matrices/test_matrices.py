@@ -70,6 +70,10 @@ class MatrixUnits(harness.TestCase):
         copied = "halves", "bfloats", "signed_bytes", "padded"
         self.check_all(program(EAGER, "-DALL"), NAMES, copied)
 
+    def test_results_of_a_loop_that_is_unrolled_by_hand(self):
+        ran = self.variants(program(EAGER, "-DALL"), "unrolled", ["80,144,112,0", "33,133,35,2"])
+        self.assertEqual([v for v in ran if "matrix" not in v], [])
+
     def test_results_of_the_oldest_units(self):
         self.check_all(program(EAGER, "--schedule=matrix_arch=75"), ["halves", "mixed_bytes"])
 
