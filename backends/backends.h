@@ -31,14 +31,14 @@ void print_device_kernel(Text *out, const Module *module, const DevicePrinter *p
 /* The whole .ptx or .cl file. The former leaves out launches that its architecture cannot run. */
 void print_device_file(Text *out, const Module *module, const DevicePrinter *printer);
 
-/* Asks for the CPU's kernels, and the GPU's text, in further C files, which can be compiled side by
+/* Asks for the kernels and host functions in further C files, which can be compiled side by
  * side. */
-typedef struct CpuParts {
+typedef struct CParts {
     const char *tag;          /* keeps their names apart from another module's */
     int most;                 /* files */
     unsigned simd_sets;       /* a bit for each sk_simd that is wanted */
     LIST(const char *) texts; /* set by print_c_functions */
-} CpuParts;
+} CParts;
 
 /* The middle of the .sk.c file: kernels for every device, and for module->functions.items[i]
  *     static void sk_function_<i>(sk_call *call, void *const *arguments);

@@ -34,19 +34,19 @@ unsigned wanted_simd_sets(const Command *command)
 #endif
 }
 
-CpuParts *plan_kernel_files(const Toolchain *toolchain)
+CParts *plan_kernel_files(const Toolchain *toolchain)
 {
     const Command *command = toolchain->command;
     if (command->options.debug)
         return NULL;
-    CpuParts *parts = NEW(command->arena, CpuParts);
+    CParts *parts = NEW(command->arena, CParts);
     parts->tag = arena_format(command->arena, "%d", toolchain->sources.count);
     parts->most = job_count();
     parts->simd_sets = wanted_simd_sets(command);
     return parts;
 }
 
-bool write_kernel_files(Toolchain *toolchain, const CpuParts *parts)
+bool write_kernel_files(Toolchain *toolchain, const CParts *parts)
 {
     Outputs outputs = {.arena = toolchain->command->arena};
     for (int i = 0; parts && i < parts->texts.count; i++) {

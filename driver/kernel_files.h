@@ -10,8 +10,8 @@
 unsigned wanted_simd_sets(const Command *command);
 
 /* For the next source's module; NULL if it is to stay one file. */
-CpuParts *plan_kernel_files(const Toolchain *toolchain);
-bool write_kernel_files(Toolchain *toolchain, const CpuParts *parts);
+CParts *plan_kernel_files(const Toolchain *toolchain);
+bool write_kernel_files(Toolchain *toolchain, const CParts *parts);
 
 typedef struct KernelBuild KernelBuild;
 KernelBuild *start_kernel_files(Toolchain *toolchain);

@@ -160,9 +160,9 @@ static bool add_source(Toolchain *toolchain, const Compilation *compilation)
 
 bool toolchain_add(Toolchain *toolchain, const Compilation *compilation)
 {
-    compilation->module->cpu_parts = plan_kernel_files(toolchain);
+    compilation->module->c_parts = plan_kernel_files(toolchain);
     return add_source(toolchain, compilation) &&
-           write_kernel_files(toolchain, compilation->module->cpu_parts);
+           write_kernel_files(toolchain, compilation->module->c_parts);
 }
 
 /* Counts the lines of a log that hold `words`, and copies all of them to `shown` unless NULL. */

@@ -309,10 +309,10 @@ struct Module {
     LIST(Function *) functions; /* bodies and shape functions */
     LIST(Function *) callees;   /* which the pipeline of passes leaves alone */
     LIST(Explanation) explanations;
-    int fallback_depth; /* while planning code that ordinary calls never reach, or explain */
-    Map *kernel_texts;  /* see print_device_kernel */
-    struct CpuParts *cpu_parts; /* NULL for one portable C file; see backends/backends.h */
-    struct Budget *budget;      /* see ir/passes/budget.h */
+    int fallback_depth;     /* while planning code that ordinary calls never reach, or explain */
+    Map *kernel_texts;      /* see print_device_kernel */
+    struct CParts *c_parts; /* NULL for one portable C file; see backends/backends.h */
+    struct Budget *budget;  /* see ir/passes/budget.h */
 };
 
 Module *module_create(Arena *arena, const Options *options, Diagnostics *diagnostics,

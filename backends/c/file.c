@@ -1,7 +1,7 @@
 /* The middle of a .sk.c file: helpers, then for each launch its code for every device and the
  * sk_kernel that points at it, then the host functions. It includes nothing, every name at file
  * scope starts with sk_, and the user's options and warnings are back in force after it. */
-#include "backends/c/cpu_parts.h"
+#include "backends/c/parts.h"
 #include "sk_abi.h"
 
 #include <string.h>
@@ -94,8 +94,8 @@ typedef struct HostFile {
 static void define_string(HostFile *file, const char *name, Text *text)
 {
     Text *out = &file->code;
-    if (file->module->cpu_parts) {
-        separate_device_text(&file->separate, file->module, out, name, text);
+    if (file->module->c_parts) {
+        separate_device_text(&file->separate, file->module, &file->common.text, name, text);
         text_free(text);
         return;
     }
@@ -160,7 +160,7 @@ static const char *define_program(HostFile *file, const DevicePrinter *printer, 
 static const char *define_cpu_function(Printer *p, HostFile *file, const char *kernel,
                                        const Op *launch, const LaunchInterface *interface)
 {
-    const CpuParts *parts = file->module->cpu_parts;
+    const CParts *parts = file->module->c_parts;
     int simd = launch->as.launch->simd;
     if (!(launch->as.launch->targets & TARGET_CPU) || (parts && !(parts->simd_sets >> simd & 1)))
         return "NULL";
@@ -238,10 +238,16 @@ static void print_host_function(HostFile *file, int index)
     count_uses(&p, function->body);
     line(&p, "/* %s%s */", function->entry->body == function ? "" : "The extents of an output of ",
          function->entry->name);
-    line(&p, "static SK_HOST void sk_function_%d(sk_call *call, void *const *arguments)\n{", index);
+    line(&p, "%sSK_HOST void sk_function_%d(sk_call *call, void *const *arguments)\n{",
+         file->module->c_parts ? "" : "static ", index);
     p.indent++;
     print_region(&p, function->body);
     text_format(&file->code, "%s}\n\n", text_string(&text));
+    if (file->module->c_parts) {
+        separate_host_function(&file->separate, file->module, &file->common.text, index,
+                               &file->code);
+        file->code = (Text){0};
+    }
     text_free(&text);
     arena_destroy(arena);
 }
@@ -258,9 +264,9 @@ int print_c_functions(Text *out, const Module *module)
     Definitions none = {.names = {.arena = arena}};
     HostFile file = {.arena = arena, .module = module, .common = none, .lanes = {none, none}};
     file.separate.bodies.arena = arena;
-    LIST_EACH (level, module->levels)
+    for (int i = 0; i < module->levels.count && !module->c_parts; i++)
         text_format(&file.code, "static SK_HOST sk_function %s;\n\n",
-                    host_function_name(arena, (*level)->body));
+                    host_function_name(arena, module->levels.items[i]->body));
     for (int i = 0; i < module->functions.count; i++)
         print_host_function(&file, i);
 
@@ -280,8 +286,8 @@ int print_c_functions(Text *out, const Module *module)
         move_text(out, &file.lanes[i].text);
         text_put(out, "#endif\n\n");
     }
-    if (module->cpu_parts)
-        deal_cpu_kernels(&file.separate, module, text_string(out) + start, &file.code);
+    if (module->c_parts)
+        deal_code(&file.separate, module, text_string(out) + start, &file.code);
     move_text(out, &file.code);
     text_put(out, CLOSING);
     arena_destroy(arena);

@@ -1,7 +1,7 @@
-/* CPU kernels take most of the C compiler's time. For a build that nobody will read they are
- * printed without names, so that equal ones are compiled once, and dealt out to files of their own.
- * The text of the GPU's kernels gets one too, if it is long. */
-#include "backends/c/cpu_parts.h"
+/* For a build that nobody will read, the code is dealt out to files that are compiled side by side.
+ * CPU kernels take most of the C compiler's time. They are printed without names, so that equal
+ * ones are compiled once. */
+#include "backends/c/parts.h"
 #include "sk_abi.h"
 
 #include <stdlib.h>
@@ -9,11 +9,13 @@
 
 /* With less, starting the compiler and reading the helpers would not be repaid. */
 enum { LEAST_PART_BYTES = 48 << 10, LEAST_STRING_PART_BYTES = 1 << 20 };
+enum { HOST_BYTES_FOR_ONE = 4 }; /* host code is not optimised, so it is that much quicker */
+
+#define HIDDEN "__attribute__((visibility(\"hidden\")))"
 
 static const char *heading(Arena *arena, const SeparateKernel *kernel)
 {
-    return arena_format(arena, "__attribute__((visibility(\"hidden\"))) %s",
-                        cpu_kernel_heading(arena, kernel->name, kernel->simd));
+    return arena_format(arena, HIDDEN " %s", cpu_kernel_heading(arena, kernel->name, kernel->simd));
 }
 
 static const SeparateKernel *find_or_add(SeparateKernels *all, const char *tag, int simd,
@@ -43,7 +45,7 @@ const char *separate_cpu_kernel(SeparateKernels *all, Printer *p, const Op *laun
     print_cpu_body(p, NULL, launch, interface);
     p->out = out;
     const SeparateKernel *kernel =
-        find_or_add(all, p->module->cpu_parts->tag, launch->as.launch->simd, &body);
+        find_or_add(all, p->module->c_parts->tag, launch->as.launch->simd, &body);
     text_free(&body);
     line(p, "%s;", heading(p->arena, kernel));
     return kernel->name;
@@ -52,20 +54,33 @@ const char *separate_cpu_kernel(SeparateKernels *all, Printer *p, const Op *laun
 void separate_device_text(SeparateKernels *all, const Module *module, Text *out, const char *name,
                           const Text *text)
 {
-    const char *declaration = arena_format(
-        all->bodies.arena, "__attribute__((visibility(\"hidden\"))) const char sk_text_%s_%s[]",
-        module->cpu_parts->tag, name);
+    const char *declaration = arena_format(all->bodies.arena, HIDDEN " const char sk_text_%s_%s[]",
+                                           module->c_parts->tag, name);
     text_format(out, "extern %s;\n#define %s sk_text_%s_%s\n", declaration, name,
-                module->cpu_parts->tag, name);
+                module->c_parts->tag, name);
     text_format(&all->device_texts, "%s = ", declaration);
     text_put_c_string(&all->device_texts, text->bytes, text->length);
     text_put(&all->device_texts, ";\n");
 }
 
+void separate_host_function(SeparateKernels *all, const Module *module, Text *out, int index,
+                            Text *code)
+{
+    Arena *arena = all->bodies.arena;
+    text_format(out,
+                "#define sk_function_%d sk_host_%s_%d\n" HIDDEN " sk_function sk_function_%d;\n",
+                index, module->c_parts->tag, index, index);
+    SeparateKernel function = {.body = arena_string(arena, code->bytes, code->length),
+                               .size = code->length / HOST_BYTES_FOR_ONE,
+                               .number = all->kernels.count};
+    LIST_PUSH(arena, all->kernels, arena_copy(arena, &function, sizeof function));
+    text_free(code);
+}
+
 static void deal_device_texts(Text *texts, const Module *module, Text *main)
 {
-    if (module->cpu_parts->most > 1 && texts->length >= LEAST_STRING_PART_BYTES)
-        LIST_PUSH(module->arena, module->cpu_parts->texts,
+    if (module->c_parts->most > 1 && texts->length >= LEAST_STRING_PART_BYTES)
+        LIST_PUSH(module->arena, module->c_parts->texts,
                   arena_string(module->arena, texts->bytes, texts->length));
     else
         text_append(main, text_string(texts), texts->length);
@@ -89,10 +104,10 @@ static int count_parts(const SeparateKernels *all, int most, size_t opening_byte
     return count < (size_t)most ? (int)count : most;
 }
 
-void deal_cpu_kernels(SeparateKernels *all, const Module *module, const char *opening, Text *main)
+void deal_code(SeparateKernels *all, const Module *module, const char *opening, Text *main)
 {
     Arena *arena = all->bodies.arena;
-    CpuParts *parts = module->cpu_parts;
+    CParts *parts = module->c_parts;
     int count = count_parts(all, parts->most, strlen(opening));
     Text *texts = count ? NEW_ARRAY(arena, Text, count) : main;
     if (all->kernels.count)
@@ -109,7 +124,7 @@ void deal_cpu_kernels(SeparateKernels *all, const Module *module, const char *op
         Text *out = &texts[lightest];
         if (kernel->simd)
             text_format(out, "#ifdef %s\n", ARCHITECTURE_MACROS[architecture]);
-        text_format(out, "%s\n%s%s\n", heading(arena, kernel), kernel->body,
+        text_format(out, "%s\n%s%s\n", kernel->name ? heading(arena, kernel) : "", kernel->body,
                     kernel->simd ? "#endif\n" : "");
     }
     parts->texts.count = 0;
