@@ -91,16 +91,19 @@ def gradient_stencil(b: Bench) -> Trial:
     return filter_trial(b, "smooth", lambda x: correlate(x, weights), (0.25, 0.125, 0.0625))
 
 
+def windowed(x: Tensor, weights: Tensor) -> Tensor:
+    side, (height, width) = len(weights), x.shape
+    wide = F.pad(x[None], (side // 2,) * 4, "replicate")[0]
+    taps = [(j, i) for j in range(side) for i in range(side)]
+    return torch.as_tensor(
+        sum(weights[j, i] * wide[j : j + height, i : i + width] for j, i in taps)
+    )
+
+
 @workload("declared.sk:filter7_gradient", gpu=(4, "forward"))
 def gradient_weights(b: Bench) -> Trial:
     """A stencil, by its image and by its weights."""
-
-    def formula(x: Tensor, weights: Tensor) -> Tensor:
-        wide, (height, width) = F.pad(x[None], (3,) * 4, "replicate")[0], x.shape
-        taps = [(j, i) for j in range(7) for i in range(7)]
-        return sum(weights[j, i] * wide[j : j + height, i : i + width] for j, i in taps)
-
-    return filter_trial(b, "filter7", formula, b.signed(7, 7))
+    return filter_trial(b, "filter7", windowed, b.signed(7, 7))
 
 
 @workload("declared.sk:unsharp_gradient", gpu=(4, "forward"))
@@ -128,6 +131,36 @@ def gradient_product(b: Bench) -> Trial:
     inputs = b.signed(rows, inner), b.signed(inner, columns)
     forward = functools.partial(package.entry, ROOT / "examples/blas.sk", "matmul")
     return gradient_trial(b, forward, torch.matmul, inputs, inputs, (rows, columns))
+
+
+def layer_trial(
+    b: Bench, name: str, formula: Formula, shape: Sequence[int], *inputs: Tensor
+) -> Trial:
+    forward = functools.partial(package.entry, BENCH / "gradients/layers.sk", name)
+    return gradient_trial(b, forward, formula, inputs, inputs, shape)
+
+
+@workload("layers.sk:any_window_gradient", gpu=(4, "forward"))
+def gradient_any_window(b: Bench) -> Trial:
+    x = b.random(*b.shape((4096, 4096), (83, 141), cpu=(1024, 1024)))
+    return layer_trial(b, "any_window", windowed, x.shape, x, b.signed(11, 11))
+
+
+@workload("layers.sk:convolve_gradient", gpu=(2.5, "forward"))
+def gradient_convolution(b: Bench) -> Trial:
+    channels, height, width = b.shape((128, 56, 56), (20, 7, 9))
+    x = b.signed(b.size(32, 2, cpu=2), channels, height, width)
+    weights = b.signed(channels, channels, 3, 3)
+    return layer_trial(b, "convolve", functools.partial(F.conv2d, padding=1), x.shape, x, weights)
+
+
+@workload("layers.sk:fast_product_gradient", gpu=(2.5, "forward"))
+def gradient_fast_product(b: Bench) -> Trial:
+    rows, inner, columns = b.shape((4096,) * 3, (67, 131, 45), cpu=(1024,) * 3)
+    inputs = b.signed(rows, inner), b.signed(inner, columns)
+    trial = layer_trial(b, "fast_product", torch.matmul, (rows, columns), *inputs)
+    trial.nears_power_limit = True
+    return trial
 
 
 def training_trial(

@@ -4,6 +4,8 @@
  * needs no second map. */
 #include "ir/gradient/taps.h"
 
+enum { FEW_TAPS = 25, SHARES = 16, MOST_SHARED_BORDER = 1 << 18 };
+
 typedef struct {
     Transposition *t;
     Builder *b;
@@ -178,9 +180,15 @@ static bool have_same_rules(const Tap *first, const Tap *second)
     return true;
 }
 
+/* The subscripts that fold onto an element are dealt out to `count` shares in turn. */
+typedef struct {
+    Value *own, *count; /* a power of two */
+    Value *dealt;       /* a variable */
+} Share;
+
 /* For all the taps with the rules of `model`. */
 static void gather_folded(const Gather *g, const Tap *model, Value *const position[AXES],
-                          Values sums)
+                          Share share, Values sums)
 {
     Builder *b = g->b;
     const Region *start = b->region;
@@ -195,12 +203,89 @@ static void gather_folded(const Gather *g, const Tap *model, Value *const positi
         is_new = ir_or(b, is_new, ir_with(b, OP_NE, spare[axis], 0));
         is_new = ir_or(b, is_new, ir_binary(b, OP_NE, at[axis], position[axis]));
     }
+    if (!is_integer_constant(share.count, 1)) {
+        Value *dealt = ir_get_variable(b, share.dealt), *mask = ir_with(b, OP_SUB, share.count, 1);
+        ir_set_variable(b, share.dealt, ir_with(b, OP_ADD, dealt, 1));
+        is_new = ir_and(b, is_new, ir_eq(b, ir_and(b, dealt, mask), share.own));
+    }
     ir_begin_if(b, is_new);
     LIST_EACH (tap, g->taps)
         if (have_same_rules(*tap, model))
             gather_tap(g->t, *tap, at, spare, sums);
     while (b->region != start)
         ir_end(b, NO_VALUES);
+}
+
+static Values gather_share(const Gather *g, Value *const position[AXES], Share share)
+{
+    Values sums = new_sums(g->b, g->layout);
+    share.dealt = ir_variable(g->b, ir_i32(g->b, 0));
+    LIST_EACH (tap, g->taps) {
+        Tap **earliest = g->taps.items;
+        while (!have_same_rules(*earliest, *tap))
+            earliest++;
+        if (earliest == tap)
+            gather_folded(g, *tap, position, share, sums);
+    }
+    return values_of_sums(g->b, sums);
+}
+
+static void begin_border_map(const Gather *g, const char *role, Value *count, Value *shares,
+                             Value *number[AXES])
+{
+    Builder *b = g->b;
+    const char *name =
+        arena_format(b->function->module->arena, "%s_%s", g->t->draft->as.operation.name, role);
+    begin_map_over(b, name, (Value *[]){count, shares, ir_i32(b, 1), ir_i32(b, 1)}, number);
+    b->region->owner->as.operation.is_minor = true;
+}
+
+static bool folds_window(const Coordinate *at)
+{
+    int variables = 0;
+    LIST_EACH (term, at->form)
+        variables += term->variable != NULL;
+    return at->rule != NO_RULE && variables > 1;
+}
+
+/* Whether there are many taps, or a loop moves one. A corner then takes a whole window for each of
+ * its many subscripts, which would keep one thread busy long after the rest. */
+static bool folds_wide_window(const Gather *g)
+{
+    for (int i = 0; i < g->taps.count * AXES; i++)
+        if (folds_window(&g->taps.items[i / AXES]->at[i % AXES]))
+            return true;
+    return g->taps.count > FEW_TAPS;
+}
+
+static Value *store_shares(const Gather *g, Value *count, Value *shares)
+{
+    Builder *b = g->b;
+    Value *one = ir_i32(b, 1), *number[AXES], *position[AXES];
+    Value *stream = ir_temporary(b, ir_i32(b, 2), (Value *[]){count, shares, one, one},
+                                 g->layout->derivative_size);
+    begin_border_map(g, "shares", count, shares, number);
+    find_border_element(g, number[0], position);
+    Values sums = gather_share(g, position, (Share){number[1], shares, NULL});
+    for (int i = 0; i < sums.count; i++)
+        ir_store(b, real_place(stream, number, g->layout, &g->layout->reals.items[i], ROLE_OUTPUT),
+                 sums.items[i]);
+    ir_end(b, NO_VALUES);
+    return ir_name(stream, "shares");
+}
+
+static Values add_shares(const Gather *g, Value *stream, Value *element, Value *shares)
+{
+    Builder *b = g->b;
+    Values sums = new_sums(b, g->layout);
+    Value *at[AXES] = {element, loop_index(ir_begin_for(b, shares, NO_VALUES))};
+    for (int i = 0; i < sums.count; i++) {
+        Value *share =
+            ir_load(b, real_place(stream, at, g->layout, &g->layout->reals.items[i], ROLE_MEMORY));
+        ir_set_variable(b, sums.items[i], ir_add(b, ir_get_variable(b, sums.items[i]), share));
+    }
+    ir_end(b, NO_VALUES);
+    return values_of_sums(b, sums);
 }
 
 static void gather_border(const Gather *g)
@@ -214,24 +299,18 @@ static void gather_border(const Gather *g)
     ir_effect(b, OP_REQUIRE, VALUES(ir_with(b, OP_LE, count, INT32_MAX)),
               &(Attributes){.text = "a gradient's edge rules must fold onto below 2^31 elements"});
     count = ir_assume(b, ir_narrow(b, count), 0, INT32_MAX);
-    begin_map_over(
-        b, arena_format(b->function->module->arena, "%s_border", g->t->draft->as.operation.name),
-        (Value *[]){count, one, one, one}, number);
-    b->region->owner->as.operation.is_minor = true;
+    Value *shares =
+        ir_select(b, ir_with(b, OP_LE, count, MOST_SHARED_BORDER), ir_i32(b, SHARES), one);
+    Value *stored = folds_wide_window(g) ? store_shares(g, count, shares) : NULL;
+    begin_border_map(g, "border", count, one, number);
     find_border_element(g, number[0], position);
-    Values sums = new_sums(b, g->layout);
-    LIST_EACH (tap, g->taps) {
-        Tap **earliest = g->taps.items;
-        while (!have_same_rules(*earliest, *tap))
-            earliest++;
-        if (earliest == tap)
-            gather_folded(g, *tap, position, sums);
-    }
+    Values sums = stored ? add_shares(g, stored, number[0], shares)
+                         : gather_share(g, position, (Share){.count = one});
     for (int i = 0; i < sums.count; i++) {
         Place place =
             real_place(g->result, position, g->layout, &g->layout->reals.items[i], ROLE_SCATTER);
         Value *interior = ir_read(b, place);
-        ir_store(b, place, ir_add(b, interior, ir_get_variable(b, sums.items[i])));
+        ir_store(b, place, ir_add(b, interior, sums.items[i]));
     }
     ir_end(b, NO_VALUES);
 }

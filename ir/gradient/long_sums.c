@@ -10,9 +10,10 @@
 #include "ir/transform/split.h"
 
 enum {
-    PART_ELEMENTS = 1 << 22, /* of all parts, which then fill a large GPU */
+    PART_ELEMENTS = 1 << 23, /* of all parts, whose tiles then spread evenly over a large GPU */
     FEWEST_PARTS = 8,
     FEWEST_TURNS = 2048,
+    MOST_ELEMENTS = 1 << 19,
     PART_TURNS = 256,
     MOST_MAP_OPS = 1000,
 };
@@ -111,7 +112,7 @@ static Value *measure_parts(Builder *b, Split *split)
     parts = ir_min(b, ir_min(b, parts, count), ir_with(b, OP_DIV, turns, PART_TURNS));
     Value *holds = ir_le(b, ir_i64(b, FEWEST_PARTS), parts);
     also(b, &holds, ir_le(b, ir_i64(b, FEWEST_TURNS), turns));
-    also(b, &holds, ir_with(b, OP_NE, elements, 0));
+    also(b, &holds, ir_with(b, OP_ULT, ir_with(b, OP_SUB, elements, 1), MOST_ELEMENTS));
     also(b, &holds, ir_with(b, OP_LE, count_of(b, split->loop), INT32_MAX));
     Value *below = ir_with(b, OP_MAX, ir_with(b, OP_SUB, ir_narrow(b, parts), 1), 1);
     Value *bits = ir_sub(b, ir_i32(b, 32), ir_unary(b, OP_CLZ, below));
@@ -162,13 +163,13 @@ void emit_gather(const Transposition *t, Taps taps, Op *draft)
         copy_op(&(Rewriter){.b = b}, draft);
         return;
     }
-    ir_begin_if(b, is_long);
+    ir_begin_if(b, ir_not(b, is_long));
+    copy_op(&(Rewriter){.b = b}, draft);
+    ir_next_region(b, NO_VALUES);
     SplitDrafts drafts = split_loop(b, &split);
     drafts.rest->as.operation.is_minor = true;
     copy_op(&(Rewriter){.b = b}, drafts.parts);
     copy_op(&(Rewriter){.b = b}, drafts.reduction);
     copy_op(&(Rewriter){.b = b}, drafts.rest);
-    ir_next_region(b, NO_VALUES);
-    copy_op(&(Rewriter){.b = b}, draft);
     ir_end(b, NO_VALUES);
 }

@@ -46,7 +46,7 @@ kernel void plane(double src[][] : zero, double w[][], out double dst<shapeof(sr
     for (int j = 0; j < extent(w).y; j++)
         for (int i = 0; i < extent(w).x; i++) dst += w[j][i] * src[p.y + j - 1][p.x + i - 2];
 }
-// GRADIENT w: src=18x9 w=7 | src=18x9 w=4
+// GRADIENT src w: src=18x9 w=19 | src=18x9 w=4
 kernel void line(double2 src[][], double2 w[], out double2 dst<shapeof(src)>) {
     for (int i = 0; i < extent(w).x; i++) dst += w[i] * src[instance().y - i][instance().x];
 }
