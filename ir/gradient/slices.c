@@ -10,7 +10,7 @@ static bool skip_addition(Rewriter *r, Op *op)
 
 Slice begin_slice(const Transposition *t)
 {
-    return (Slice){t, {.b = t->v->b, .hook = skip_addition}, t->v->b->region};
+    return (Slice){t, {.b = t->v->b, .hook = skip_addition}, .start = t->v->b->region};
 }
 
 void narrow_slice(Slice *slice, Value *condition)
@@ -25,7 +25,7 @@ Value *value_in_slice(Slice *slice, Value *value)
     if (is_uniform(value) || replacement_of(r, value))
         return rewritten(r, value);
     if (map_get(&slice->t->spills, value)) {
-        replace(r, value, load_spill(slice->t, r, value));
+        replace(r, value, load_spill(slice->t, r, value, slice->is_inside));
         return rewritten(r, value);
     }
     Values operands = outer_operands(r->b->arena, value->op);
@@ -35,6 +35,56 @@ Value *value_in_slice(Slice *slice, Value *value)
     copy_op(r, value->op);
     r->b->location = location;
     return rewritten(r, value);
+}
+
+static bool tests_only_ranges(const Value *guard)
+{
+    const Op *both = defined_by(guard, OP_AND), *test = defined_by(guard, OP_IN_RANGE);
+    if (both)
+        return tests_only_ranges(both->operands[0]) && tests_only_ranges(both->operands[1]);
+    return is_uniform(guard) || (test && is_affine_subscript(test->operands[0]));
+}
+
+static Value *padded_factor(const Transposition *t, const Op *site, int axes)
+{
+    const Op *product = defined_by(site->operands[ACCESS_VALUE], OP_MUL);
+    if (!product || map_get(&t->spills, product->results[0]))
+        return NULL;
+    int side = varies(&t->variance, product->operands[0]) & axes ? 0 : 1;
+    Value *factor = product->operands[side];
+    if (!(varies(&t->variance, factor) & axes) ||
+        (varies(&t->variance, product->operands[!side]) & (axes | VARIES_STATE)))
+        return NULL;
+    if (map_get(&t->spills, factor))
+        return factor;
+    const Op *load = defined_by(factor, OP_LOAD);
+    for (int i = ACCESS_X; load && i <= ACCESS_W; i++)
+        if (!is_affine_subscript(load->operands[i]))
+            return NULL;
+    return load && tests_only_ranges(load->operands[ACCESS_GUARD]) ? factor : NULL;
+}
+
+bool pad_with_zeros(Slice *slice, const Tap *tap, int axes, Value *is_inside)
+{
+    const Transposition *t = slice->t;
+    Rewriter *r = &slice->r;
+    for (int i = 0; i + 1 < tap->path.count; i++)
+        if (tap->path.items[i]->code != OP_FOR || !is_uniform(tap->path.items[i]->operands[0]))
+            return false;
+    LIST_EACH (site, tap->sites)
+        if (!padded_factor(t, *site, axes) || !tests_only_ranges((*site)->operands[ACCESS_GUARD]))
+            return false;
+    slice->is_inside = is_inside;
+    LIST_EACH (site, tap->sites) {
+        Value *factor = padded_factor(t, *site, axes);
+        if (map_get(&t->spills, factor))
+            continue;
+        for (int i = 0; i < factor->op->operand_count; i++)
+            value_in_slice(slice, factor->op->operands[i]);
+        Value *own = rewritten(r, factor->op->operands[ACCESS_GUARD]);
+        copy_under_guard(r, factor->op, ir_and(r->b, own, is_inside));
+    }
+    return true;
 }
 
 void finish_slice(Slice *slice, const Tap *tap, Value *const *sums)

@@ -219,7 +219,21 @@ static void solve_what_is_ready(Solver *s)
     for (int i = 0; i < AXES; i++)
         if (!s->equations[i].is_solved)
             solve_equation(s, &s->equations[i]);
-    test_pending(s);
+}
+
+/* The axes that the remaining equations find, if each is one position that steps by 1; else 0. */
+static int sliding_axes(const Solver *s)
+{
+    int axes = 0;
+    for (const Equation *e = s->equations; e < s->equations + AXES; e++) {
+        if (e->is_solved)
+            continue;
+        const Value *pivot = e->pivots.count == 1 ? e->pivots.items[0] : NULL;
+        if (!pivot || position_axis(pivot) < 0 || scale_of(&e->coordinate->form, pivot) != 1)
+            return 0;
+        axes |= 1 << position_axis(pivot);
+    }
+    return axes;
 }
 
 static void loop_over(Solver *s, const Value *variable)
@@ -250,12 +264,16 @@ void gather_tap(const Transposition *t, const Tap *tap, Value *const at[AXES],
         s.is_fast |= is_loop(*op) && (*op)->as.is_fast;
     order_equations(&s, tap, at);
     solve_what_is_ready(&s);
+    test_pending(&s);
     for (int axis = AXES - 1; axis >= 0; axis--)
         loop_over(&s, position_in(t, axis));
     Values indices = indices_around(b->arena, tap->sites.items[0]->parent);
     LIST_EACH (index, indices)
         loop_over(&s, *index);
+    int sliding = sliding_axes(&s);
     solve_what_is_ready(&s);
+    if (!sliding || !pad_with_zeros(&s.slice, tap, sliding, s.pending))
+        test_pending(&s);
     narrow_slice(&s.slice, s.is_filled);
     finish_slice(&s.slice, tap, sums_for_sites(b, tap, sums).items);
 }

@@ -317,8 +317,10 @@ void store_spill(const Transposition *t, const Rewriter *r, Value *value)
              value->type == IR_BOOL ? ir_select(b, stored, ir_i32(b, 1), ir_i32(b, 0)) : stored);
 }
 
-Value *load_spill(const Transposition *t, const Rewriter *r, Value *value)
+Value *load_spill(const Transposition *t, const Rewriter *r, Value *value, Value *guard)
 {
-    Value *stored = ir_load(r->b, spill_place(t, r, value));
+    Place place = spill_place(t, r, value);
+    place.guard = guard;
+    Value *stored = ir_load(r->b, place);
     return value->type == IR_BOOL ? ir_with(r->b, OP_NE, stored, 0) : stored;
 }

@@ -14,6 +14,12 @@ static bool is_affine(const Affine *form)
     return true;
 }
 
+bool is_affine_subscript(Value *subscript)
+{
+    Affine form = affine_of(subscript);
+    return is_affine(&form);
+}
+
 static bool is_edge_index(const Op *op)
 {
     return op && op_has(op, EDGE_RULE) && !op_has(op, COMPARES) && is_uniform(op->operands[1]);

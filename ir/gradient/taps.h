@@ -5,6 +5,7 @@
 #define IR_GRADIENT_TAPS_H
 
 #include "ir/analysis/bounds.h"
+#include "ir/analysis/variance.h"
 #include "ir/gradient/reversal.h"
 
 /* What the additions go to. Its value is the sum of `parts`. */
@@ -57,6 +58,7 @@ typedef struct {
 typedef struct {
     Reversal *v;
     const Op *draft;
+    Variance variance; /* of the draft */
     Taps taps;
     SpareAxes spare;
     Bounder bounder;
@@ -71,6 +73,7 @@ void transpose_map(Reversal *v, const Op *draft, Targets targets, SpareAxes spar
 /* taps.c */
 void find_taps(Transposition *t, Targets targets);
 Taps taps_of_kind(const Transposition *t, const Target *target, TapKind kind);
+bool is_affine_subscript(Value *subscript); /* a sum of positions and turns, with no edge rule */
 Value *position_in(const Transposition *t, int axis);
 Value *bound_of(const Transposition *t, const Value *variable);
 Values indices_around(Arena *arena, const Region *region); /* of its loops, the outermost first */
@@ -86,18 +89,24 @@ Values outer_operands(Arena *arena, const Op *op); /* also those used within its
 /* NULL unless the region is in a loop whose taps must be atomic if this test fails. */
 Value *room_for_spills(const Transposition *t, const Region *region);
 void store_spill(const Transposition *t, const Rewriter *r, Value *value);
-Value *load_spill(const Transposition *t, const Rewriter *r, Value *value);
+Value *load_spill(const Transposition *t, const Rewriter *r, Value *value, Value *guard);
 
 /* slices.c. The part of the draft that a tap needs, at some position and turns. */
 typedef struct {
     const Transposition *t;
     Rewriter r; /* in which the caller replaces the position and the loops' indices */
     const Region *start;
+    Value *is_inside; /* whether the position is in the domain; NULL if it surely is */
 } Slice;
 
 Slice begin_slice(const Transposition *t);
 void narrow_slice(Slice *slice, Value *condition);
 Value *value_in_slice(Slice *slice, Value *value);
+
+/* Where each site is a load that follows `axes`, times a weight that does not, makes the loads 0
+ * unless `is_inside`. That is an ordinary window, which a branch around the tap would not be.
+ * Otherwise returns false. */
+bool pad_with_zeros(Slice *slice, const Tap *tap, int axes, Value *is_inside);
 
 /* Adds each site's value to its variable in `sums`, and closes what was opened since the start. */
 void finish_slice(Slice *slice, const Tap *tap, Value *const *sums);

@@ -133,7 +133,7 @@ static bool stage_op(Rewriter *r, Op *op)
 
 void transpose_map(Reversal *v, const Op *draft, Targets targets, SpareAxes spare)
 {
-    Transposition t = {v, draft, .spare = spare};
+    Transposition t = {v, draft, find_variance(v->arena, draft), .spare = spare};
     Stage stage = {.t = &t};
     find_taps(&t, targets);
     LIST_EACH (tap, t.taps) {
