@@ -311,11 +311,12 @@ static void finish_traded(const Product *p, int first, Value **sums)
 
 static void finish_sums(const Product *p, Value **sums)
 {
-    for (int first = 0; first < sum_count(p); first += p->run < LANE_SUMS ? p->run : LANE_SUMS) {
-        if (p->run < TRADED_RUN)
-            finish_run(p, first, sums + first);
-        else if (first / (2 * LANE_SUMS) % 2 == 0)
-            finish_traded(p, first, sums + first);
+    for (int first = 0; first < sum_count(p) && p->run < TRADED_RUN; first += p->run)
+        finish_run(p, first, sums + first);
+    /* Blocks come in pairs, one above the other. */
+    for (int first = 0; first < sum_count(p) && p->run == TRADED_RUN; first += 4 * LANE_SUMS) {
+        finish_traded(p, first, sums + first);
+        finish_traded(p, first + LANE_SUMS, sums + first + LANE_SUMS);
     }
 }
 
