@@ -4,7 +4,7 @@
  * needs no second map. */
 #include "ir/gradient/taps.h"
 
-enum { FEW_TAPS = 25, SHARES = 16, MOST_SHARED_BORDER = 1 << 18 };
+enum { SHARES = 16, MOST_SHARED_BORDER = 1 << 18 };
 
 typedef struct {
     Transposition *t;
@@ -240,22 +240,27 @@ static void begin_border_map(const Gather *g, const char *role, Value *count, Va
     b->region->owner->as.operation.is_minor = true;
 }
 
-static bool folds_window(const Coordinate *at)
+static bool has_open_window(const Transposition *t, const Coordinate *at)
 {
     int variables = 0;
-    LIST_EACH (term, at->form)
+    bool is_open = false;
+    LIST_EACH (term, at->form) {
         variables += term->variable != NULL;
-    return at->rule != NO_RULE && variables > 1;
+        is_open |= term->variable && position_axis(term->variable) < 0 &&
+                   !is_constant(bound_of(t, term->variable));
+    }
+    return at->rule != NO_RULE && variables > 1 && is_open;
 }
 
-/* Whether there are many taps, or a loop moves one. A corner then takes a whole window for each of
- * its many subscripts, which would keep one thread busy long after the rest. */
-static bool folds_wide_window(const Gather *g)
+/* Whether a window's size is known only at run time. A corner takes a whole window for each of its
+ * many subscripts, which would keep one thread busy long after the rest. A fixed window is unrolled,
+ * and each share would load all its weights. */
+static bool folds_open_window(const Gather *g)
 {
     for (int i = 0; i < g->taps.count * AXES; i++)
-        if (folds_window(&g->taps.items[i / AXES]->at[i % AXES]))
+        if (has_open_window(g->t, &g->taps.items[i / AXES]->at[i % AXES]))
             return true;
-    return g->taps.count > FEW_TAPS;
+    return false;
 }
 
 static Value *store_shares(const Gather *g, Value *count, Value *shares)
@@ -301,7 +306,7 @@ static void gather_border(const Gather *g)
     count = ir_assume(b, ir_narrow(b, count), 0, INT32_MAX);
     Value *shares =
         ir_select(b, ir_with(b, OP_LE, count, MOST_SHARED_BORDER), ir_i32(b, SHARES), one);
-    Value *stored = folds_wide_window(g) ? store_shares(g, count, shares) : NULL;
+    Value *stored = folds_open_window(g) ? store_shares(g, count, shares) : NULL;
     begin_border_map(g, "border", count, one, number);
     find_border_element(g, number[0], position);
     Values sums = stored ? add_shares(g, stored, number[0], shares)
