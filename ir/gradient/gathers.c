@@ -253,8 +253,8 @@ static bool has_open_window(const Transposition *t, const Coordinate *at)
 }
 
 /* Whether a window's size is known only at run time. A corner takes a whole window for each of its
- * many subscripts, which would keep one thread busy long after the rest. A fixed window is unrolled,
- * and each share would load all its weights. */
+ * many subscripts, which would keep one thread busy long after the rest. A fixed window is
+ * unrolled, and each share would load all its weights. */
 static bool folds_open_window(const Gather *g)
 {
     for (int i = 0; i < g->taps.count * AXES; i++)
