@@ -15,12 +15,8 @@ const Op *perfectly_nested(const Op *loop)
 {
     const Region *body = loop->regions[0];
     const Op *inner = body->last;
-    if (!inner || inner->code != OP_FOR || inner->result_count != loop->result_count)
+    if (!inner || inner->code != OP_FOR || !takes_over_carried(inner, loop))
         return NULL;
-    for (int i = 0; i < loop->result_count; i++)
-        if (inner->operands[1 + i] != loop_carried(loop, i) ||
-            body->yields.items[i] != inner->results[i])
-            return NULL;
     REGION_WALK (op, body) {
         if (op->parent == body && op != inner && !op_has(op, PURE | STABLE) && !is_table_use(op))
             return NULL;
@@ -568,4 +564,15 @@ Nest find_nest(Arena *arena, const Op *map, int axis)
         nest->last = is_past_best && nest->sweeps.count > before ? op : nest->last;
     }
     return *nest;
+}
+
+bool takes_over_carried(const Op *inner, const Op *outer)
+{
+    if (inner->result_count != outer->result_count)
+        return false;
+    for (int i = 0; i < outer->result_count; i++)
+        if (inner->operands[1 + i] != loop_carried(outer, i) ||
+            inner->results[i] != outer->regions[0]->yields.items[i])
+            return false;
+    return true;
 }

@@ -94,4 +94,7 @@ bool is_part_of_product(const Variance *variance, const Op *loop);
 
 bool has_loops(const Region *region);
 
+/* Whether the counted loop `inner` starts from what `outer` carries, and gives what that yields. */
+bool takes_over_carried(const Op *inner, const Op *outer);
+
 #endif

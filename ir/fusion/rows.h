@@ -7,8 +7,8 @@
 #include "ir/transform/assumptions.h"
 
 typedef struct {
-    LIST(Op *)
-    members; /* neighbours, but for those below and ops that describe or release streams */
+    /* Neighbours, but for the overtaken and for ops that describe or release streams. */
+    LIST(Op *) members;
     LIST(Op *) overtaken; /* they can wait until the chain has run */
     Values apart;         /* pairs of parameters that must not overlap for that */
     Values transient;     /* temporaries that nothing else uses */

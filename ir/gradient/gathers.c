@@ -3,6 +3,7 @@
  * edge rules fold back, and visits only the border. It also covers the spare axes. A small stencil
  * needs no second map. */
 #include "ir/gradient/taps.h"
+#include "ir/plan/variants.h"
 
 enum { SHARES = 16, MOST_SHARED_BORDER = 1 << 18 };
 
@@ -234,9 +235,8 @@ static void begin_border_map(const Gather *g, const char *role, Value *count, Va
                              Value *number[AXES])
 {
     Builder *b = g->b;
-    const char *name =
-        arena_format(b->function->module->arena, "%s_%s", g->t->draft->as.operation.name, role);
-    begin_map_over(b, name, (Value *[]){count, shares, ir_i32(b, 1), ir_i32(b, 1)}, number);
+    begin_map_over(b, variant_name(b, g->t->draft, role),
+                   (Value *[]){count, shares, ir_i32(b, 1), ir_i32(b, 1)}, number);
     b->region->owner->as.operation.is_minor = true;
 }
 

@@ -44,14 +44,8 @@ static const Op *middle_loop(const Op *outer)
 {
     const Region *body = outer->regions[0];
     const Op *middle = counted_loop_in(body);
-    if (!middle || middle->parent != body || !has_loops(middle->regions[0]) ||
-        middle->result_count != outer->result_count)
-        return NULL;
-    for (int i = 0; i < outer->result_count; i++)
-        if (middle->operands[1 + i] != loop_carried(outer, i) ||
-            middle->results[i] != body->yields.items[i])
-            return NULL;
-    return middle;
+    bool is_middle = middle && middle->parent == body && has_loops(middle->regions[0]);
+    return is_middle && takes_over_carried(middle, outer) ? middle : NULL;
 }
 
 typedef struct {

@@ -8,6 +8,7 @@
  * Where loops walk the window, a strip takes a block of a few turns of each. The last block
  * overlaps the one before, so that it has no turns past the end. */
 #include "ir/gradient/taps.h"
+#include "ir/plan/variants.h"
 #include "ir/streams.h"
 #include "ir/transform/assumptions.h"
 
@@ -172,12 +173,6 @@ static void add_rows(const Strip *s, Value *height)
     ir_end(b, NO_VALUES);
 }
 
-static const char *name_with(const Transposition *t, const char *suffix)
-{
-    return arena_format(t->v->b->function->module->arena, "%s_%s", t->draft->as.operation.name,
-                        suffix);
-}
-
 /* Blocks of one strip are neighbours, so that they find its rows in the cache. */
 static void sum_strip(Strip *s, Value *height, Value *parts, const ElementLayout *single)
 {
@@ -192,10 +187,8 @@ static void sum_strip(Strip *s, Value *height, Value *parts, const ElementLayout
         s->first_turns[k] = first_turn(s, k, ir_sub(b, rest, ir_mul(b, above, s->blocks[k])));
         rest = above;
     }
-    for (int i = 0; i < s->block_size; i++) {
-        for (int site = 0; site < s->sites; site++)
-            LIST_PUSH(b->arena, s->sums, new_sums(b, single).items[0]);
-    }
+    while (s->sums.count < s->block_size * s->sites)
+        LIST_PUSH(b->arena, s->sums, new_sums(b, single).items[0]);
     add_rows(s, height);
     Value *plane = ir_add(b, ir_mul(b, s->position[3], s->t->draft->operands[2]), s->position[2]);
     Value *first = ir_with(b, OP_MUL, block, s->sums.count);
@@ -245,18 +238,18 @@ void sum_in_strips(const Transposition *t, Taps taps, Value *totals, const Eleme
     Value *parts =
         ir_name(ir_temporary(b, ir_i32(b, AXES), source, single.derivative_size), "strips");
     Value *rows = ir_assume(b, ir_mul(b, strips, s.block_count), 0, INT32_MAX);
-    begin_map_over(b, name_with(t, "strips"), (Value *[]){all[0], rows, all[2], all[3]},
-                   s.position);
+    begin_map_over(b, variant_name(b, t->draft, "strips"),
+                   (Value *[]){all[0], rows, all[2], all[3]}, s.position);
     sum_strip(&s, height, parts, &single);
     ir_end(b, NO_VALUES);
 
     Value *sums = ir_name(ir_temporary(b, ir_i32(b, AXES), target, single.derivative_size), "sums");
-    begin_reduction(b, name_with(t, "strips_sum"), source, target, at);
+    begin_reduction(b, variant_name(b, t->draft, "strips_sum"), source, target, at);
     end_sum(b, VALUES(ir_load(b, real_place(parts, at, &single, &real, ROLE_MEMORY))), sums,
             &single);
 
     Value *turns = ir_extent(b, totals, TURN_AXIS);
-    begin_map_over(b, name_with(t, "totals"), (Value *[]){one, one, turns, one}, at);
+    begin_map_over(b, variant_name(b, t->draft, "totals"), (Value *[]){one, one, turns, one}, at);
     b->region->owner->as.operation.is_minor = s.turns.count > 0;
     Value *first = first_sum(&s, at[TURN_AXIS]);
     for (int i = 0; i < layout->reals.count; i++) {

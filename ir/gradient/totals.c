@@ -5,6 +5,7 @@
  * target, edge rules and all; that map is then transposed in its turn. */
 #include "ir/analysis/variance.h"
 #include "ir/gradient/taps.h"
+#include "ir/plan/variants.h"
 #include "ir/streams.h"
 
 typedef struct {
@@ -19,9 +20,7 @@ static void begin_sum(const Transposition *t, Value *const source[AXES], Value *
                       Value *position[AXES])
 {
     Builder *b = t->v->b;
-    const char *name =
-        arena_format(b->function->module->arena, "%s_sum", t->draft->as.operation.name);
-    begin_reduction(b, name, source, target, position);
+    begin_reduction(b, variant_name(b, t->draft, "sum"), source, target, position);
 }
 
 void sum_repeats(Transposition *t, const Tap *tap, Value *full, Value *target)

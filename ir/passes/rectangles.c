@@ -1,4 +1,5 @@
 #include "ir/passes/rectangles.h"
+#include "ir/analysis/nest.h"
 #include "ir/cpu/windows.h"
 #include "ir/folds/grid.h"
 #include "ir/plan/options.h"
@@ -24,13 +25,9 @@ static const Op *only_inner_loop(const Op *outer)
 {
     const Region *body = outer->regions[0];
     const Op *inner = outer->result_count ? defined_by(body->yields.items[0], OP_FOR) : NULL;
-    if (!inner || inner->parent != body || inner->result_count != outer->result_count ||
+    if (!inner || inner->parent != body || !takes_over_carried(inner, outer) ||
         !is_uniform(inner->operands[0]) || !is_uniform(outer->operands[0]))
         return NULL;
-    for (int i = 0; i < outer->result_count; i++)
-        if (body->yields.items[i] != inner->results[i] ||
-            inner->operands[1 + i] != loop_carried(outer, i))
-            return NULL;
     REGION_WALK (op, body)
         if (op != inner && (is_loop(op) || op->code == OP_READ))
             return NULL;

@@ -85,8 +85,8 @@ static void add_wide_form(Variants *variants, const Feeds *f, const Op *map, int
     Nest finish = find_nest(b->arena, wide.draft, 0);
     if (finish.sweeps.count != 1 || !has_simple_finish(&finish))
         return;
-    Value *is_even = ir_with(b, OP_EQ, ir_with(b, OP_AND, map->operands[0], run - 1), 0);
-    begin_variant(variants, ir_and(b, wide.holds, is_even));
+    Value *has_whole_runs = ir_with(b, OP_EQ, ir_with(b, OP_AND, map->operands[0], run - 1), 0);
+    begin_variant(variants, ir_and(b, wide.holds, has_whole_runs));
     end_variant(variants, launch_group_product(b, f, &finish, map));
 }
 

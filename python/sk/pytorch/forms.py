@@ -138,6 +138,10 @@ def _part_layout(layout: Layout | None, index: int) -> Layout | None:
     return parts_of(layout)[index] if layout and index < len(layout) else None
 
 
+def _is_scalar(layout: Layout | None) -> bool:
+    return isinstance(layout, Numbers) and not layout.shape
+
+
 def _is_changing_float(value: Any) -> bool:
     """torch.compile would compile again for each of its values, unless it goes into a tensor."""
     return type(value) is _SYMBOLIC_FLOAT and value.node.hint is not None
@@ -157,8 +161,7 @@ class _Flattener:
             return NUMBER
         if isinstance(value, Tensor):
             self.read.append(value)
-            is_scalar = isinstance(layout, Numbers) and not layout.shape
-            return ONE_ELEMENT if is_scalar and value.numel() == 1 else READ
+            return ONE_ELEMENT if _is_scalar(layout) and value.numel() == 1 else READ
         if isinstance(value, dict) and isinstance(layout, dict):
             value = [value[field] for field in layout]
         elif hasattr(value, "tolist"):
@@ -211,8 +214,9 @@ def _follows_from_type(parameter: Parameter, value: Any) -> bool:
     """Whether its pattern does, and is None, NUMBER or READ."""
     if type(value) not in (Tensor, torch.nn.Parameter):
         return value is None or (parameter.kind == "constant" and type(value) in (float, int))
-    is_scalar = isinstance(parameter.layout, Numbers) and not parameter.layout.shape
-    return not (parameter.is_output or (parameter.kind == "constant" and is_scalar))
+    return not (
+        parameter.is_output or (parameter.kind == "constant" and _is_scalar(parameter.layout))
+    )
 
 
 _forms_by_types: dict[tuple[Any, ...], Form] = {}
